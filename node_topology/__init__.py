@@ -1,0 +1,1 @@
+"""Placement rules, settings and cluster tools. Nothing here imports Pulumi."""

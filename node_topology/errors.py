@@ -1,0 +1,45 @@
+"""Failures that a user can mend. They are printed as they are, never as a traceback."""
+
+import difflib
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+
+class UserError(Exception):
+    """Its message gives the cause and the fix."""
+
+
+@dataclass(frozen=True)
+class Problem:
+    """One finding: where it is, what was found, and what to do."""
+
+    key: str
+    found: str
+    fix: str
+    warning: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.key}: {self.found}\n  Fix: {self.fix}"
+
+
+class ProblemsError(UserError):
+    """Every error of one pass, reported together."""
+
+    def __init__(self, problems: Iterable[Problem]) -> None:
+        self.problems = tuple(problems)
+        count = f"{len(self.problems)} problem{'s' * (len(self.problems) != 1)}"
+        super().__init__("\n".join([f"{count}; nothing was changed.", *map(str, self.problems)]))
+
+
+def nearest(word: str, choices: Iterable[str], cutoff: float = 0.5) -> str | None:
+    """The choice that `word` was most likely meant to be."""
+    folded = {choice.lower(): choice for choice in choices}
+    close = difflib.get_close_matches(word.lower(), folded, n=1, cutoff=cutoff)
+    return folded[close[0]] if close else None
+
+
+def listed(names: Iterable[str], most: int = 8) -> str:
+    """Names for a sentence, cut short when there are many."""
+    every = list(names)
+    rest = f" and {len(every) - most} more" if len(every) > most else ""
+    return ", ".join(every[:most]) + rest
