@@ -1,0 +1,1 @@
+"""Where pods run, and why any is off its nodes."""
