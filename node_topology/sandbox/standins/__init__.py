@@ -1,0 +1,37 @@
+"""Stand-ins for the kubelet and the operators: the part of their work that matters to placement.
+
+They read only the objects in the cluster, never the policy.
+"""
+
+from collections.abc import Collection
+
+from ...cluster import Cluster
+from ...errors import UserError
+from ..folder import Record
+from .kubelet import Kubelet
+from .operator import Operator
+from .store import Stores
+from .volumes import Provisioner, Reclaimer
+
+_BARE: dict[str, tuple[type[Operator], ...]] = {"kubelet": (Kubelet,), "volumes": (Provisioner, Reclaimer)}
+_ALL: dict[str, tuple[type[Operator], ...]] = {
+    **_BARE,
+}
+
+
+def names(*, bare: bool = False, without: Collection[str] = ()) -> list[str]:
+    return [name for name in (_BARE if bare else _ALL) if name not in without]
+
+
+def check_names(given: Collection[str]) -> None:
+    if unknown := sorted(set(given) - set(_ALL)):
+        raise UserError(f"No stand-in is called {', '.join(unknown)}. Choose from {', '.join(_ALL)}.")
+
+
+def start(cluster: Cluster, record: Record) -> None:
+    """Run them on threads that last as long as the process."""
+    stores = Stores(cluster)
+    for name in names(bare=record.bare, without=record.without):
+        for operator in _ALL[name]:
+            operator(cluster, stores, record).start()
+    stores.start()

@@ -1,0 +1,78 @@
+"""Small readers and builders of Kubernetes objects that the stand-ins share."""
+
+import hashlib
+import json
+import time
+from collections.abc import Mapping
+from typing import Any
+
+from ...names import Json
+
+
+def dig(item: Json | None, *path: str) -> Any:
+    """The value at a path, or None if any step is missing."""
+    value: Any = item
+    for step in path:
+        value = value.get(step) if isinstance(value, dict) else None
+    return value
+
+
+def pick(item: Json | None, *keys: str) -> Json:
+    return {key: item[key] for key in keys if item and item.get(key) not in (None, {}, [], "")}
+
+
+def labelled(item: Json, labels: Mapping[str, str]) -> bool:
+    return labels.items() <= (item["metadata"].get("labels") or {}).items()
+
+
+def deleting(item: Json) -> bool:
+    return "deletionTimestamp" in item["metadata"]
+
+
+def now() -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+
+
+def digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:10]
+
+
+def holds(item: Json | None, condition_type: str) -> bool:
+    conditions = dig(item, "status", "conditions") or ()
+    return any(each["type"] == condition_type and each["status"] == "True" for each in conditions)
+
+
+def condition(
+    item: Json, condition_type: str, true: bool, why_not: str = "Pending", message: str = ""
+) -> Json:
+    """A condition on the item's current generation."""
+    return {
+        "type": condition_type,
+        "status": str(true),
+        "reason": condition_type if true else why_not,
+        "message": "" if true else message,
+        "lastTransitionTime": now(),
+        "observedGeneration": item["metadata"].get("generation", 1),
+    }
+
+
+def rolled_out(workload: Json) -> bool:
+    """Whether every pod of a Deployment or StatefulSet is of its current generation, and ready."""
+    status, wanted = workload.get("status") or {}, workload["spec"].get("replicas", 1)
+    counts = (status.get(count, 0) for count in ("replicas", "updatedReplicas", "readyReplicas"))
+    current = status.get("observedGeneration", 0) >= workload["metadata"]["generation"]
+    return current and all(count == wanted for count in counts)
+
+
+def deployment(name: str, selector: Json, template: Json, **spec: Any) -> Json:
+    """A Deployment that carries its pods' labels. A field that is None is left to others."""
+    given = {key: value for key, value in spec.items() if value is not None}
+    return {
+        "metadata": {"name": name, "labels": template["metadata"]["labels"]},
+        "spec": {"selector": {"matchLabels": selector}, "template": template, **given},
+    }
+
+
+def service(name: str, selector: Json, port: int, target_port: int | None = None) -> Json:
+    ports = [{"name": "main", "port": port, "targetPort": target_port or port}]
+    return {"metadata": {"name": name}, "spec": {"selector": selector, "ports": ports}}
