@@ -1,7 +1,7 @@
 """The scheduler's own arithmetic and matching rules, on objects as the API spells them."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from .names import Json
 from .quantity import parse
@@ -122,9 +122,9 @@ def is_finished(pod: Json) -> bool:
     return (pod.get("status") or {}).get("phase") in ("Succeeded", "Failed")
 
 
-def _holds(expression: Json, labels: Mapping[str, str]) -> bool:
-    value, values = labels.get(expression.get("key", "")), expression.get("values") or []
-    match expression.get("operator"):
+def satisfies(value: str | None, operator: str, values: Sequence[str]) -> bool:
+    """Whether a label's value, None where there is no such label, meets one requirement."""
+    match operator:
         case "In":
             return value in values
         case "NotIn":
@@ -133,10 +133,15 @@ def _holds(expression: Json, labels: Mapping[str, str]) -> bool:
             return value is not None
         case "DoesNotExist":
             return value is None
-        case "Gt" | "Lt" as operator if value is not None and len(values) == 1:
+        case "Gt" | "Lt" if value is not None and len(values) == 1:
             if _INTEGER.fullmatch(value) and _INTEGER.fullmatch(bound := str(values[0])):
                 return int(value) > int(bound) if operator == "Gt" else int(value) < int(bound)
     return False
+
+
+def _holds(expression: Json, labels: Mapping[str, str]) -> bool:
+    value = labels.get(expression.get("key", ""))
+    return satisfies(value, expression.get("operator", ""), expression.get("values") or ())
 
 
 def _container_requests(container: Json, granted: Mapping[str, Json]) -> dict[str, int]:

@@ -34,7 +34,7 @@ _YAML = re.compile(r"""---|%YAML|-(\s|$)|[{\[]|["']?[\w./-]+["']?\s*:(\s|$)""")
 
 def read_objects(paths: Iterable[str | os.PathLike[str]]) -> Iterator[Json]:
     """Every object in the files, one at a time, each with a `kind` and a name. `-` is standard input."""
-    for path in map(os.fspath, paths):
+    for path in map(str, paths):
         name = "standard input" if path == "-" else path
         try:
             with contextlib.nullcontext(sys.stdin.buffer) if path == "-" else open(path, "rb") as file:

@@ -1,4 +1,4 @@
-"""Mends what saving or typing does to an object: a kind left out, and text that YAML took for something else."""
+"""Mends what saving or typing does to an object: a kind left out, text that YAML took for a number."""
 
 from typing import Any
 

@@ -33,7 +33,7 @@ def read_yaml(read: Callable[[int], str]) -> Iterator[Item | End]:
                 yield from (Item(value, {}) for value in events.sequence())
                 yield End({}, was_list=True)
             elif type(event) is yaml.ScalarEvent and events.value(event) is not None:
-                raise Unreadable(f"line {event.start_mark.line + 1} is plain text, not an object")
+                raise Unreadable(f"line {_line(event)} is plain text, not an object")
     except yaml.MarkedYAMLError as error:
         if "end of stream" in (error.problem or ""):
             raise Unreadable(CUT_OFF) from None
@@ -80,7 +80,7 @@ class _Events:
     def keys(self) -> Iterator[str]:
         while type(event := self.next()) is not yaml.MappingEndEvent:
             if type(event) is not yaml.ScalarEvent:
-                raise Unreadable(f"line {event.start_mark.line + 1} has a key that is not text")
+                raise Unreadable(f"line {_line(event)} has a key that is not text")
             yield event.value
 
     def sequence(self) -> Iterator[Any]:
@@ -109,13 +109,17 @@ class _Events:
 
     def _alias(self, event: Any) -> Any:
         if event.anchor not in self._anchors:
-            raise Unreadable(f"line {event.start_mark.line + 1} uses *{event.anchor}, which is not defined")
+            raise Unreadable(f"line {_line(event)} uses *{event.anchor}, which is not defined")
         value, size = self._anchors[event.anchor]
         self._size += size
         self._aliased += size
         if self._aliased > _ALIAS_ALLOWANCE + _ALIAS_GROWTH * (self._size - self._aliased):
             raise Unreadable(f"its aliases make it over {_ALIAS_GROWTH} times larger")
         return value
+
+
+def _line(event: Any) -> int:
+    return int(event.start_mark.line) + 1
 
 
 def _merged(mapping: Json) -> Json:

@@ -1,0 +1,77 @@
+"""What a stray costs: the room that it takes from the pods that belong on its node."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
+from ..names import INFERENCE, NodeClass
+from ..roles import labelled_class
+from .causes import amounts
+from .pods import Pod
+from .world import World
+
+_MOST_SHAPES = 32
+
+
+def costs(world: World, unplaced: Sequence[Pod]) -> dict[Pod, str]:
+    """A sentence for each stray that is on a node of the other class."""
+    strays: dict[int, list[Pod]] = defaultdict(list)
+    for pod in unplaced:
+        if pod in world.where:
+            strays[world.where[pod]].append(pod)
+    shapes = _shapes(world, unplaced) if strays else {}
+    found = {}
+    for node, pods in strays.items():
+        name = world.nodes.names[node]
+        if node_class := labelled_class(world.snapshot.nodes[name]):
+            loss = _loss(world, node, pods, shapes.get(node_class, ()))
+            for pod in pods:
+                if taken := amounts(
+                    pod.requests, (resource for resource in pod.requests if resource != "pods")
+                ):
+                    found[pod] = f"it takes {taken} of {node_class} node {name}{loss}"
+    return found
+
+
+def _shapes(world: World, unplaced: Sequence[Pod]) -> Mapping[NodeClass, Sequence[Pod]]:
+    """By class, neediest first, the pods that could use more room: any model, and the platform's strays."""
+    waiting = set(unplaced)
+    distinct: dict[object, Pod] = {}
+    for pod in (*unplaced, *world.reported):
+        if (
+            pod.identity
+            and (pod in waiting or pod.identity.node_class == INFERENCE)
+            and len(pod.requests) > 1
+        ):
+            distinct.setdefault((pod.identity, id(pod.requests), pod.node is None), pod)
+    found: dict[NodeClass, list[Pod]] = defaultdict(list)
+    for pod in sorted(
+        distinct.values(), key=lambda p: (bool(p.node), p not in waiting, -p.requests.get("cpu", 0))
+    ):
+        if pod.identity and len(found[pod.identity.node_class]) < _MOST_SHAPES:
+            found[pod.identity.node_class].append(pod)
+    return found
+
+
+def _loss(world: World, node: int, strays: Sequence[Pod], shapes: Sequence[Pod]) -> str:
+    free = world.room.free[node]
+    freed = dict(free)
+    for stray in strays:
+        for resource, amount in stray.requests.items():
+            freed[resource] += amount
+    for shape in shapes:
+        if (fits := _copies(shape, freed)) and (lost := fits - _copies(shape, free)) and shape.identity:
+            allowed = world.nodes.allowed(shape.node_rules)
+            if allowed.available & allowed.tolerated & allowed.selected & 1 << node:
+                blame = "so" if len(strays) == 1 else f"and with the {len(strays)} strays there"
+                name = shape.identity.component
+                what = (
+                    f"a replica of {name} no longer fits"
+                    if lost == 1
+                    else f"{lost} replicas of {name} no longer fit"
+                )
+                return f", {blame} {what}"
+    return ""
+
+
+def _copies(pod: Pod, free: Mapping[str, int]) -> int:
+    return max(0, min(free.get(resource, 0) // amount for resource, amount in pod.requests.items()))

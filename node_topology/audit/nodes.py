@@ -1,0 +1,134 @@
+"""Sets of nodes as the bits of an integer.
+
+"Which nodes allow this pod?" is then a few ANDs, not a loop over nodes, and the audit stays linear when every
+pod of a large cluster is a stray.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cache, lru_cache, reduce
+from operator import and_, or_
+from typing import NamedTuple
+
+from ..names import CLASS_LABEL, Json, NodeClass
+from ..roles import labels_of, taints_of
+from ..scheduling import condition, satisfies, tolerates
+from .rules import NODE_NAME, NodeRules, Requirement, Selector
+
+NodeSet = int
+
+_CORDON = {"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}
+_DOWN = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
+
+
+class Taint(NamedTuple):
+    key: str
+    value: str
+    effect: str
+
+    def __str__(self) -> str:
+        return f"{self.key}{'=' * bool(self.value)}{self.value}:{self.effect}"
+
+
+class Allowed(NamedTuple):
+    """The nodes that each of a pod's own rules leaves it. `untolerated` has `PreferNoSchedule` too."""
+
+    available: NodeSet
+    tolerated: NodeSet
+    selected: NodeSet
+    untolerated: Mapping[Taint, NodeSet]
+    preferences: tuple[tuple[int, NodeSet], ...]
+
+
+def union(sets: Iterable[NodeSet]) -> NodeSet:
+    return reduce(or_, sets, 0)
+
+
+def members(nodes: NodeSet) -> Iterator[int]:
+    """The nodes' numbers, from the lowest."""
+    while nodes:
+        yield (nodes ^ (rest := nodes & (nodes - 1))).bit_length() - 1
+        nodes = rest
+
+
+class NodeIndex:
+    """The nodes, numbered in the order of their names."""
+
+    def __init__(self, nodes: Mapping[str, Json]) -> None:
+        self.names = sorted(nodes)
+        self.number = {name: number for number, name in enumerate(self.names)}
+        self.labels = [labels_of(nodes[name]) for name in self.names]
+        self.every: NodeSet = (1 << len(self.names)) - 1
+        self.cordoned = self.down = 0
+        self._tainted: dict[Taint, NodeSet] = defaultdict(int)
+        for number, name in enumerate(self.names):
+            self._note(nodes[name], 1 << number)
+        self.domains = cache(self._domains)
+        self.labelled = cache(lambda key: union(self.domains(key).values()))
+        self.meeting = lru_cache(maxsize=1024)(self._meeting)
+        self.allowed = lru_cache(maxsize=1024)(self._allowed)
+
+    def of_class(self, node_class: NodeClass) -> NodeSet:
+        return self.domains(CLASS_LABEL).get(node_class, 0)
+
+    def matching(self, selector: Selector) -> NodeSet:
+        return reduce(and_, map(self.meeting, selector), self.every)
+
+    def matching_any(self, terms: Iterable[Selector] | None) -> NodeSet:
+        return self.every if terms is None else union(map(self.matching, terms))
+
+    def named(self, nodes: NodeSet, most: int = 3) -> str:
+        """For a sentence."""
+        first = [self.names[number] for number, _ in zip(members(nodes), range(most), strict=False)]
+        rest = nodes.bit_count() - len(first)
+        return ", ".join(first) + (f" and {rest} more" if rest else "")
+
+    def _note(self, node: Json, bit: NodeSet) -> None:
+        ready = condition(node, "Ready")
+        if ready and ready["status"] != "True":
+            self.down |= bit
+        if node["spec"]["unschedulable"]:
+            self.cordoned |= bit
+        for taint in taints_of(node):
+            if taint["key"] in _DOWN:
+                self.down |= bit
+            elif taint["key"] == _CORDON["key"]:
+                self.cordoned |= bit
+            else:
+                self._tainted[Taint(**taint)] |= bit
+
+    def _domains(self, key: str) -> Mapping[str, NodeSet]:
+        """The nodes that have each value of a label."""
+        values = self.names if key == NODE_NAME else [labels.get(key) for labels in self.labels]
+        found: dict[str, NodeSet] = {}
+        for number, value in enumerate(values):
+            if value is not None:
+                found[value] = found.get(value, 0) | 1 << number
+        return found
+
+    def _meeting(self, requirement: Requirement) -> NodeSet:
+        key, operator, values = requirement
+        domains = self.domains(key)
+        if operator in ("In", "NotIn"):
+            listed = union(domains.get(value, 0) for value in values)
+            return listed if operator == "In" else self.every & ~listed
+        unlabelled = self.every & ~self.labelled(key) if satisfies(None, operator, values) else 0
+        return unlabelled | union(
+            nodes for value, nodes in domains.items() if satisfies(value, operator, values)
+        )
+
+    def _allowed(self, rules: NodeRules) -> Allowed:
+        untolerated = {
+            taint: nodes
+            for taint, nodes in self._tainted.items()
+            if not tolerates(rules.tolerations, taint._asdict())
+        }
+        shut = union(nodes for taint, nodes in untolerated.items() if taint.effect != "PreferNoSchedule")
+        cordoned = 0 if tolerates(rules.tolerations, _CORDON) else self.cordoned
+        return Allowed(
+            available=self.every & ~self.down & ~cordoned,
+            tolerated=self.every & ~shut,
+            selected=self.matching(rules.selector) & self.matching_any(rules.required),
+            untolerated=untolerated,
+            preferences=tuple((weight, self.matching(term)) for weight, term in rules.preferred),
+        )

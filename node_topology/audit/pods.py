@@ -1,0 +1,147 @@
+"""The little of a pod that placement depends on. The rest is dropped as it is read."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from sys import intern
+from typing import NamedTuple, Self
+
+from ..names import Json
+from ..recognise import Identity, identify
+from ..scheduling import condition, pod_requests
+from .rules import NodeRules, PeerRules, node_rules, peer_rules
+
+# What the scheduler's scores, but not its filters, take a container with no request to use.
+_ASSUMED_CPU = 100
+_ASSUMED_MEMORY = 200 * 2**20 * 1000
+
+_PRIMARY_KEYS = ("cnpg.io/instanceRole", "role", "spilo-role", "postgres-operator.crunchydata.com/role")
+
+
+class Owner(NamedTuple):
+    api_version: str
+    kind: str
+    name: str
+    uid: str
+
+    @classmethod
+    def of(cls, item: Json) -> Self | None:
+        """The object's controller."""
+        for owner in item["metadata"].get("ownerReferences") or ():
+            if owner.get("controller", owner.get("kind") == "DaemonSet"):
+                return cls(*(intern(owner.get(key) or "") for key in ("apiVersion", "kind", "name", "uid")))
+        return None
+
+
+class HostPort(NamedTuple):
+    """An empty address is every address."""
+
+    port: int
+    protocol: str
+    address: str
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Pod:
+    """`identity` is None for a pod that only takes up room. `assumed` is extra CPU and memory, for scores."""
+
+    namespace: str
+    name: str
+    uid: str
+    node: str | None
+    labels: Mapping[str, str]
+    owner: Owner | None
+    identity: Identity | None
+    requests: Mapping[str, int]
+    assumed: tuple[int, int]
+    node_rules: NodeRules
+    peer_rules: PeerRules
+    ports: tuple[HostPort, ...]
+    claims: tuple[str, ...]
+    gates: tuple[str, ...]
+    ready: bool
+    terminating: bool
+
+    def __str__(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+    @property
+    def is_primary(self) -> bool:
+        """A database's primary, or a CloudNativePG instance that does not say it is not."""
+        roles = {self.labels.get(key) for key in _PRIMARY_KEYS}
+        if self.labels.get("cnpg.io/podRole") == "instance" and "replica" not in roles:
+            return True
+        return not roles.isdisjoint(("primary", "master"))
+
+    @classmethod
+    def of(cls, item: Json) -> Self:
+        metadata, spec, status = item["metadata"], item.get("spec") or {}, item.get("status") or {}
+        namespace = intern(metadata.get("namespace") or "default")
+        labels = {intern(key): intern(value) for key, value in (metadata.get("labels") or {}).items()}
+        owner, rules = Owner.of(item), node_rules(spec)
+        return cls(
+            namespace=namespace,
+            name=metadata["name"],
+            uid=metadata.get("uid") or "",
+            node=intern(spec.get("nodeName") or "") or None,
+            labels=labels,
+            owner=owner,
+            identity=_identity(item, labels, owner, rules),
+            requests=_shared(tuple(pod_requests(spec, status).items())),
+            assumed=_assumed(spec),
+            node_rules=rules,
+            peer_rules=peer_rules(spec, namespace, labels),
+            ports=_host_ports(spec),
+            claims=tuple(
+                str(claim["claimName"])
+                for volume in spec.get("volumes") or ()
+                if (claim := volume.get("persistentVolumeClaim"))
+            ),
+            gates=tuple(str(gate["name"]) for gate in spec.get("schedulingGates") or ()),
+            ready=str((condition(item, "Ready") or {}).get("status")) == "True",
+            terminating=bool(metadata.get("deletionTimestamp")),
+        )
+
+
+def _identity(
+    item: Json, labels: Mapping[str, str], owner: Owner | None, rules: NodeRules
+) -> Identity | None:
+    """The pod's own term decides its class: an override may have moved a component."""
+    if owner and owner.kind == "DaemonSet":
+        return None
+    known = identify(item)
+    if rules.node_class is None or (known and known.node_class == rules.node_class):
+        return known
+    if known:
+        return Identity(known.component, rules.node_class, known.model)
+    workload = owner.name.removesuffix(f"-{labels.get('pod-template-hash')}") if owner else None
+    name = labels.get("app.kubernetes.io/name") or labels.get("app") or workload or item["metadata"]["name"]
+    return Identity(name, rules.node_class)
+
+
+@lru_cache(maxsize=4096)
+def _shared(requests: tuple[tuple[str, int], ...]) -> Mapping[str, int]:
+    return dict(requests)
+
+
+def _assumed(spec: Json) -> tuple[int, int]:
+    cpu = memory = 0
+    for container in () if spec.get("resources") else spec.get("containers") or ():
+        resources = container.get("resources") or {}
+        named = resources.get("requests") or resources.get("limits") or ()
+        cpu += 0 if "cpu" in named else _ASSUMED_CPU
+        memory += 0 if "memory" in named else _ASSUMED_MEMORY
+    return cpu, memory
+
+
+def _host_ports(spec: Json) -> tuple[HostPort, ...]:
+    sidecars = (c for c in spec.get("initContainers") or () if c.get("restartPolicy") == "Always")
+    return tuple(
+        HostPort(
+            int(number), str(port.get("protocol") or "TCP"), "" if address == "0.0.0.0" else str(address)
+        )
+        for container in (*(spec.get("containers") or ()), *sidecars)
+        for port in container.get("ports") or ()
+        if (number := port.get("hostPort") or (spec.get("hostNetwork") and port.get("containerPort")))
+        for address in [port.get("hostIP") or ""]
+    )

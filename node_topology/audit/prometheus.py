@@ -1,0 +1,69 @@
+"""The report in Prometheus's text format. No series names a pod, so restarts make no new ones."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+
+from .causes import CAUSES
+from .report import Report, in_units
+
+_Samples = Iterable[tuple[Mapping[str, str], int | float]]
+_ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
+
+
+def prometheus_text(report: Report) -> str:
+    pods = Counter((pod.component, pod.node_class, pod.state) for pod in report.pods)
+    components = sorted({key[:2] for key in pods})
+    causes = Counter(pod.cause for pod in report.pods)
+    nodes = Counter(node.node_class or "none" for node in report.nodes)
+    free: Counter[tuple[str, str]] = Counter()
+    for node in report.nodes:
+        if node.state == "ready":
+            free.update(
+                {(node.node_class or "none", name): max(0, node.free[name]) for name in node.allocatable}
+            )
+    families = (
+        _gauge("ok", "1 when nothing needs doing.", [({}, 1 - report.exit_code)]),
+        _gauge("enabled", "1 when node_topology_enabled is true.", [({}, int(report.enabled))]),
+        _gauge(
+            "pods",
+            "Pods by component that are placed, stray or pending.",
+            (
+                (
+                    {"component": component, "class": node_class, "state": state},
+                    pods[component, node_class, state],
+                )
+                for component, node_class in components
+                for state in ("placed", "stray", "pending")
+            ),
+        ),
+        _gauge(
+            "unplaced_pods", "Stray and pending pods by cause.", (({"cause": c}, causes[c]) for c in CAUSES)
+        ),
+        _gauge(
+            "nodes",
+            "Nodes by their class label.",
+            (({"class": name}, nodes[name]) for name in ("platform", "inference", "none")),
+        ),
+        _gauge(
+            "mislabelled_nodes",
+            "Nodes whose class label is missing or wrong.",
+            [({}, sum(node.mislabelled for node in report.nodes))],
+        ),
+        _gauge(
+            "free",
+            "What no pod requests on the ready nodes of a class, in cores, bytes or pieces.",
+            (
+                ({"class": c, "resource": name}, in_units(amount))
+                for (c, name), amount in sorted(free.items())
+            ),
+        ),
+    )
+    return "\n".join(line for family in families for line in family)
+
+
+def _gauge(name: str, meaning: str, samples: _Samples) -> Iterator[str]:
+    yield f"# HELP node_topology_{name} {meaning}"
+    yield f"# TYPE node_topology_{name} gauge"
+    for labels, value in samples:
+        pairs = ",".join(f'{key}="{text.translate(_ESCAPES)}"' for key, text in labels.items())
+        yield f"node_topology_{name}{f'{{{pairs}}}' if pairs else ''} {value}"

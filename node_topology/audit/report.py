@@ -1,0 +1,190 @@
+"""The audit itself: a snapshot in, findings out."""
+
+import json
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ..names import CLASS_LABEL, CLASSES, Enforcement, Json, NodeClass
+from ..roles import foreign_label, labelled_class
+from .causes import Cause, diagnose
+from .costs import costs
+from .snapshot import Snapshot, collector_paused
+from .world import World
+
+
+@dataclass(frozen=True, slots=True)
+class NodeFinding:
+    """Amounts are in thousandths. `state` is `ready`, `cordoned` or `not-ready`."""
+
+    name: str
+    node_class: NodeClass | None
+    expected_class: NodeClass | None
+    state: str
+    allocatable: Mapping[str, int]
+    free: Mapping[str, int]
+
+    @property
+    def mislabelled(self) -> bool:
+        return self.node_class != self.expected_class
+
+    @property
+    def label_problem(self) -> str | None:
+        if not self.mislabelled:
+            return None
+        if self.node_class is None:
+            return f"lacks {CLASS_LABEL}={self.expected_class}"
+        return f"is labelled {self.node_class} but should be {self.expected_class or 'unlabelled'}"
+
+    def as_json(self) -> Json:
+        return {
+            "name": self.name,
+            "class": self.node_class,
+            "expected_class": self.expected_class,
+            "state": self.state,
+            "allocatable": {resource: in_units(amount) for resource, amount in self.allocatable.items()},
+            "free": {resource: in_units(self.free[resource]) for resource in self.allocatable},
+        }
+
+
+@dataclass(frozen=True, slots=True)
+class PodFinding:
+    """A Pending pod has no node. A placed one has no cause."""
+
+    namespace: str
+    name: str
+    component: str
+    node_class: NodeClass
+    model: str | None
+    node: str | None
+    cause: Cause | None = None
+    detail: str | None = None
+    fix: str | None = None
+    cost: str | None = None
+
+    @property
+    def placed(self) -> bool:
+        return self.cause is None
+
+    @property
+    def needs_doing(self) -> bool:
+        return self.cause not in (None, "kept-apart")
+
+    @property
+    def state(self) -> str:
+        return "placed" if self.placed else "stray" if self.node else "pending"
+
+    def as_json(self) -> Json:
+        return {
+            "namespace": self.namespace,
+            "name": self.name,
+            "component": self.component,
+            "class": self.node_class,
+            "model": self.model,
+            "node": self.node,
+            "placed": self.placed,
+            "cause": self.cause,
+            "detail": self.detail,
+            "fix": self.fix,
+            "cost": self.cost,
+        }
+
+
+@dataclass(frozen=True)
+class Report:
+    enabled: bool
+    enforcement: Enforcement
+    published: bool
+    nodes: Sequence[NodeFinding]
+    pods: Sequence[PodFinding]
+    notes: Sequence[str]
+
+    @property
+    def exit_code(self) -> int:
+        """0 when nothing needs doing, 1 when something does."""
+        return int(any(pod.needs_doing for pod in self.pods) or any(node.mislabelled for node in self.nodes))
+
+    def counts(self) -> dict[str, int]:
+        states = Counter(pod.state for pod in self.pods)
+        return {
+            **{state: states[state] for state in ("placed", "stray", "pending")},
+            "kept_apart": sum(pod.cause == "kept-apart" for pod in self.pods),
+            "mislabelled_nodes": sum(node.mislabelled for node in self.nodes),
+        }
+
+    def as_json(self) -> Json:
+        return {
+            "ok": self.exit_code == 0,
+            "policy": {"enabled": self.enabled, "enforcement": self.enforcement, "published": self.published},
+            "summary": self.counts(),
+            "notes": list(self.notes),
+            "nodes": [node.as_json() for node in self.nodes],
+            "pods": [pod.as_json() for pod in self.pods],
+        }
+
+
+def audit(snapshot: Snapshot) -> Report:
+    with collector_paused():
+        world = World(snapshot)
+        expected, notes = _expected_classes(world)
+        nodes = [
+            NodeFinding(
+                name,
+                labelled_class(snapshot.nodes[name]),
+                expected[name],
+                _state(world, 1 << number),
+                world.room.allocatable[number],
+                world.room.free[number],
+            )
+            for number, name in enumerate(world.nodes.names)
+        ]
+        policy, published = world.policy, snapshot.policy is not None
+        return Report(
+            policy.enabled, policy.enforcement, published, nodes, _pods(world), [*snapshot.notes, *notes]
+        )
+
+
+def json_text(document: Mapping[str, Any]) -> str:
+    """JSON with a list's members one to a line: it can be searched with grep, and is quick to write."""
+
+    def spelt(value: Any) -> str:
+        if value and isinstance(value, list):
+            return "[\n    " + ",\n    ".join(map(json.dumps, value)) + "\n  ]"
+        return json.dumps(value)
+
+    return (
+        "{\n" + ",\n".join(f"  {json.dumps(key)}: {spelt(value)}" for key, value in document.items()) + "\n}"
+    )
+
+
+def in_units(thousandths: int) -> int | float:
+    """Cores, bytes or pieces."""
+    return thousandths / 1000 if thousandths % 1000 else thousandths // 1000
+
+
+def _pods(world: World) -> list[PodFinding]:
+    unplaced = dict.fromkeys(pod for pod in world.reported if not world.is_placed(pod))
+    cost_of = costs(world, list(unplaced))
+    findings = []
+    for pod in world.reported:
+        if identity := pod.identity:
+            cause, detail, fix = diagnose(world, pod, identity) if pod in unplaced else (None, None, None)
+            who = (pod.namespace, pod.name, identity.component, identity.node_class, identity.model)
+            findings.append(PodFinding(*who, pod.node, cause, detail, fix, cost_of.get(pod)))
+    return findings
+
+
+def _expected_classes(world: World) -> tuple[Mapping[str, NodeClass | None], list[str]]:
+    nodes = world.snapshot.nodes
+    if not world.policy.enabled:  # only labels that someone else set stay
+        by_hand = {name: foreign_label(node) for name, node in nodes.items()}
+        return {name: next((c for c in CLASSES if c == label), None) for name, label in by_hand.items()}, []
+    classes = world.policy.classify(nodes.values())
+    unfilled = [name for name in classes.empty if world.has_classes and not world.nodes.of_class(name)]
+    notes = [f"No node has the role of {name}. Choose some with topology.{name}.nodes." for name in unfilled]
+    return classes.by_node, notes
+
+
+def _state(world: World, node: int) -> str:
+    return "not-ready" if world.nodes.down & node else "cordoned" if world.nodes.cordoned & node else "ready"

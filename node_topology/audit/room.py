@@ -1,0 +1,75 @@
+"""What is free on each node: resources and host ports."""
+
+from bisect import bisect_left
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from itertools import accumulate
+from operator import or_
+
+from .nodes import NodeSet, members
+from .pods import HostPort, Pod
+
+_MOST_STALE = 32
+
+
+class Room:
+    def __init__(self, allocatable: Sequence[Mapping[str, int]]) -> None:
+        self.allocatable = allocatable
+        self.free = [dict(amounts) for amounts in allocatable]
+        self.assumed = [[0, 0] for _ in allocatable]
+        self._listeners: dict[tuple[int, str], Counter[tuple[str, int]]] = defaultdict(Counter)
+        self._busy: dict[HostPort, NodeSet] = {}
+        self._ladders: dict[str, tuple[list[int], list[NodeSet]]] = {}
+        self._stale: NodeSet = 0  # nodes that changed after the ladders were built
+
+    def hold(self, pod: Pod, node: int, copies: int = 1) -> None:
+        """Count the pod on the node; with -1 copies, take it off."""
+        free, assumed = self.free[node], self.assumed[node]
+        for resource, amount in pod.requests.items():
+            free[resource] = free.get(resource, 0) - amount * copies
+        assumed[0] += pod.assumed[0] * copies
+        assumed[1] += pod.assumed[1] * copies
+        for port in pod.ports:
+            self._listeners[port.port, port.protocol][port.address, node] += copies
+            self._busy.clear()
+        if self._ladders:
+            self._stale |= 1 << node
+            if self._stale.bit_count() > _MOST_STALE:
+                self._ladders, self._stale = {}, 0
+
+    def having(self, resource: str, amount: int) -> NodeSet:
+        """The nodes with at least so much free."""
+        amounts, sets = self._ladder(resource)
+        found = sets[bisect_left(amounts, amount)]
+        if self._stale:
+            fresh = (1 << node for node in members(self._stale) if self.free[node].get(resource, 0) >= amount)
+            return found & ~self._stale | sum(fresh)
+        return found
+
+    def roomiest(self, resource: str, among: NodeSet) -> int:
+        """The node with the most free."""
+        _, sets = self._ladder(resource)
+        first_without = bisect_left(sets, True, key=lambda nodes: not nodes & among)
+        return next(members(sets[first_without - 1] & among))
+
+    def listening(self, port: HostPort) -> NodeSet:
+        """The nodes where the port is taken."""
+        if port not in self._busy:
+            nodes = {
+                node
+                for (address, node), count in self._listeners[port.port, port.protocol].items()
+                if count and (not address or not port.address or address == port.address)
+            }
+            self._busy[port] = sum(1 << node for node in nodes)
+        return self._busy[port]
+
+    def _ladder(self, resource: str) -> tuple[list[int], list[NodeSet]]:
+        """The free amounts in rising order, and for each the nodes that have at least that."""
+        if resource not in self._ladders:
+            exactly: dict[int, NodeSet] = defaultdict(int)
+            for node, free in enumerate(self.free):
+                exactly[free.get(resource, 0)] |= 1 << node
+            amounts = sorted(exactly)
+            sets = list(accumulate((exactly.pop(amount) for amount in reversed(amounts)), or_, initial=0))
+            self._ladders[resource] = amounts, sets[::-1]
+        return self._ladders[resource]

@@ -1,0 +1,172 @@
+"""A cluster at one moment, read from its API or from saved files, and reduced to what placement needs."""
+
+import gc
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Self
+
+from .. import published
+from ..cluster import ApiError, Cluster, ClusterError
+from ..errors import UserError
+from ..names import Json
+from ..published import PublishedPolicy
+from ..roles import OWNED_ANNOTATION, labels_of, taints_of
+from ..scheduling import allocatable, condition, is_finished
+from .files import SAVE_AGAIN, read_objects
+from .pods import Pod
+from .storage import Claim, StorageClass, Volume
+
+_UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
+_DEFAULT_PODS = 110_000
+_STORAGE = (
+    ("PersistentVolumeClaim", "/api/v1/persistentvolumeclaims"),
+    ("PersistentVolume", "/api/v1/persistentvolumes"),
+    ("StorageClass", "/apis/storage.k8s.io/v1/storageclasses"),
+)
+
+
+@dataclass
+class Snapshot:
+    """Objects by name. One that is given twice counts once. `notes` say what could not be read.
+
+    Nodes stay in the API's spelling, cut down, since `roles` and `scheduling` take them so.
+    """
+
+    nodes: dict[str, Json] = field(default_factory=dict)
+    allocatable: dict[str, dict[str, int]] = field(default_factory=dict)
+    pods: dict[tuple[str, str], Pod] = field(default_factory=dict)
+    claims: dict[tuple[str, str], Claim] = field(default_factory=dict)
+    volumes: dict[str, Volume] = field(default_factory=dict)
+    storage_classes: dict[str, StorageClass] = field(default_factory=dict)
+    namespaces: dict[str, dict[str, str]] = field(default_factory=dict)
+    policy: PublishedPolicy | None = None
+    has_every_claim: bool = False
+    notes: list[str] = field(default_factory=list)
+
+    @classmethod
+    def from_objects(cls, objects: Iterable[Json]) -> Self:
+        """Each object needs its `kind`. Kinds that have no bearing on placement are passed over."""
+        snapshot = cls()
+        with collector_paused():
+            for item in objects:
+                snapshot._add(item["kind"], item)
+        return snapshot
+
+    @classmethod
+    def from_files(cls, paths: Iterable[str | os.PathLike[str]]) -> Self:
+        snapshot = cls.from_objects(read_objects(paths))
+        if not snapshot.nodes:
+            raise UserError(f"The files hold no nodes, so no pod can be judged. {SAVE_AGAIN}")
+        if not snapshot.pods:
+            snapshot.notes.append("The files hold no pods, so only the nodes were checked.")
+        elif unknown := {pod.node for pod in snapshot.pods.values()} - {None, *snapshot.nodes}:
+            snapshot.notes.append(f"Pods run on {len(unknown)} node(s) that the files do not hold.")
+        return snapshot
+
+    @classmethod
+    def from_cluster(cls, cluster: Cluster) -> Self:
+        """Nodes and pods must be readable. Anything else that is refused becomes a note."""
+        snapshot = cls()
+        with collector_paused():
+            try:
+                snapshot._list(cluster, "Node", "/api/v1/nodes")
+                snapshot._list(cluster, "Pod", "/api/v1/pods", _UNFINISHED)
+            except ApiError as error:
+                if error.status != 403:
+                    raise
+                fix = "Ask for the right to list nodes, and pods in all namespaces."
+                raise ClusterError(f"The cluster refused: {error}. {fix}") from None
+            if not snapshot.nodes:
+                raise ClusterError(f"The cluster at {cluster.server} has no nodes. Check the context.")
+            snapshot._read_the_rest(cluster)
+        return snapshot
+
+    def _read_the_rest(self, cluster: Cluster) -> None:
+        with self._optional(f"the ConfigMap {published.NAME}", "the default policy is assumed"):
+            self.policy = PublishedPolicy.read(cluster)
+        ours = [pod for pod in self.pods.values() if pod.identity]
+        if any(pod.claims for pod in ours):
+            with self._optional("volumes", "a pod that is tied to its node by one may be shown as movable"):
+                for kind, path in _STORAGE:
+                    self._list(cluster, kind, path)
+                    self.has_every_claim = True
+        if any(term.pods.namespace_labels for pod in self.pods.values() for term in pod.peer_rules.terms):
+            with self._optional("namespaces", "affinity that selects them by label is not counted"):
+                self._list(cluster, "Namespace", "/api/v1/namespaces")
+
+    @contextmanager
+    def _optional(self, what: str, consequence: str) -> Iterator[None]:
+        try:
+            yield
+        except ApiError as error:
+            if error.status != 403:
+                raise
+            self.notes.append(f"You may not read {what}, so {consequence}.")
+
+    def _list(self, cluster: Cluster, kind: str, path: str, fields: str = "") -> None:
+        for item in cluster.items(path, fields=fields):
+            self._add(kind, item)
+
+    def _add(self, kind: str, item: Json) -> None:
+        metadata = item["metadata"]
+        name, namespace = metadata["name"], metadata.get("namespace") or "default"
+        try:
+            match kind:
+                case "Pod" if not is_finished(item):
+                    pod = Pod.of(item)
+                    self.pods[pod.namespace, name] = pod
+                case "Node":
+                    self.nodes[name] = _cut_down(item)
+                    self.allocatable[name] = {"pods": _DEFAULT_PODS, **allocatable(item)}
+                case "PersistentVolumeClaim":
+                    self.claims[namespace, name] = Claim.of(item)
+                case "PersistentVolume":
+                    self.volumes[name] = Volume.of(item)
+                case "StorageClass":
+                    self.storage_classes[name] = StorageClass.of(item)
+                case "Namespace":
+                    self.namespaces[name] = labels_of(item)
+                case "ConfigMap" if (namespace, name) == (published.NAMESPACE, published.NAME):
+                    self.policy = PublishedPolicy.from_config_map(item)
+        except (ValueError, KeyError, TypeError, AttributeError, OverflowError) as error:
+            why = "a field has the wrong type"
+            if isinstance(error, ValueError | KeyError):
+                why = f"it lacks the field {error}" if isinstance(error, KeyError) else str(error)
+            where = f"{namespace}/{name}" if metadata.get("namespace") else name
+            raise UserError(f"The {kind} {where} cannot be read: {why}. {SAVE_AGAIN}") from None
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """Nothing here makes cycles, and the collector's passes over a large snapshot would double the time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def _cut_down(node: Json) -> Json:
+    metadata, ready = node["metadata"], condition(node, "Ready")
+    owned = (metadata.get("annotations") or {}).get(OWNED_ANNOTATION)
+    taints = [
+        {
+            "key": taint["key"],
+            "value": taint.get("value") or "",
+            "effect": taint.get("effect") or "NoSchedule",
+        }
+        for taint in taints_of(node)
+    ]
+    return {
+        "metadata": {
+            "name": metadata["name"],
+            "labels": labels_of(node),
+            "annotations": {OWNED_ANNOTATION: owned},
+        },
+        "spec": {"taints": taints, "unschedulable": bool((node.get("spec") or {}).get("unschedulable"))},
+        "status": {"conditions": [{"type": "Ready", "status": ready.get("status")}] if ready else []},
+    }

@@ -1,0 +1,92 @@
+"""A snapshot, indexed for the scheduler's questions. To plan, pods can be moved in it."""
+
+from functools import lru_cache
+
+from ..published import PublishedPolicy
+from .census import Census
+from .nodes import NodeIndex, NodeSet, union
+from .pods import Pod
+from .room import Room
+from .rules import NODE_NAME
+from .snapshot import Snapshot
+from .storage import Claim, Volume
+
+
+class World:
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.snapshot = snapshot
+        self.policy = snapshot.policy or PublishedPolicy()
+        self.nodes = NodeIndex(snapshot.nodes)
+        self.room = Room([snapshot.allocatable[name] for name in self.nodes.names])
+        self.where: dict[Pod, int] = {}
+        pods = list(snapshot.pods.values())
+        for pod in pods:
+            if (node := self.nodes.number.get(pod.node or "")) is not None:
+                self.where[pod] = node
+                self.room.hold(pod, node)
+        self.census = Census(pods, self.where, self.nodes, snapshot.namespaces)
+        self.reported = sorted(
+            (pod for pod in pods if pod.identity and not pod.terminating),
+            key=lambda pod: (pod.namespace, pod.name),
+        )
+        self.domain_count = lru_cache(maxsize=256)(self._domain_count)
+        self._unclaimed = lru_cache(maxsize=256)(self._unclaimed_volumes)
+
+    @property
+    def has_classes(self) -> bool:
+        """With the flag off, or on one node, any node will do."""
+        return self.policy.enabled and len(self.nodes.names) > 1
+
+    def home(self, pod: Pod) -> NodeSet:
+        """The nodes on which the pod counts as placed."""
+        if pod.identity and self.has_classes:
+            return self.nodes.of_class(pod.identity.node_class)
+        return self.nodes.every
+
+    def is_placed(self, pod: Pod) -> bool:
+        if (node := self.where.get(pod)) is not None:
+            return bool(self.home(pod) & 1 << node)
+        return pod.node is not None and not self.has_classes
+
+    def move(self, pod: Pod, node: int) -> None:
+        if pod in self.where:
+            self.room.hold(pod, self.where[pod], -1)
+        self.room.hold(pod, node)
+        self.where[pod] = node
+        self.census.forget()
+
+    def reach(self, pod: Pod, name: str) -> NodeSet | None:
+        """The nodes that can mount one of the pod's claims, or None if that was not read."""
+        claim = self.snapshot.claims.get((pod.namespace, name))
+        if claim is None:
+            return 0 if self.snapshot.has_every_claim else None
+        if claim.volume is None:
+            return self._reach_when_bound(claim)
+        volume = self.snapshot.volumes.get(claim.volume)
+        return self._mounting(volume) if volume else None
+
+    def _reach_when_bound(self, claim: Claim) -> NodeSet | None:
+        if claim.selected_node:
+            return self.nodes.domains(NODE_NAME).get(claim.selected_node, 0)
+        storage_class = self.snapshot.storage_classes.get(claim.storage_class)
+        if storage_class is None or not storage_class.waits_for_pod:
+            known = storage_class or self.snapshot.storage_classes or self.snapshot.has_every_claim
+            return 0 if known else None
+        provisioned = self.nodes.matching_any(storage_class.nodes) if storage_class.provisions else 0
+        return provisioned | self._unclaimed(claim.storage_class, claim.size)
+
+    def _unclaimed_volumes(self, storage_class: str, size: int) -> NodeSet:
+        return union(
+            self._mounting(volume)
+            for volume in self.snapshot.volumes.values()
+            if not volume.claimed and volume.storage_class == storage_class and volume.size >= size
+        )
+
+    def _mounting(self, volume: Volume) -> NodeSet:
+        nodes = self.nodes.matching_any(volume.nodes)
+        for place in volume.places:  # a node that names no zone is in every zone
+            nodes &= self.nodes.meeting(place) | ~self.nodes.labelled(place.key)
+        return nodes
+
+    def _domain_count(self, topology: str, within: NodeSet) -> int:
+        return sum(bool(nodes & within) for nodes in self.nodes.domains(topology).values())
