@@ -66,8 +66,8 @@ class Census:
                 return False
         return matches(selection.labels, pod.labels)
 
-    def owned_by(self, owner: Owner) -> Sequence[Pod]:
-        return self._by_owner.get(owner, ())
+    def selected(self, selection: Selection) -> frozenset[Pod]:
+        return self._members(selection)
 
     def terms_about(self, pod: Pod) -> Iterator[PeerTerm]:
         """The terms of the cluster's pods that select this one."""
@@ -102,7 +102,7 @@ class Census:
 
     def _find(self, group: Group) -> frozenset[Pod]:
         if isinstance(group, Owner):
-            return frozenset(self.owned_by(group))
+            return frozenset(self._by_owner.get(group, ()))
         if isinstance(group, PeerTerm):
             return frozenset(self._carriers[group])
         key, values = self._narrowest(group)

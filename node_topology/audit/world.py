@@ -1,6 +1,7 @@
 """A snapshot, indexed for the scheduler's questions. To plan, pods can be moved in it."""
 
-from functools import lru_cache
+from collections import Counter
+from functools import cached_property, lru_cache
 
 from ..published import PublishedPolicy
 from .census import Census
@@ -54,6 +55,11 @@ class World:
         self.room.hold(pod, node)
         self.where[pod] = node
         self.census.forget()
+
+    @cached_property
+    def claim_users(self) -> Counter[tuple[str, str]]:
+        """How many pods use each claim, by its namespace and name."""
+        return Counter((pod.namespace, name) for pod in self.snapshot.pods.values() for name in pod.claims)
 
     def reach(self, pod: Pod, name: str) -> NodeSet | None:
         """The nodes that can mount one of the pod's claims, or None if that was not read."""

@@ -1,0 +1,76 @@
+"""`node-topology rebalance`: print the plan or, with --yes, carry it out."""
+
+from collections.abc import Iterator
+
+import click
+
+from ..audit import json_text, verdict
+from ..audit.summary import counted
+from ..audit.table import columns
+from ..cluster import Cluster, Target
+from ..errors import UserError
+from ..rebalance import Move, Outcome, preview, rebalance
+from ..rebalance.run import DEFAULT_TIMEOUT
+
+
+@click.command("rebalance")
+@click.option("--yes", is_flag=True, help="Make the moves. Without it, only the plan is printed.")
+@click.option("-o", "--output", type=click.Choice(["table", "json"]), default="table")
+@click.option(
+    "--timeout",
+    type=click.IntRange(min=1),
+    default=DEFAULT_TIMEOUT,
+    show_default=True,
+    metavar="SECONDS",
+    help="How long a replacement may take to become ready before the run stops.",
+)
+@click.option("--kubeconfig", type=click.Path(), help="The kubeconfig file. Default: kubectl's.")
+@click.option("--context", help="The kubeconfig context. Default: the current one.")
+@click.pass_context
+def command(
+    ctx: click.Context, yes: bool, output: str, timeout: int, kubeconfig: str | None, context: str | None
+) -> None:
+    """Move stray pods back to their nodes, one at a time. It is safe to stop at any moment.
+
+    Exits 0 when nothing needs doing, 1 when something does, and 2 when it could not tell.
+    """
+
+    def progress(move: Move) -> None:
+        click.echo(_progress(move), err=output == "json")
+
+    try:
+        with Cluster(Target(kubeconfig, context)) as cluster:
+            outcome = rebalance(cluster, timeout=timeout, progress=progress) if yes else preview(cluster)
+    except KeyboardInterrupt:
+        raise UserError("Stopped. A move that had begun finishes by itself. Run it again to go on.") from None
+    click.echo(json_text(outcome.as_json()) if output == "json" else "\n".join(_lines(outcome, yes)))
+    ctx.exit(outcome.exit_code)
+
+
+def _progress(move: Move) -> str:
+    return {
+        "planned": f"{'Evicting' if move.method == 'evict' else 'Rolling'} {move.pod} off {move.pod.node}",
+        "moved": f"  ready on {move.to}",
+        "missed": f"  missed: the scheduler chose {move.to}",
+        "unfinished": f"  not ready in time. Check {move.workload} in {move.pod.namespace}",
+    }[move.result]
+
+
+def _lines(outcome: Outcome, made: bool) -> Iterator[str]:
+    if outcome.moves:
+        if not made:
+            rows = [[str(m.pod), m.pod.node or "", m.to or "", m.method] for m in outcome.moves]
+            yield from columns(("POD", "FROM", "TO", "BY"), rows)
+        yield ""
+    if outcome.left:
+        yield click.style("Left in place:", bold=True)
+        yield from (f"  {left.pod} (on {left.pod.node}): {left.reason}." for left in outcome.left)
+        yield ""
+    yield from (f"Note: {note}" for note in outcome.report.notes)
+    now = verdict(outcome.report)
+    if not outcome.moves:
+        yield f"Nothing to move. {now}"
+    elif made:
+        yield f"Moved {counted(sum(move.result == 'moved' for move in outcome.moves), 'pod')}. {now}"
+    else:
+        yield f"{now} To make {counted(len(outcome.moves), 'move')}, run this again with --yes."

@@ -1,0 +1,6 @@
+"""Moves strays home, one at a time, and only where that is safe and will last."""
+
+from .plan import Left, Move
+from .run import Outcome, preview, rebalance
+
+__all__ = ["Left", "Move", "Outcome", "preview", "rebalance"]

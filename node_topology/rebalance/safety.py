@@ -1,0 +1,153 @@
+"""Whether a pod may be moved, and how. Each refusal is a sentence for the user."""
+
+import hashlib
+from collections.abc import Iterator
+from functools import cache
+from typing import Final, Literal
+
+from ..audit.pods import Owner, Pod
+from ..audit.rules import Selection, label_selector
+from ..audit.world import World
+from ..cluster import ApiError, Cluster
+from ..names import Json
+from ..scheduling import condition, selects_labels
+from .workloads import Workload, path_of
+
+Method = Literal["evict", "rollout"]
+
+MISSED_ANNOTATION: Final = "node-topology/missed"
+"""On a pod that the scheduler put elsewhere after all, so that the next run does not try the same again."""
+
+
+class Unsafe(Exception):
+    """Why the pod stays where it is."""
+
+
+def home_digest(world: World, pod: Pod) -> str:
+    """Changes when the pod's usable preferred nodes do, which makes a missed move worth trying again."""
+    nodes = world.home(pod) & world.nodes.allowed(pod.node_rules).available
+    return hashlib.sha256(world.nodes.named(nodes, len(world.nodes.names)).encode()).hexdigest()[:12]
+
+
+class Safety:
+    """It reads each controller and budget once, so make a new one after anything has moved."""
+
+    def __init__(self, cluster: Cluster, world: World) -> None:
+        self._cluster, self._world = cluster, world
+        self._read = cache(lambda path: Workload.read(cluster, path))
+        self._budgets = cache(self._read_budgets)
+
+    def clear(self, pod: Pod) -> tuple[Workload, Method]:
+        """How to move the pod. Raises `Unsafe`."""
+        workload = self._workload(pod)
+        item = workload.pod(pod.uid)
+        if item is None:
+            raise Unsafe("it has just gone")
+        if Pod.of(item).is_primary:
+            raise Unsafe("it is a database primary. Switch over to a replica first")
+        for reason in (*self._ties(pod, item, workload), *self._unrest(pod, workload)):
+            raise Unsafe(reason)
+        if workload.replicas > 1:
+            self._check_budgets(pod)
+            return workload, "evict"
+        self._check_surge(pod, workload)
+        return workload, "rollout"
+
+    def _workload(self, pod: Pod) -> Workload:
+        if pod.owner is None:
+            raise Unsafe("it has no controller, so nothing would make it again")
+        if pod.owner.kind == "Job":
+            raise Unsafe("it belongs to a Job, which ends by itself")
+        if "leaderworkerset.sigs.k8s.io/name" in pod.labels:
+            raise Unsafe("it is part of a LeaderWorkerSet group, which would restart as a whole")
+        path = path_of(pod.owner, pod.namespace)
+        if path is None:
+            raise Unsafe(f"its controller, a {pod.owner.kind}, is not known to make it again")
+        try:
+            workload = self._read(path)
+        except ApiError as error:
+            if error.status != 403:
+                raise
+            raise Unsafe(f"you may not read its controller: {error}") from None
+        if workload is None:
+            raise Unsafe(f"its controller, {pod.owner.kind} {pod.owner.name}, is gone or being deleted")
+        return workload
+
+    def _ties(self, pod: Pod, item: Json, workload: Workload) -> Iterator[str]:
+        """What may hold it to its node, beyond what the audit can judge."""
+        spec, template = item["spec"], (workload.spec.get("template") or {}).get("spec") or {}
+        if template.get("nodeName"):
+            yield f"its template names the node {template['nodeName']}"
+        if (scheduler := spec.get("schedulerName", "default-scheduler")) != "default-scheduler":
+            yield f"its scheduler is {scheduler}, whose choice cannot be foretold"
+        if spec.get("resourceClaims"):
+            yield "it has ResourceClaims, and whether another node can serve them is not known"
+        for volume in spec.get("volumes") or ():
+            if "hostPath" in volume:
+                yield f"it mounts {volume['hostPath']['path']} from its node"
+        for name in pod.claims:
+            if self._world.reach(pod, name) is None:
+                yield f"the volume of {name} could not be read, and may be tied to its node"
+            elif self._is_exclusive(pod, name) and self._world.claim_users[pod.namespace, name] > 1:
+                yield f"other pods use its claim {name}, which only one node can mount"
+
+    def _unrest(self, pod: Pod, workload: Workload) -> Iterator[str]:
+        nodes = self._world.nodes
+        hosts = (nodes.number.get(each["spec"].get("nodeName")) for each in workload.pods)
+        if not workload.is_healthy or any(host is None or nodes.down & 1 << host for host in hosts):
+            yield f"not every replica of {workload} is ready"
+        if workload.is_updating:
+            yield f"{workload} has an update under way"
+        marks = {(each["metadata"].get("annotations") or {}).get(MISSED_ANNOTATION) for each in workload.pods}
+        if marks != {None} and home_digest(self._world, pod) in marks:
+            yield (
+                "the scheduler put it elsewhere when it was last moved. Set topology.enforcement: strict "
+                f"or, to try again, remove the annotation {MISSED_ANNOTATION} from the pods of {workload}"
+            )
+
+    def _check_surge(self, pod: Pod, workload: Workload) -> None:
+        operator = Owner.of(workload.item)
+        if not workload.surges:
+            why = f"{workload} cannot start a second copy first"
+        elif operator and operator.kind == "LLMInferenceService":
+            why = "KServe undoes a restart of an LLMInferenceService's Deployment"
+        elif any(self._is_exclusive(pod, name) for name in pod.claims):
+            why = "a second copy could not mount its volume"
+        else:
+            return
+        raise Unsafe(f"it is the last ready replica, and {why}. Add a replica, or delete it at a quiet time")
+
+    def _is_exclusive(self, pod: Pod, name: str) -> bool:
+        claim = self._world.snapshot.claims.get((pod.namespace, name))
+        return not (claim and claim.shareable)
+
+    def _check_budgets(self, pod: Pod) -> None:
+        budgets = [
+            b for b in self._budgets(pod.namespace) if selects_labels(b["spec"].get("selector"), pod.labels)
+        ]
+        names = " and ".join(budget["metadata"]["name"] for budget in budgets)
+        if len(budgets) > 1:
+            raise Unsafe(f"the disruption budgets {names} both cover it, so it cannot be evicted")
+        if budgets and not self._has_slack(budgets[0], pod.namespace):
+            raise Unsafe(f"the disruption budget {names} allows no eviction")
+
+    def _has_slack(self, budget: Json, namespace: str) -> bool:
+        """Counts the ready pods itself, since the budget's own count lags behind the move before."""
+        status = budget.get("status") or {}
+        failed = (condition(budget, "DisruptionAllowed") or {}).get("reason") == "SyncFailed"
+        if failed or not status.get("expectedPods"):
+            return bool(status.get("disruptionsAllowed"))
+        covered = self._world.census.selected(
+            Selection(label_selector(budget["spec"]["selector"]), (namespace,))
+        )
+        return sum(pod.ready and not pod.terminating for pod in covered) > int(
+            status.get("desiredHealthy", 0)
+        )
+
+    def _read_budgets(self, namespace: str) -> list[Json]:
+        try:
+            return list(self._cluster.items(f"/apis/policy/v1/namespaces/{namespace}/poddisruptionbudgets"))
+        except ApiError as error:
+            if error.status != 403:
+                raise
+            return []  # the Eviction API enforces them all the same
