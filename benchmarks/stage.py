@@ -1,0 +1,150 @@
+"""Plays scenarios on one sandbox, and reads what the real scheduler did. It uses none of the audit's code."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from node_topology.cluster import Cluster
+from node_topology.names import CLASS_LABEL, Json
+from node_topology.sandbox.standins.volumes import PROVISIONER, TOPOLOGY_PARAMETER
+
+from .clusters import NAMESPACE, RUNTIME_CLASS, STORAGE_CLASSES, Scenario
+
+NODES = "/api/v1/nodes"
+PODS = f"/api/v1/namespaces/{NAMESPACE}/pods"
+COLLECTIONS = {
+    "PodDisruptionBudget": f"/apis/policy/v1/namespaces/{NAMESPACE}/poddisruptionbudgets",
+    "Deployment": f"/apis/apps/v1/namespaces/{NAMESPACE}/deployments",
+    "ReplicaSet": f"/apis/apps/v1/namespaces/{NAMESPACE}/replicasets",
+    "StatefulSet": f"/apis/apps/v1/namespaces/{NAMESPACE}/statefulsets",
+    "Pod": PODS,
+    "PersistentVolumeClaim": f"/api/v1/namespaces/{NAMESPACE}/persistentvolumeclaims",
+}
+_AT_ONCE = {"gracePeriodSeconds": 0}
+_HANG = 120
+_SCHEDULER_LAG = 0.1
+
+
+def is_ready(pod: Json) -> bool:
+    conditions = pod["status"].get("conditions") or ()
+    ready = any(c["type"] == "Ready" and c["status"] == "True" for c in conditions)
+    return ready and "deletionTimestamp" not in pod["metadata"]
+
+
+class Stage:
+    """It takes over a bare sandbox, and removes the nodes that it came with."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self.cluster = cluster
+        self._expected = 0
+        self._dead: set[str] = set()
+        overhead = {"podFixed": {"cpu": "250m", "memory": "120Mi"}}
+        runtime = {"metadata": {"name": RUNTIME_CLASS}, "handler": RUNTIME_CLASS, "overhead": overhead}
+        cluster.create("/apis/node.k8s.io/v1/runtimeclasses", runtime)
+        for name, key in STORAGE_CLASSES.items():
+            storage_class = {
+                "metadata": {"name": name},
+                "provisioner": PROVISIONER,
+                "parameters": {TOPOLOGY_PARAMETER: key},
+                "volumeBindingMode": "WaitForFirstConsumer",
+            }
+            cluster.create("/apis/storage.k8s.io/v1/storageclasses", storage_class)
+        cluster.delete(NODES)
+
+    @contextmanager
+    def playing(self, scenario: Scenario) -> Iterator[None]:
+        try:
+            for node in scenario.nodes:
+                cordoned = node["metadata"]["name"] in scenario.away
+                self.cluster.create(NODES, {**node, "spec": {**node["spec"], "unschedulable": cordoned}})
+            time.sleep(_SCHEDULER_LAG)
+            self.add(scenario.objects)
+            self.add(scenario.latecomers)
+            for node in scenario.nodes:
+                self._change(node, scenario.changes.get(node["metadata"]["name"]))
+            time.sleep(_SCHEDULER_LAG)
+            self.retry_pending()
+            yield
+        finally:
+            self._clear()
+
+    def add(self, objects: list[Json]) -> None:
+        for item in objects:
+            self.cluster.create(COLLECTIONS[item["kind"]], item)
+            self._expected += 0 if item["kind"] == "PodDisruptionBudget" else item["spec"].get("replicas", 1)
+        self.settled()
+
+    def pods(self) -> list[Json]:
+        return list(self.cluster.items(PODS))
+
+    def settled(self) -> list[Json]:
+        """The pods, once each is ready or has been found unschedulable."""
+        deadline = time.monotonic() + _HANG
+        while len(pods := self.pods()) != self._expected or not all(map(self._is_decided, pods)):
+            if time.monotonic() > deadline:
+                undecided = [pod["metadata"]["name"] for pod in pods if not self._is_decided(pod)]
+                raise TimeoutError(f"{len(pods)} of {self._expected} pods exist; undecided: {undecided}")
+            time.sleep(0.04)
+        return pods
+
+    def recreate(self, pod: Json) -> Json:
+        """Delete the pod, and return its replacement once the scheduler has judged it."""
+        before = {each["metadata"]["uid"] for each in self.pods()}
+        self._replace(pod)
+        return next(each for each in self.settled() if each["metadata"]["uid"] not in before)
+
+    def retry_pending(self) -> None:
+        """Make the Pending pods anew, so that no verdict on them is older than the last change."""
+        tried = -1
+        while len(pending := [pod for pod in self.settled() if "nodeName" not in pod["spec"]]) not in (
+            0,
+            tried,
+        ):
+            tried = len(pending)
+            for pod in pending:
+                self._replace(pod)
+
+    def _replace(self, pod: Json) -> None:
+        metadata = pod["metadata"]
+        self.cluster.delete(f"{PODS}/{metadata['name']}", _AT_ONCE)
+        if "ownerReferences" not in metadata:
+            spec = {key: value for key, value in pod["spec"].items() if key != "nodeName"}
+            self.cluster.create(
+                PODS, {"metadata": {k: metadata[k] for k in ("name", "labels")}, "spec": spec}
+            )
+
+    def _is_decided(self, pod: Json) -> bool:
+        if "nodeName" in pod["spec"]:
+            return is_ready(pod) or (
+                pod["spec"]["nodeName"] in self._dead and "deletionTimestamp" not in pod["metadata"]
+            )
+        verdicts = [
+            c.get("message", "")
+            for c in pod["status"].get("conditions") or ()
+            if c.get("reason") == "Unschedulable"
+        ]
+        return bool(verdicts) and "not found" not in verdicts[0]  # the scheduler has yet to see its new claim
+
+    def _change(self, node: Json, change: str | None) -> None:
+        name, taints = node["metadata"]["name"], node["spec"]["taints"]
+        added = {
+            "fail": {"key": "node.kubernetes.io/not-ready", "effect": "NoSchedule"},
+            "taint": {"key": "maintenance", "effect": "NoSchedule"},
+            "soft-taint": {"key": "maintenance", "effect": "PreferNoSchedule"},
+        }.get(change or "")
+        patch = {
+            "metadata": {"labels": {CLASS_LABEL: None} if change == "unlabel" else {}},
+            "spec": {"unschedulable": change == "cordon", "taints": [*taints, added] if added else taints},
+        }
+        self.cluster.patch(f"{NODES}/{name}", patch)
+        if change == "fail":
+            self._dead.add(name)
+            conditions = [{"type": "Ready", "status": "False"}]
+            self.cluster.patch(f"{NODES}/{name}/status", {"status": {"conditions": conditions}})
+
+    def _clear(self) -> None:
+        for path in (*COLLECTIONS.values(), NODES):
+            self.cluster.delete(path, _AT_ONCE)
+        self._expected = 0
+        while self.pods():  # a controller may have made one more before it saw its own deletion
+            self.cluster.delete(PODS, _AT_ONCE)
