@@ -23,7 +23,7 @@ def _starter(tmp_path_factory, real_charts):
     with ExitStack() as stack:
 
         def start(**options):
-            options = {"offline": True, "charts": real_charts or charts.STAND_INS, **options}
+            options = {"offline": True, "charts": real_charts or charts.stand_ins(), **options}
             return stack.enter_context(Sandbox.start(tmp_path_factory.mktemp("sandbox"), **options))
 
         yield start

@@ -115,7 +115,7 @@ def main(path: str, lock: str, *options: str) -> None:
     signal.signal(signal.SIGTERM, lambda *_: _end())
     try:
         if "tied" in options:
-            threading.Thread(target=lambda: (sys.stdin.read(), _end()), daemon=True).start()
+            threading.Thread(target=_end_with_caller, daemon=True).start()
         supervisor = Supervisor(Folder(path), int(lock))
         supervisor.start()
         print("ready", flush=True)
@@ -126,6 +126,11 @@ def main(path: str, lock: str, *options: str) -> None:
         logging.exception("The supervisor failed")
     finally:
         _end()
+
+
+def _end_with_caller() -> None:
+    sys.stdin.read()  # the caller holds the other end of this pipe
+    _end()
 
 
 def _end() -> None:

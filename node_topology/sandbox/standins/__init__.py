@@ -8,6 +8,7 @@ from collections.abc import Collection
 from ...cluster import Cluster
 from ...errors import UserError
 from ..folder import Record
+from . import cert_manager, cloudnative_pg, envoy_gateway, kserve, llmisvc, load_balancers, lws, routes
 from .kubelet import Kubelet
 from .operator import Operator
 from .store import Stores
@@ -16,6 +17,21 @@ from .volumes import Provisioner, Reclaimer
 _BARE: dict[str, tuple[type[Operator], ...]] = {"kubelet": (Kubelet,), "volumes": (Provisioner, Reclaimer)}
 _ALL: dict[str, tuple[type[Operator], ...]] = {
     **_BARE,
+    "cloud_load_balancer": (load_balancers.Cloud,),
+    "metallb": (load_balancers.MetalLB,),
+    "cert_manager": (cert_manager.Issuers, cert_manager.ClusterIssuers, cert_manager.Certificates),
+    "cloudnative_pg": (cloudnative_pg.Databases,),
+    "envoy_gateway": (
+        envoy_gateway.GatewayClasses,
+        envoy_gateway.Gateways,
+        routes.Routes,
+        routes.SecurityPolicies,
+        routes.ClientPolicies,
+    ),
+    "envoy_ai_gateway": (routes.AIRoutes, routes.AIBackends),
+    "kserve": (kserve.InferenceServices,),
+    "llmisvc": (llmisvc.LLMServices,),
+    "lws": (lws.LeaderWorkerSets,),
 }
 
 

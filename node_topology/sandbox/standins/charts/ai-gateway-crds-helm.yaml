@@ -1,0 +1,2 @@
+{{- include "crds" (dict "api" "aigateway.envoyproxy.io/v1beta1"
+  "kinds" (list "AIGatewayRoute" "AIServiceBackend" "GatewayConfig")) }}

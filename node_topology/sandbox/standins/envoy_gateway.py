@@ -1,0 +1,125 @@
+"""Envoy Gateway: a Gateway becomes a Deployment and a Service, shaped by its class's EnvoyProxy."""
+
+import hashlib
+
+from ...names import Json
+from .kinds import BUDGET, DEPLOYMENT, ENVOY_PROXY, GATEWAY, GATEWAY_CLASS, SERVICE
+from .load_balancers import address_of
+from .objects import condition, deleting, deployment, dig, pick
+from .operator import Operator
+from .store import key_of
+
+CONTROLLER = {"control-plane": "envoy-gateway"}
+CONTROLLER_NAME = "gateway.envoyproxy.io/gatewayclass-controller"
+_PLACEMENT = ("affinity", "tolerations", "nodeSelector", "topologySpreadConstraints", "priorityClassName")
+
+
+class GatewayClasses(Operator):
+    """A class owns its Gateways' proxies, since those are in the controller's namespace."""
+
+    kind = GATEWAY_CLASS
+    reads = (GATEWAY, ENVOY_PROXY)
+    controller = CONTROLLER
+    finalizer = "gateway-exists-finalizer.gateway.networking.k8s.io"
+
+    def reconcile(self, item: Json) -> None:
+        if item["spec"]["controllerName"] != CONTROLLER_NAME:
+            return
+        self._drop_unused_proxies(item)
+        named = item["spec"].get("parametersRef")
+        found = not named or bool(self.stores[ENVOY_PROXY].get(named.get("namespace", ""), named["name"]))
+        accepted = condition(item, "Accepted", found, "InvalidParameters", "Its EnvoyProxy does not exist")
+        self.set_status(item, {"conditions": [accepted]})
+
+    def finalize(self, item: Json) -> bool:
+        return not self._drop_unused_proxies(item)
+
+    def _drop_unused_proxies(self, item: Json) -> list[str]:
+        name = item["metadata"]["name"]
+        used = [_proxy_name(g) for g in self.stores[GATEWAY].all() if g["spec"]["gatewayClassName"] == name]
+        for kind in (DEPLOYMENT, SERVICE, BUDGET):
+            self.prune(item, kind, used)
+        return used
+
+
+class Gateways(Operator):
+    kind = GATEWAY
+    reads = (GATEWAY_CLASS, ENVOY_PROXY, DEPLOYMENT, SERVICE, BUDGET)
+    controller = CONTROLLER
+
+    def reconcile(self, item: Json) -> None:
+        owner = self.stores[GATEWAY_CLASS].get("", item["spec"]["gatewayClassName"])
+        if not owner or deleting(owner) or owner["spec"]["controllerName"] != CONTROLLER_NAME:
+            return
+        named = dig(item, "spec", "infrastructure", "parametersRef") or owner["spec"].get("parametersRef")
+        proxy = named and self.stores[ENVOY_PROXY].get(named.get("namespace", key_of(item)[0]), named["name"])
+        if named and not proxy:
+            return
+        settings = dig(proxy, "spec", "provider", "kubernetes") or {}
+        home = dig(self.installed(self.controller), "metadata", "namespace")
+        metadata = {"name": _proxy_name(item), "namespace": home, "labels": _labels(item)}
+        workload = self.ensure(DEPLOYMENT, {**_deployment(item, settings), "metadata": metadata}, owner)
+        service = self.ensure(SERVICE, _service(item, settings, metadata), owner)
+        if limits := pick(settings.get("envoyPDB"), "minAvailable", "maxUnavailable"):
+            budget = {**limits, "selector": {"matchLabels": _labels(item)}}
+            self.ensure(BUDGET, {"metadata": metadata, "spec": budget}, owner)
+        elif unwanted := self.stores[BUDGET].get(home, metadata["name"]):
+            self.remove(BUDGET, unwanted)
+        balanced = service["spec"]["type"] == "LoadBalancer"
+        address = address_of(service) if balanced else service["spec"]["clusterIP"]
+        programmed = bool(address and dig(workload, "status", "availableReplicas"))
+        why_not = "NoResources" if address else "AddressNotAssigned"
+        status = {
+            "addresses": [{"type": "IPAddress", "value": address}] if address else None,
+            "conditions": [
+                condition(item, "Accepted", True),
+                condition(item, "Programmed", programmed, why_not),
+            ],
+        }
+        self.set_status(item, status)
+
+
+def _proxy_name(gateway: Json) -> str:
+    namespace, name = key_of(gateway)
+    suffix = hashlib.sha256(f"{namespace}/{name}".encode()).hexdigest()[:8]
+    return f"envoy-{f'{namespace}-{name}'[:48]}-{suffix}"
+
+
+def _labels(gateway: Json) -> Json:
+    namespace, name = key_of(gateway)
+    return {
+        "app.kubernetes.io/name": "envoy",
+        "app.kubernetes.io/component": "proxy",
+        "app.kubernetes.io/managed-by": "envoy-gateway",
+        "gateway.envoyproxy.io/owning-gateway-name": name,
+        "gateway.envoyproxy.io/owning-gateway-namespace": namespace,
+    }
+
+
+def _deployment(gateway: Json, settings: Json) -> Json:
+    given = settings.get("envoyDeployment") or {}
+    pod = given.get("pod") or {}
+    envoy = {"name": "envoy", "image": "envoy", "resources": {"requests": {"cpu": "100m", "memory": "512Mi"}}}
+    helper = {"requests": {"cpu": "10m", "memory": "32Mi"}}
+    containers = [
+        {**envoy, **pick(given.get("container"), "image", "resources")},
+        {"name": "shutdown-manager", "image": "envoy-gateway", "resources": helper},
+    ]
+    template = {
+        "metadata": {"labels": {**pod.get("labels", {}), **_labels(gateway)}, **pick(pod, "annotations")},
+        "spec": {**pick(pod, *_PLACEMENT), "containers": containers},
+    }
+    return deployment(_proxy_name(gateway), _labels(gateway), template, **pick(given, "replicas", "strategy"))
+
+
+def _service(gateway: Json, settings: Json, metadata: Json) -> Json:
+    given = settings.get("envoyService") or {}
+    ports = sorted({listener["port"] for listener in gateway["spec"]["listeners"]})
+    spec = {
+        "type": given.get("type", "LoadBalancer"),
+        "selector": _labels(gateway),
+        "ports": [{"name": f"port-{port}", "port": port} for port in ports],
+    }
+    if spec["type"] != "ClusterIP":
+        spec["externalTrafficPolicy"] = given.get("externalTrafficPolicy", "Local")
+    return {"metadata": {**metadata, **pick(given, "annotations")}, "spec": spec}

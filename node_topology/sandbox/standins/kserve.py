@@ -1,0 +1,89 @@
+"""KServe in Standard mode: an InferenceService's predictor becomes a Deployment, a Service and an HPA."""
+
+from ...names import Json
+from .kinds import AUTOSCALER, DEPLOYMENT, INFERENCE_SERVICE, SERVICE
+from .objects import condition, deployment, dig, holds, pick, service
+from .operator import Operator
+from .store import key_of
+
+CONTROLLER = {"control-plane": "kserve-controller-manager"}
+STOP_ANNOTATION = "serving.kserve.io/stop"
+_NOT_COPIED = ("kubectl.kubernetes.io/last-applied-configuration",)
+_POD_FIELDS = (
+    *("affinity", "tolerations", "nodeSelector", "topologySpreadConstraints", "priorityClassName"),
+    *("initContainers", "volumes", "serviceAccountName", "imagePullSecrets", "runtimeClassName"),
+)
+
+
+class InferenceServices(Operator):
+    kind = INFERENCE_SERVICE
+    owns = (DEPLOYMENT, SERVICE, AUTOSCALER)
+    controller = CONTROLLER
+    finalizer = "inferenceservice.finalizers"
+
+    def reconcile(self, item: Json) -> None:
+        if stopped(item):
+            for kind in self.owns:
+                self.prune(item, kind)
+            self.set_status(item, {"conditions": conditions(item, PredictorReady=False)})
+            return
+        namespace, model = key_of(item)
+        name, predictor = f"{model}-predictor", item["spec"]["predictor"]
+        least = max(predictor.get("minReplicas", 1), 1)
+        most = max(predictor.get("maxReplicas", 0), least)
+        running = dig(self.stores[DEPLOYMENT].get(namespace, name), "spec", "replicas") or least
+        selector = {"app": f"isvc.{name}"}
+        wanted = deployment(
+            name,
+            selector,
+            _template(item, selector),
+            replicas=min(max(running, least), most),
+            strategy=predictor.get("deploymentStrategy"),
+        )
+        workload = self.ensure(DEPLOYMENT, wanted, item)
+        self.ensure(SERVICE, service(name, selector, 80, 8080), item)
+        target = {"apiVersion": DEPLOYMENT.api_version, "kind": DEPLOYMENT.name, "name": name}
+        scaling = {"scaleTargetRef": target, "minReplicas": least, "maxReplicas": most}
+        self.ensure(AUTOSCALER, {"metadata": {"name": name}, "spec": scaling}, item)
+        ready = holds(workload, "Available") and bool(dig(workload, "status", "availableReplicas"))
+        self.set_status(item, {"conditions": conditions(item, PredictorReady=ready, IngressReady=ready)})
+
+
+def stopped(item: Json) -> bool:
+    return bool(dig(item, "metadata", "annotations", STOP_ANNOTATION) == "true")
+
+
+def conditions(item: Json, **parts: bool) -> list[Json]:
+    """The parts and Ready, which is all of them. KServe's conditions have no generation."""
+    every = {**parts, "Ready": all(parts.values())}
+    kept = ("type", "status", "reason", "lastTransitionTime")
+    return [pick(condition(item, name, true), *kept) for name, true in every.items()]
+
+
+def _template(item: Json, selector: Json) -> Json:
+    metadata, predictor = item["metadata"], item["spec"]["predictor"]
+    labels = {
+        **metadata.get("labels", {}),
+        **predictor.get("labels", {}),
+        **selector,
+        "serving.kserve.io/inferenceservice": metadata["name"],
+        "component": "predictor",
+    }
+    annotations = {**metadata.get("annotations", {}), **predictor.get("annotations", {})}
+    room = {"cpu": "1", "memory": "2Gi"}
+    runtime = {
+        "name": "kserve-container",
+        "image": "runtime",
+        "resources": {"requests": room, "limits": room},
+    }
+    from_runtime = {**runtime, **pick(predictor.get("model"), "image", "args", "env", "resources")}
+    return {
+        "metadata": {
+            "labels": labels,
+            "annotations": {k: v for k, v in annotations.items() if k not in _NOT_COPIED},
+        },
+        "spec": {
+            **pick(predictor, *_POD_FIELDS),
+            "containers": predictor.get("containers") or [from_runtime],
+        },
+    }

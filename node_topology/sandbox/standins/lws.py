@@ -1,0 +1,50 @@
+"""LeaderWorkerSet: one StatefulSet of leaders, and one of workers for each leader."""
+
+from ...names import Json
+from .kinds import LEADER_WORKER_SET, STATEFUL_SET
+from .objects import condition, rolled_out
+from .operator import Operator
+
+CONTROLLER = {"app.kubernetes.io/name": "lws"}
+_PREFIX = "leaderworkerset.sigs.k8s.io/"
+
+
+class LeaderWorkerSets(Operator):
+    kind = LEADER_WORKER_SET
+    owns = (STATEFUL_SET,)
+    controller = CONTROLLER
+
+    def reconcile(self, item: Json) -> None:
+        name, groups = item["metadata"]["name"], item["spec"].get("replicas", 1)
+        group = item["spec"]["leaderWorkerTemplate"]
+        workers, leader = group.get("size", 1) - 1, group.get("leaderTemplate") or group["workerTemplate"]
+        own = {f"{_PREFIX}name": name}
+        wanted = [_set(name, name, leader, {**own, f"{_PREFIX}worker-index": "0"}, groups, 0)]
+        for index in range(groups if workers else 0):
+            labels = {**own, f"{_PREFIX}group-index": str(index)}
+            wanted.append(_set(f"{name}-{index}", name, group["workerTemplate"], labels, workers, 1))
+        self.prune(item, STATEFUL_SET, [each["metadata"]["name"] for each in wanted])
+        live = [self.ensure(STATEFUL_SET, each, item) for each in wanted]
+        ready = all(map(rolled_out, live))
+        status = {
+            "replicas": groups,
+            "readyReplicas": groups if ready else None,
+            "conditions": [condition(item, "Available", ready, "GroupsProgressing")],
+        }
+        self.set_status(item, status)
+
+
+def _set(name: str, service: str, template: Json, selector: Json, replicas: int, first: int) -> Json:
+    metadata = template.get("metadata") or {}
+    labels = {**metadata.get("labels", {}), **selector}
+    return {
+        "metadata": {"name": name, "labels": selector},
+        "spec": {
+            "replicas": replicas,
+            "ordinals": {"start": first},
+            "serviceName": service,
+            "podManagementPolicy": "Parallel",
+            "selector": {"matchLabels": selector},
+            "template": {**template, "metadata": {**metadata, "labels": labels}},
+        },
+    }
