@@ -1,0 +1,1 @@
+"""The platform, checked against the real operators and the real Keycloak. See docs/conformance.md."""

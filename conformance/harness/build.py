@@ -1,0 +1,46 @@
+"""The real operators, built from their Go modules at the charts' versions and kept in the sandbox's cache.
+
+The two programs under go/ are ours. They take their dependencies' versions from the module that they use.
+"""
+
+import hashlib
+import platform
+from dataclasses import dataclass
+from pathlib import Path
+
+from node_topology.sandbox import programs
+
+
+@dataclass(frozen=True)
+class GoProgram:
+    name: str
+    module: str
+    version: str
+    package: str | None = None  # without one, our own go/<name>/main.go
+
+    def path(self) -> Path:
+        """Builds it, the first time."""
+        if self.package:
+            return programs.go_build(
+                self.name, self.module, self.version, package=self.package, replacements=True, minutes=5
+            )
+        main = (Path(__file__).parent / "go" / self.name / "main.go").read_text()
+        name = f"{self.name}-{hashlib.sha256(main.encode()).hexdigest()[:8]}"
+        return programs.go_build(name, self.module, self.version, main=main)
+
+
+KSERVE = GoProgram("kserve-manager", "github.com/kserve/kserve", "v0.20.0", "cmd/manager")
+LLMISVC = GoProgram("kserve-llmisvc", KSERVE.module, KSERVE.version, "cmd/llmisvc")
+LWS = GoProgram("lws", "sigs.k8s.io/lws", "v0.8.0", "cmd")
+ENVOY_GATEWAY = GoProgram("envoy-gateway", "github.com/envoyproxy/gateway", "v1.8.3", "cmd/envoy-gateway")
+AI_GATEWAY = GoProgram("ai-gateway", "github.com/envoyproxy/ai-gateway", "v1.0.0", "cmd/controller")
+CNPG = GoProgram("cloudnative-pg", "github.com/cloudnative-pg/cloudnative-pg", "v1.30.0", "cmd/manager")
+CERT_MANAGER = GoProgram("cert_manager", "github.com/cert-manager/cert-manager", "v1.21.1")
+XDS_CLIENT = GoProgram("xds", ENVOY_GATEWAY.module, ENVOY_GATEWAY.version)
+
+PROGRAMS = (KSERVE, LLMISVC, LWS, ENVOY_GATEWAY, AI_GATEWAY, CNPG, CERT_MANAGER, XDS_CLIENT)
+
+
+def architecture() -> str:
+    """This machine's, as Go spells it."""
+    return {"x86_64": "amd64", "aarch64": "arm64"}.get(platform.machine(), platform.machine())

@@ -1,0 +1,182 @@
+"""The life of one pod whose image we have: volumes, init containers, the process, restarts and status."""
+
+import contextlib
+import threading
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from node_topology.cluster import ApiError, Cluster
+from node_topology.names import Json
+
+from . import images, inputs
+from .container import Container
+from .mirror import Mirror
+from .network import Dialler, Namespace
+
+_TICK = 0.3
+_SETTLE = 3.0  # stands for a probe's initial delay, which is up to 30 s in the charts
+_ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount"
+
+
+@dataclass(frozen=True)
+class Node:
+    """What all pods share."""
+
+    cluster: Cluster
+    api_port: int
+    api_authority: bytes
+    folder: Path
+    images: tuple[images.Image, ...]
+    pods: Mirror
+    sources: inputs.Sources
+    dial: Dialler
+    stopped: threading.Event
+
+
+class _GoneError(Exception):
+    """The pod was deleted, or the suite is ending."""
+
+
+class Pod:
+    """Runs the first container. Sidecars, such as KServe's metrics proxy, are only reported ready."""
+
+    def __init__(self, node: Node, pod: Json, address: str) -> None:
+        self.spec = pod
+        self.address = address
+        self.namespace, self.name = pod["metadata"]["namespace"], pod["metadata"]["name"]
+        self.folder = node.folder / f"{self.namespace}.{self.name}.{pod['metadata']['uid'][:4]}"
+        self.network = Namespace(new=True)
+        self.ready = False
+        self.crashes = 0
+        self._node = node
+        self._path = f"/api/v1/namespaces/{self.namespace}/pods/{self.name}"
+        self.folder.mkdir()
+        (self.folder / "log").touch()
+        self.thread = threading.Thread(target=self._live, daemon=True)
+        self.thread.start()
+
+    def log(self) -> str:
+        return (self.folder / "log").read_text(errors="replace")
+
+    def _live(self) -> None:
+        main = self.spec["spec"]["containers"][0]
+        for port in (self._node.api_port, *self._image(main).dials):
+            self.network.relay(port, self._node.dial)
+        with contextlib.suppress(_GoneError):
+            self._write_account()
+            for container in self.spec["spec"].get("initContainers", ()):
+                while self._run(container, report=False):
+                    self._tick(1)
+            policy = self.spec["spec"]["restartPolicy"]
+            while True:
+                code = self._run(main, report=True)
+                if policy == "Never" or (policy == "OnFailure" and not code):
+                    break
+                self._report("Running")
+                self._tick(2)
+            self._report("Failed" if code else "Succeeded", code)
+            while True:
+                self._tick()
+        self.network.close()
+        if not self._node.stopped.is_set():
+            only_this = {"gracePeriodSeconds": 0, "preconditions": {"uid": self.spec["metadata"]["uid"]}}
+            with contextlib.suppress(ApiError):
+                self._report("Succeeded", 0)
+                self._node.cluster.delete(self._path, only_this)
+
+    def _run(self, spec: Json, *, report: bool) -> int:
+        container = self._start(spec)
+        try:
+            if report:
+                self._report("Running")
+            settled = time.monotonic() + _SETTLE * ("readinessProbe" in spec)
+            while (code := container.exit_code()) is None:
+                if report and not self.ready and time.monotonic() > settled and container.ready():
+                    self.ready = True
+                    self._report("Running")
+                self._tick()
+                with contextlib.suppress(inputs.MissingError):
+                    self._volumes()
+            self.crashes += code != 0
+            return code
+        finally:
+            self.ready = False
+            container.stop()
+
+    def _start(self, spec: Json) -> Container:
+        while True:
+            try:
+                volumes = self._volumes()
+                env = self._node.sources.environment(self.spec, spec, self.address)
+                break
+            except inputs.MissingError as error:
+                (self.folder / "log").write_text(f"Waiting: {error}\n")
+                self._tick()
+        env |= {"KUBERNETES_SERVICE_HOST": "127.0.0.1", "KUBERNETES_SERVICE_PORT": str(self._node.api_port)}
+        mounts = {_ACCOUNT: self.folder / "account", "/etc/hosts": self._node.folder / "hosts"}
+        for mount in spec.get("volumeMounts", ()):
+            mounts[mount["mountPath"]] = volumes[mount["name"]] / mount.get("subPath", "")
+        return Container(spec, self._image(spec), env, mounts, self.network, self.folder)
+
+    def _image(self, container: Json) -> images.Image:
+        image = images.find(self._node.images, container["image"])
+        if not image:
+            raise LookupError(f"{self.name} needs {container['image']}, which the suite does not have")
+        return image
+
+    def _volumes(self) -> dict[str, Path]:
+        folders = {}
+        for volume in self.spec["spec"].get("volumes", ()):
+            folder = self.folder / f"volume-{volume['name']}"
+            if claim := volume.get("persistentVolumeClaim"):
+                folder = self._node.folder / "claims" / self.namespace / claim["claimName"]
+            inputs.write(folder, self._node.sources.files(self.spec, volume))
+            folders[volume["name"]] = folder
+        return folders
+
+    def _write_account(self) -> None:
+        """The pod's own ServiceAccount, so the chart's RBAC is all that it may do."""
+        name = self.spec["spec"].get("serviceAccountName", "default")
+        path = f"/api/v1/namespaces/{self.namespace}/serviceaccounts/{name}"
+        while not self._node.cluster.find(path):
+            self._tick()
+        answer = self._node.cluster.create(f"{path}/token", {"spec": {"expirationSeconds": 86400}})
+        files = {"token": answer["status"]["token"].encode(), "namespace": self.namespace.encode()}
+        inputs.write(self.folder / "account", files | {"ca.crt": self._node.api_authority})
+
+    def _tick(self, seconds: float = _TICK) -> None:
+        stopped = self._node.stopped.wait(seconds)
+        metadata = (self._node.pods.get(self.namespace, self.name) or {}).get("metadata", {})
+        if stopped or metadata.get("uid") != self.spec["metadata"]["uid"] or "deletionTimestamp" in metadata:
+            raise _GoneError
+
+    def _report(self, phase: str, code: int | None = None) -> None:
+        now = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+        state = {"running": {"startedAt": now}} if code is None else {"terminated": {"exitCode": code}}
+        holds = {
+            "PodScheduled": True,
+            "Initialized": True,
+            "ContainersReady": self.ready,
+            "Ready": self.ready,
+        }
+        shared = {"ready": self.ready, "restartCount": self.crashes, "imageID": "", "state": state}
+        status = {
+            "phase": phase,
+            "podIP": self.address,
+            "podIPs": [{"ip": self.address}],
+            "conditions": [
+                {"type": kind, "status": str(value), "lastTransitionTime": now}
+                for kind, value in holds.items()
+            ],
+            "containerStatuses": [
+                {"name": each["name"], "image": each["image"], **shared}
+                for each in self.spec["spec"]["containers"]
+            ],
+        }
+        try:
+            body = {"metadata": {"uid": self.spec["metadata"]["uid"]}, "status": status}
+            self._node.cluster.patch(f"{self._path}/status", body)
+        except ApiError as error:
+            if error.status != 404 and "uid" not in str(error).lower():  # gone, or another has its name
+                raise

@@ -1,0 +1,59 @@
+"""Fetches the two servers that are not Go programs, at the versions of the images that we deploy."""
+
+import os
+import shutil
+import tarfile
+from pathlib import Path
+
+from node_topology.errors import UserError
+from node_topology.sandbox import cache
+
+KEYCLOAK_VERSION = "26.6.4"
+POSTGRESQL_VERSION = "18.4"
+
+
+def keycloak() -> Path:
+    """Keycloak's own distribution, which is what its image holds at /opt/keycloak."""
+
+    def fetch(folder: Path) -> None:
+        artifact = f"-Dartifact=org.keycloak:keycloak-quarkus-dist:{KEYCLOAK_VERSION}:tar.gz"
+        cache.step(
+            "Fetching Keycloak with Maven, once",
+            [need("mvn"), "--batch-mode", "dependency:copy", artifact, f"-DoutputDirectory={folder}"],
+            fix="Check that Maven reaches its central repository.",
+            cwd=folder.parent,
+        )
+        (download,) = folder.glob("*.tar.gz")
+        with tarfile.open(download) as archive:
+            archive.extractall(folder, filter="data")
+        download.unlink()
+
+    name = f"keycloak-{KEYCLOAK_VERSION}"
+    return cache.entry(f"programs/{name}", fetch) / name
+
+
+def postgresql() -> Path:
+    """A prefix that has PostgreSQL's programs in bin/."""
+
+    def install(prefix: Path) -> None:
+        options = ("--yes", "--quiet", f"--prefix={prefix}", "--override-channels", "--channel=conda-forge")
+        cache.step(
+            "Installing PostgreSQL from conda-forge, once",
+            [need("micromamba"), "create", *options, f"postgresql={POSTGRESQL_VERSION}"],
+            fix="Check that conda-forge is reachable.",
+        )
+
+    return cache.entry(f"programs/postgresql-{POSTGRESQL_VERSION}", install)
+
+
+def java_home() -> Path:
+    if home := os.environ.get("JAVA_HOME"):
+        return Path(home).resolve()
+    return Path(need("java")).resolve().parents[1]
+
+
+def need(program: str) -> str:
+    path = shutil.which(program) or shutil.which(program, path="/usr/sbin:/sbin")
+    if not path:
+        raise UserError(f"{program} is not on PATH. Install it: docs/conformance.md lists what is needed.")
+    return path
