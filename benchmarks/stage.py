@@ -82,7 +82,9 @@ class Stage:
         deadline = time.monotonic() + _HANG
         while len(pods := self.pods()) != self._expected or not all(map(self._is_decided, pods)):
             if time.monotonic() > deadline:
-                undecided = [pod["metadata"]["name"] for pod in pods if not self._is_decided(pod)]
+                undecided = [
+                    (pod["metadata"]["name"], pod["status"]) for pod in pods if not self._is_decided(pod)
+                ]
                 raise TimeoutError(f"{len(pods)} of {self._expected} pods exist; undecided: {undecided}")
             time.sleep(0.04)
         return pods

@@ -1,7 +1,7 @@
 """How many of some pods each node, zone or other domain holds: the basis of pod affinity and of spread."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
 
@@ -69,11 +69,11 @@ class Census:
     def selected(self, selection: Selection) -> frozenset[Pod]:
         return self._members(selection)
 
-    def terms_about(self, pod: Pod) -> Iterator[PeerTerm]:
+    def terms_about(self, pod: Pod) -> list[PeerTerm]:
         """The terms of the cluster's pods that select this one."""
-        if filed := self._terms_by_label:
-            for label in (*pod.labels.items(), (_NAMESPACE, pod.namespace), ("", "")):
-                yield from (term for term in filed.get(label, ()) if self.selects(term.pods, pod))
+        filed = self._terms_by_label
+        labels = (*pod.labels.items(), (_NAMESPACE, pod.namespace), ("", "")) if filed else ()
+        return [term for label in labels for term in filed.get(label, ()) if self.selects(term.pods, pod)]
 
     def tally(
         self, group: Group, topology: str, *, without: Pod | None, within: NodeSet | None = None

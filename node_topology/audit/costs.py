@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 
 from ..names import INFERENCE, NodeClass
 from ..roles import labelled_class
@@ -25,11 +26,14 @@ def costs(world: World, unplaced: Sequence[Pod]) -> dict[Pod, str]:
         if node_class := labelled_class(world.snapshot.nodes[name]):
             loss = _loss(world, node, pods, shapes.get(node_class, ()))
             for pod in pods:
-                if taken := amounts(
-                    pod.requests, (resource for resource in pod.requests if resource != "pods")
-                ):
+                if taken := _taken(tuple(pod.requests.items())):
                     found[pod] = f"it takes {taken} of {node_class} node {name}{loss}"
     return found
+
+
+@lru_cache(maxsize=256)
+def _taken(requests: tuple[tuple[str, int], ...]) -> str:
+    return amounts(dict(requests), (resource for resource, _ in requests if resource != "pods"))
 
 
 def _shapes(world: World, unplaced: Sequence[Pod]) -> Mapping[NodeClass, Sequence[Pod]]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from enum import Enum, auto
+from functools import cached_property
 from typing import NamedTuple
 
 from .census import Group, Tally
@@ -42,6 +43,10 @@ class Attempt:
         self.gone = None if lingers else pod
         self.vacated = None if lingers else world.where.get(pod)
         self.allowed = world.nodes.allowed(pod.node_rules)
+
+    @cached_property
+    def terms_about_it(self) -> list[PeerTerm]:
+        return self.world.census.terms_about(self.pod)
 
     def steps(self) -> Iterator[Step]:
         world, pod = self.world, self.pod
@@ -98,7 +103,7 @@ class Attempt:
     def _anti_affinity(self) -> Iterator[Step]:
         census = self.world.census
         groups: list[tuple[PeerTerm, Group]] = [(term, term.pods) for term in self.pod.peer_rules.terms]
-        groups += [(term, term) for term in census.terms_about(self.pod)]
+        groups += [(term, term) for term in self.terms_about_it]
         for term, group in groups:
             if term.required and term.weight < 0:
                 taken = census.tally(group, term.topology, without=self.gone).occupied

@@ -7,6 +7,7 @@ pod of a large cluster is a stray.
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cache, lru_cache, reduce
+from itertools import islice
 from operator import and_, or_
 from typing import NamedTuple
 
@@ -79,7 +80,7 @@ class NodeIndex:
 
     def named(self, nodes: NodeSet, most: int = 3) -> str:
         """For a sentence."""
-        first = [self.names[number] for number, _ in zip(members(nodes), range(most), strict=False)]
+        first = [self.names[number] for number in islice(members(nodes), most)]
         rest = nodes.bit_count() - len(first)
         return ", ".join(first) + (f" and {rest} more" if rest else "")
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
+from operator import attrgetter
 from sys import intern
 from typing import NamedTuple, Self
 
@@ -16,6 +17,19 @@ _ASSUMED_CPU = 100
 _ASSUMED_MEMORY = 200 * 2**20 * 1000
 
 _PRIMARY_KEYS = ("cnpg.io/instanceRole", "role", "spilo-role", "postgres-operator.crunchydata.com/role")
+
+_TEMPLATE = attrgetter(
+    "owner",
+    "namespace",
+    "labels",
+    "identity",
+    "requests",
+    "node_rules",
+    "peer_rules",
+    "ports",
+    "claims",
+    "gates",
+)
 
 
 class Owner(NamedTuple):
@@ -72,6 +86,10 @@ class Pod:
         if self.labels.get("cnpg.io/podRole") == "instance" and "replica" not in roles:
             return True
         return not roles.isdisjoint(("primary", "master"))
+
+    def is_twin_of(self, other: "Pod") -> bool:
+        """Whether the scheduler could not tell the two apart."""
+        return bool(_TEMPLATE(self) == _TEMPLATE(other))
 
     @classmethod
     def of(cls, item: Json) -> Self:

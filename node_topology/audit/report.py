@@ -2,14 +2,16 @@
 
 import json
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ..names import CLASS_LABEL, CLASSES, Enforcement, Json, NodeClass
+from ..names import CLASS_LABEL, CLASSES, HOSTNAME_LABEL, Enforcement, Json, NodeClass
 from ..roles import foreign_label, labelled_class
-from .causes import Cause, diagnose
+from .causes import Cause, Diagnosis, diagnose
 from .costs import costs
+from .pods import Pod
+from .scores import ALL_SCORED_UP_TO
 from .snapshot import Snapshot, collector_paused
 from .world import World
 
@@ -147,15 +149,15 @@ def audit(snapshot: Snapshot) -> Report:
 
 def json_text(document: Mapping[str, Any]) -> str:
     """JSON with a list's members one to a line: it can be searched with grep, and is quick to write."""
-
-    def spelt(value: Any) -> str:
+    lines = ["{"]
+    for key, value in document.items():
         if value and isinstance(value, list):
-            return "[\n    " + ",\n    ".join(map(json.dumps, value)) + "\n  ]"
-        return json.dumps(value)
-
-    return (
-        "{\n" + ",\n".join(f"  {json.dumps(key)}: {spelt(value)}" for key, value in document.items()) + "\n}"
-    )
+            lines += [f"  {json.dumps(key)}: [", *(f"    {json.dumps(member)}," for member in value)]
+            lines[-1:] = [lines[-1].removesuffix(","), "  ],"]
+        else:
+            lines.append(f"  {json.dumps(key)}: {json.dumps(value)},")
+    lines[-1:] = [lines[-1].removesuffix(","), "}"]
+    return "\n".join(lines)
 
 
 def in_units(thousandths: int) -> int | float:
@@ -164,15 +166,34 @@ def in_units(thousandths: int) -> int | float:
 
 
 def _pods(world: World) -> list[PodFinding]:
-    unplaced = dict.fromkeys(pod for pod in world.reported if not world.is_placed(pod))
-    cost_of = costs(world, list(unplaced))
+    unplaced = [pod for pod in world.reported if not world.is_placed(pod)]
+    diagnoses, cost_of = dict(_diagnoses(world, unplaced)), costs(world, unplaced)
     findings = []
     for pod in world.reported:
         if identity := pod.identity:
-            cause, detail, fix = diagnose(world, pod, identity) if pod in unplaced else (None, None, None)
+            cause, detail, fix = diagnoses.get(pod, (None, None, None))
             who = (pod.namespace, pod.name, identity.component, identity.node_class, identity.model)
             findings.append(PodFinding(*who, pod.node, cause, detail, fix, cost_of.get(pod)))
     return findings
+
+
+def _diagnoses(world: World, unplaced: Sequence[Pod]) -> Iterator[tuple[Pod, Diagnosis]]:
+    """In a large cluster, replicas share one: the node that a stray leaves is then one rival among many."""
+    large = len(world.nodes.names) > ALL_SCORED_UP_TO
+    rules = {pod.peer_rules for pod in world.snapshot.pods.values()} if large and unplaced else ()
+    shared = {key for each in rules for key in each.topologies} - {HOSTNAME_LABEL}
+    known: dict[object, Diagnosis] = {}
+    previous = None
+    for pod in unplaced:
+        if not (large and previous and pod.is_twin_of(previous)):
+            known.clear()
+        node, previous = world.where.get(pod), pod
+        place: object = pod.node
+        if node is not None and not any(spread.required for spread in pod.peer_rules.spreads):
+            place = tuple(map(world.nodes.labels[node].get, shared))
+        if place not in known and pod.identity:
+            known[place] = diagnose(world, pod, pod.identity)
+        yield pod, known[place]
 
 
 def _expected_classes(world: World) -> tuple[Mapping[str, NodeClass | None], list[str]]:

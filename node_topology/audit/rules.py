@@ -83,6 +83,10 @@ class PeerRules:
     terms: tuple[PeerTerm, ...] = ()
     spreads: tuple[Spread, ...] = ()
 
+    @property
+    def topologies(self) -> set[str]:
+        return {term.topology for term in self.terms} | {spread.topology for spread in self.spreads}
+
 
 _NO_PEER_RULES = PeerRules()
 

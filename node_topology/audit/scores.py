@@ -6,7 +6,6 @@ taint outvotes the preference. Evicting it would only loop. Images on nodes are 
 
 import math
 from collections.abc import Iterator, Sequence
-from itertools import islice
 from typing import Final, Literal, NamedTuple
 
 from ..names import HOSTNAME_LABEL, ZONE_LABEL
@@ -54,13 +53,7 @@ class Ballot:
         self.soft_taints = {t: n for t, n in attempt.allowed.untolerated.items() if n & feasible}
         self._leanings = [(weight, tally) for weight, tally in self._peer_weights() if tally.levels]
         self._crowds, self._spread_nodes = self._spread_counts()
-        self._calm = self._spread_nodes & ~union(
-            (
-                *self.soft_taints.values(),
-                *(tally.occupied for weight, tally in self._leanings if weight < 0),
-                *(crowd.tally.occupied for crowd in self._crowds),
-            )
-        )
+        self._calm = self._calmest()
 
     def is_foregone(self) -> bool:
         """Whether the preference wins by its full 200 points, which free room, worth 150, cannot make up."""
@@ -99,6 +92,17 @@ class Ballot:
             (totals[ours], totals[theirs]),
         )
 
+    def _calmest(self) -> NodeSet:
+        """The nodes, if any, that no other beats on taints, anti-affinity or spread."""
+        calm = self._spread_nodes & ~union(self.soft_taints.values())
+        for weight, tally in self._leanings:
+            if weight < 0:
+                calm &= _emptiest(tally, self._feasible)
+        for tally, topology, _ in self._crowds:  # a node without the label escapes the constraint
+            unlabelled = self._spread_nodes & ~self._world.nodes.labelled(topology)
+            calm &= unlabelled or _emptiest(tally, self._spread_nodes)
+        return calm
+
     def _sample(self, among: NodeSet) -> list[int]:
         """Of many nodes, those likely to score highest, and some others to give the scores their range."""
         picked: set[int] = set()
@@ -109,7 +113,7 @@ class Ballot:
             if part.bit_count() > 3:
                 picked.add(self._world.room.roomiest("cpu", part))
             else:
-                picked.update(islice(members(part), 3))
+                picked.update(members(part))
         return sorted(picked)
 
     def _peer_weights(self) -> Iterator[tuple[int, Tally]]:
@@ -117,7 +121,7 @@ class Ballot:
         for term in pod.peer_rules.terms:
             if not term.required:
                 yield term.weight, census.tally(term.pods, term.topology, without=gone)
-        for term in census.terms_about(pod):
+        for term in self._attempt.terms_about_it:
             if not term.required or term.weight > 0:
                 yield term.weight, census.tally(term, term.topology, without=gone)
 
@@ -183,5 +187,6 @@ def _scaled(nodes: Sequence[int], weighted: Sequence[tuple[int, NodeSet]]) -> li
 
 
 def _emptiest(tally: Tally, among: NodeSet) -> NodeSet:
-    rising = (among & ~tally.occupied, *(among & tally.levels[count] for count in sorted(tally.levels)))
-    return next(filter(None, rising), 0)
+    if empty := among & ~tally.occupied:
+        return empty
+    return next(filter(None, (among & tally.levels[count] for count in sorted(tally.levels))), 0)

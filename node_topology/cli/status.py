@@ -3,6 +3,7 @@
 import click
 
 from ..audit import Snapshot, audit, json_text, prometheus_text, table_text
+from ..audit.snapshot import collector_paused
 from ..cluster import Cluster, Target
 
 _FILE = click.Path(allow_dash=True)
@@ -40,6 +41,7 @@ def command(
         raise click.UsageError(f"To read a file, name it after --from: --from {more_files[0]}")
     if files and (kubeconfig or context):
         raise click.UsageError("--from reads no cluster, so leave out --kubeconfig and --context.")
+    ctx.with_resource(collector_paused())
     if files:
         snapshot = Snapshot.from_files((*files, *more_files))
     else:
