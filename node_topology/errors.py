@@ -23,12 +23,14 @@ class Problem:
 
 
 class ProblemsError(UserError):
-    """Every error of one pass, reported together."""
+    """Every error of one pass, reported together, with its warnings after."""
 
     def __init__(self, problems: Iterable[Problem]) -> None:
         self.problems = tuple(problems)
-        count = f"{len(self.problems)} problem{'s' * (len(self.problems) != 1)}"
-        super().__init__("\n".join([f"{count}; nothing was changed.", *map(str, self.problems)]))
+        errors = [str(problem) for problem in self.problems if not problem.warning]
+        warnings = [f"warning: {problem}" for problem in self.problems if problem.warning]
+        heading = f"{len(errors)} problem{'s' * (len(errors) != 1)}; nothing was changed."
+        super().__init__("\n".join([heading, *errors, *warnings]))
 
 
 def nearest(word: str, choices: Iterable[str], cutoff: float = 0.5) -> str | None:

@@ -44,5 +44,6 @@ LLM_NAMESPACE: Final = "llm-services"
 PREDICTOR_NAMESPACE: Final = "inference-services"
 
 DATABASE: Final = "keycloak-db"
+KEYCLOAK_SECRET: Final = "keycloak-credentials"
 PLATFORM_GATEWAY: Final = "platform-gateway"
 AI_GATEWAY: Final = "ai-gateway"

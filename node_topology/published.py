@@ -41,18 +41,25 @@ class PublishedPolicy:
     def classify(self, nodes: Iterable[Json]) -> Classes:
         return classify(nodes, self.platform, self.inference)
 
+    def text(self) -> str:
+        return json.dumps(asdict(self), sort_keys=True)
+
     def config_map(self) -> Json:
         return {
             "apiVersion": "v1",
             "kind": "ConfigMap",
             "metadata": {"name": NAME, "namespace": NAMESPACE},
-            "data": {"policy.json": json.dumps(asdict(self), sort_keys=True)},
+            "data": {"policy.json": self.text()},
         }
 
     @classmethod
     def from_config_map(cls, config_map: Json) -> Self:
+        return cls.from_text((config_map.get("data") or {}).get("policy.json", ""))
+
+    @classmethod
+    def from_text(cls, text: str) -> Self:
         try:
-            data = json.loads(config_map["data"]["policy.json"])
+            data = json.loads(text)
             platform, inference = (
                 NodeChoice(tuple(data[name]["nodes"]), data[name]["node_selector"])
                 for name in ("platform", "inference")
@@ -62,7 +69,7 @@ class PublishedPolicy:
             return cls(data["enabled"], data["enforcement"], platform, inference, high_availability, layout)
         except (KeyError, TypeError, ValueError):
             raise UserError(
-                f"The ConfigMap {NAMESPACE}/{NAME} is damaged. Delete it; the next `pulumi up` writes it again."
+                f"The ConfigMap {NAMESPACE}/{NAME} is damaged. Delete it; `pulumi up` writes it again."
             ) from None
 
     @classmethod

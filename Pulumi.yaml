@@ -1,0 +1,4 @@
+# No keys are declared here: the program validates them, and takes `False` and `no`, which Pulumi would refuse.
+name: node-topology
+description: An AI inference platform, placed by one topology policy
+runtime: python

@@ -1,0 +1,133 @@
+"""What the components share: a type token, and children that are Kubernetes objects or Helm releases."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from importlib.metadata import version
+from typing import Any
+
+import pulumi
+from pulumi_kubernetes.helm.v3 import Release, RepositoryOptsArgs
+
+from node_topology.names import PROJECT, Json
+from node_topology.policy import TopologyPolicy
+from node_topology.settings import Charts, Images
+from node_topology.terms import pruned
+from node_topology.versions import Chart
+from node_topology.workloads import Workload
+
+from .values import locate
+
+After = Sequence[pulumi.Resource | None]
+READY = "condition=Ready"
+ACCEPTED = "condition=Accepted"
+_HELM_SECONDS = 600
+_PROVIDER_VERSION = version("pulumi-kubernetes")
+
+# One fixed field manager: an object that a killed `up` created is then still ours in the next one.
+_APPLY = {"pulumi.com/patchFieldManager": PROJECT, "pulumi.com/patchForce": "true"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Args:
+    policy: TopologyPolicy
+    charts: Charts = field(default_factory=Charts)
+    images: Images = field(default_factory=Images)
+
+
+def waiting_for(after: After, **options: Any) -> pulumi.ResourceOptions:
+    return pulumi.ResourceOptions(depends_on=[one for one in after if one is not None], **options)
+
+
+class Component(pulumi.ComponentResource):
+    """Its type token is `node-topology:index:<Class>`, and its children are named `<name>-<role>`."""
+
+    def __init__(self, kind: str, name: str, opts: pulumi.ResourceOptions | None) -> None:
+        super().__init__(f"{PROJECT}:index:{kind}", name, None, opts)
+        self._prefix = name
+
+    def _object(
+        self,
+        role: str,
+        kind: str,
+        full_name: str,
+        body: Mapping[str, Any],
+        *,
+        wait: str | None = None,
+        annotations: Mapping[str, str] | None = None,
+        labels: Mapping[str, str] | None = None,
+        after: After = (),
+        **options: Any,
+    ) -> pulumi.CustomResource:
+        """`kind` is `apiVersion:Kind`, and `full_name` is `namespace/name` or a name alone.
+
+        The SDK's typed classes are not used: importing them would add seconds to every preview.
+        """
+        api_version, _, kind_name = kind.partition(":")
+        namespace, _, name = full_name.rpartition("/")
+        notes = pruned({**_APPLY, "pulumi.com/waitFor": wait, **(annotations or {})})
+        metadata = pruned({"name": name, "namespace": namespace, "annotations": notes, "labels": labels})
+        return pulumi.CustomResource(
+            f"kubernetes:{kind if '/' in api_version else f'core/{kind}'}",
+            f"{self._prefix}-{role}",
+            {"apiVersion": api_version, "kind": kind_name, "metadata": metadata, **body},
+            waiting_for(after, parent=self, version=_PROVIDER_VERSION, **options),
+        )
+
+    def _secret(
+        self,
+        role: str,
+        full_name: str,
+        data: Mapping[str, pulumi.Input[str]],
+        kind: str = "Opaque",
+        **more: Any,
+    ) -> pulumi.CustomResource:
+        body = {"type": kind, "stringData": pulumi.Output.secret(dict(data))}
+        return self._object(
+            role, "v1:Secret", full_name, body, additional_secret_outputs=["data", "stringData"], **more
+        )
+
+    def _release(
+        self, role: str, chart: Chart, source: Charts, values: Json, after: After = (), **options: Any
+    ) -> Release:
+        reference, repository, pin = locate(chart, source)
+        return self._helm(
+            role, chart.release, chart.namespace, reference, repository, pin, values, after, **options
+        )
+
+    def _helm(
+        self,
+        role: str,
+        release: str,
+        namespace: str,
+        chart: str,
+        repository: str | None,
+        pin: str | None,
+        values: Json,
+        after: After = (),
+        **options: Any,
+    ) -> Release:
+        return Release(
+            f"{self._prefix}-{role}",
+            name=release,
+            namespace=namespace,
+            chart=chart,
+            version=pin,
+            repository_opts=RepositoryOptsArgs(repo=repository) if repository else None,
+            values=values,
+            timeout=_HELM_SECONDS,
+            max_history=5,
+            opts=waiting_for(after, parent=self, **options),
+        )
+
+    def _budget(self, workload: Workload, replicas: int, namespace: str | None = None) -> None:
+        """One pod at a time may go. A lone pod gets no budget, since that could only block a drain."""
+        if replicas > 1:
+            spec = {
+                "maxUnavailable": 1,
+                "unhealthyPodEvictionPolicy": "AlwaysAllow",
+                "selector": {"matchLabels": dict(workload.labels)},
+            }
+            full_name = f"{namespace or workload.namespace}/{PROJECT}-{workload.name}"
+            self._object(
+                f"{workload.name}-budget", "policy/v1:PodDisruptionBudget", full_name, {"spec": spec}
+            )

@@ -1,0 +1,84 @@
+"""cert-manager, which KServe's and AI Gateway's webhooks need, and the issuer of the gateways' certificates."""
+
+from dataclasses import dataclass, field
+
+import pulumi
+
+from node_topology import versions, workloads
+from node_topology.names import PROJECT, Json
+from node_topology.settings import Service, Tls
+
+from .base import READY, Args, Component
+from .values import at, merged, placed
+
+CA = f"{PROJECT}-ca"
+_SELF_SIGNED = f"{PROJECT}-self-signed"
+_DEPLOYMENTS = {
+    "": workloads.CERT_MANAGER,
+    "webhook": workloads.CERT_MANAGER_WEBHOOK,
+    "cainjector": workloads.CERT_MANAGER_INJECTOR,
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class CertManagerArgs(Args):
+    settings: Service = field(default_factory=Service)
+    tls: Tls = field(default_factory=Tls)
+    namespace: str = versions.CERT_MANAGER.namespace
+    """Where an existing cert-manager runs. A ClusterIssuer's secrets must be there."""
+
+
+def values(args: CertManagerArgs) -> Json:
+    policy, layers = args.policy, [at("crds.enabled", True)]
+    for path, workload in {**_DEPLOYMENTS, "startupapicheck": workloads.CERT_MANAGER_CHECK}.items():
+        layers += [
+            placed(policy, workload, path, "global.priorityClassName"),
+            at(f"{path}.resources", workload.resources),
+        ]
+    for path, workload in _DEPLOYMENTS.items():
+        layers += [
+            at(f"{path}.replicaCount", policy.replicas(workload)),
+            at(f"{path}.strategy", policy.rollout(workload)),
+        ]
+    return merged(*layers, at("imageRegistry", args.images.registry), args.settings.values)
+
+
+class CertManager(Component):
+    release: pulumi.Resource | None = None
+    authority: pulumi.CustomResource | None = None
+    """The private CA's ClusterIssuer, unless the user brings an issuer or a certificate."""
+    ca_secret: str
+    """`namespace/name` of that CA's Secret."""
+
+    def __init__(self, name: str, args: CertManagerArgs, opts: pulumi.ResourceOptions | None = None) -> None:
+        super().__init__("CertManager", name, opts)
+        self.tls = args.tls
+        self.issuer = args.tls.issuer or CA
+        self.ca_secret = f"{args.namespace}/{CA}"
+        if args.settings.install:
+            self.release = self._release("release", versions.CERT_MANAGER, args.charts, values(args))
+            for workload in _DEPLOYMENTS.values():
+                self._budget(workload, args.policy.replicas(workload))
+        if not (args.tls.issuer or args.tls.certificate):
+            self.authority = self._private_ca()
+        self.register_outputs({})
+
+    def _private_ca(self) -> pulumi.CustomResource:
+        def issuer(role: str, name: str, spec: Json, after: pulumi.Resource | None) -> pulumi.CustomResource:
+            return self._object(
+                role, "cert-manager.io/v1:ClusterIssuer", name, {"spec": spec}, wait=READY, after=[after]
+            )
+
+        root = issuer("self-signed", _SELF_SIGNED, {"selfSigned": {}}, self.release)
+        spec = {
+            "isCA": True,
+            "commonName": CA,
+            "secretName": CA,
+            "duration": "87600h",
+            "privateKey": {"algorithm": "ECDSA", "rotationPolicy": "Never"},  # clients trust this key
+            "issuerRef": {"kind": "ClusterIssuer", "name": _SELF_SIGNED},
+        }
+        ca = self._object(
+            "ca", "cert-manager.io/v1:Certificate", self.ca_secret, {"spec": spec}, wait=READY, after=[root]
+        )
+        return issuer("issuer", CA, {"ca": {"secretName": CA}}, ca)

@@ -1,0 +1,99 @@
+"""The CloudNativePG operator, and the PostgreSQL cluster that holds Keycloak's data."""
+
+from dataclasses import dataclass, field
+
+import pulumi
+
+from node_topology import names, versions, workloads
+from node_topology.names import Json
+from node_topology.settings import PostgreSQLSettings
+from node_topology.terms import pruned
+
+from .base import READY, Args, Component, waiting_for
+from .providers import Password
+from .values import at, merged, placed
+
+OWNER = "keycloak"
+_OWNER_SECRET = f"{names.DATABASE}-owner"
+
+
+@dataclass(frozen=True, kw_only=True)
+class CloudNativePGArgs(Args):
+    settings: PostgreSQLSettings = field(default_factory=PostgreSQLSettings)
+    instances: int | None = None
+    """Unset, what the settings or the policy say."""
+
+
+def values(args: CloudNativePGArgs) -> Json:
+    operator = workloads.CLOUDNATIVE_PG
+    return merged(
+        placed(args.policy, operator, ""),
+        {"replicaCount": args.policy.replicas(operator), "resources": operator.resources},
+        at("updateStrategy", args.policy.rollout(operator)),
+        at("image.repository", args.images.mirrored("ghcr.io/cloudnative-pg/cloudnative-pg")),
+        args.settings.values,
+    )
+
+
+def cluster_spec(args: CloudNativePGArgs) -> Json:
+    settings, workload = args.settings, workloads.database(args.settings)
+    instances = args.instances or settings.instances or args.policy.replicas(workload)
+    placement = args.policy.placement(workload)
+    affinity = placement.pop("affinity", {})
+    spec = {
+        "instances": instances,
+        "imageName": args.images.of(versions.POSTGRESQL_IMAGE),
+        "primaryUpdateMethod": "switchover",
+        "enablePDB": instances > 1,  # with no replica to switch over to, the budget would block every drain
+        "storage": pruned({"size": settings.storage, "storageClass": settings.storage_class}),
+        "resources": workload.resources,
+        "bootstrap": {"initdb": {"database": OWNER, "owner": OWNER, "secret": {"name": _OWNER_SECRET}}},
+        # This is the operator's own type, not a pod's affinity.
+        "affinity": pruned(
+            {
+                "nodeAffinity": affinity.get("nodeAffinity"),
+                "additionalPodAffinity": affinity.get("podAffinity"),
+                "additionalPodAntiAffinity": affinity.get("podAntiAffinity"),
+                "nodeSelector": placement.pop("nodeSelector"),
+                "tolerations": placement.pop("tolerations"),
+            }
+        ),
+    }
+    return spec | placement
+
+
+class CloudNativePG(Component):
+    cluster: pulumi.Resource
+    password: pulumi.Output[str]
+    host = f"{names.DATABASE}-rw.{names.DATABASE_NAMESPACE}.svc"
+    database = user = OWNER
+
+    def __init__(
+        self, name: str, args: CloudNativePGArgs, opts: pulumi.ResourceOptions | None = None
+    ) -> None:
+        super().__init__("CloudNativePG", name, opts)
+        protect, release = args.settings.protect, None
+        if args.settings.install:
+            release = self._release(
+                "release", versions.CLOUDNATIVE_PG, args.charts, values(args), protect=protect
+            )
+            self._budget(workloads.CLOUDNATIVE_PG, args.policy.replicas(workloads.CLOUDNATIVE_PG))
+        self.password = Password(f"{name}-password", waiting_for((), parent=self, protect=protect)).value
+        credentials: dict[str, pulumi.Input[str]] = {"username": OWNER, "password": self.password}
+        secret = self._secret(
+            "owner",
+            f"{names.DATABASE_NAMESPACE}/{_OWNER_SECRET}",
+            credentials,
+            "kubernetes.io/basic-auth",
+            protect=protect,
+        )
+        self.cluster = self._object(
+            "cluster",
+            "postgresql.cnpg.io/v1:Cluster",
+            f"{names.DATABASE_NAMESPACE}/{names.DATABASE}",
+            {"spec": cluster_spec(args)},
+            wait=READY,
+            after=[release, secret],
+            protect=protect,
+        )
+        self.register_outputs({"password": self.password})

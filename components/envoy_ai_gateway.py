@@ -1,0 +1,58 @@
+"""Envoy AI Gateway's controller, which routes a request by the model that its body names."""
+
+from dataclasses import dataclass, field
+
+import pulumi
+
+from node_topology import versions, workloads
+from node_topology.names import Json
+from node_topology.settings import Service
+
+from .base import After, Args, Component
+from .values import at, merged, placed
+
+
+@dataclass(frozen=True, kw_only=True)
+class EnvoyAIGatewayArgs(Args):
+    settings: Service = field(default_factory=Service)
+    after: After = ()
+    """cert-manager, the Gateway CRDs and KServe's InferencePool CRD, which it looks for only at its start."""
+    namespace: str = versions.AI_GATEWAY.namespace
+    """Where an existing AI Gateway runs."""
+    envoy_namespace: str = versions.GATEWAY.namespace
+
+
+def values(args: EnvoyAIGatewayArgs) -> Json:
+    controller = workloads.AI_GATEWAY
+    return merged(
+        # The chart's own certificate differs on every render, lasts a year and is never renewed.
+        at("controller.mutatingWebhook.certManager.enable", True),
+        placed(args.policy, controller, "controller"),
+        at(
+            "controller",
+            {"replicaCount": args.policy.replicas(controller), "resources": controller.resources},
+        ),
+        at("envoyGateway.namespace", args.envoy_namespace),
+        at("controller.image.repository", args.images.mirrored("docker.io/envoyproxy/ai-gateway-controller")),
+        at("extProc.image.repository", args.images.mirrored("docker.io/envoyproxy/ai-gateway-extproc")),
+        args.settings.values,
+    )
+
+
+class EnvoyAIGateway(Component):
+    release: pulumi.Resource | None = None
+    host: str
+    """Where Envoy Gateway reaches it."""
+
+    def __init__(
+        self, name: str, args: EnvoyAIGatewayArgs, opts: pulumi.ResourceOptions | None = None
+    ) -> None:
+        super().__init__("EnvoyAIGateway", name, opts)
+        self.host = f"ai-gateway-controller.{args.namespace}.svc.cluster.local"
+        if args.settings.install:
+            crds = self._release("crds", versions.AI_GATEWAY_CRDS, args.charts, {})
+            self.release = self._release(
+                "release", versions.AI_GATEWAY, args.charts, values(args), [crds, *args.after]
+            )
+            self._budget(workloads.AI_GATEWAY, args.policy.replicas(workloads.AI_GATEWAY))
+        self.register_outputs({})

@@ -1,0 +1,72 @@
+"""Envoy Gateway's controller, which turns each Gateway into Envoy pods."""
+
+from dataclasses import dataclass, field
+
+import pulumi
+
+from node_topology import versions, workloads
+from node_topology.names import Json
+from node_topology.settings import Service
+
+from .base import Args, Component
+from .envoy_ai_gateway import EnvoyAIGateway
+from .values import at, merged, placed
+
+
+@dataclass(frozen=True, kw_only=True)
+class EnvoyGatewayArgs(Args):
+    settings: Service = field(default_factory=Service)
+    extension: EnvoyAIGateway | None = None
+    """The AI Gateway that it consults. That comes first: its chart grants the right to watch InferencePools."""
+    namespace: str = versions.GATEWAY.namespace
+    """Where an existing Envoy Gateway runs, and so where it puts the proxies."""
+
+
+def values(args: EnvoyGatewayArgs) -> Json:
+    controller, certgen = workloads.ENVOY_GATEWAY, workloads.ENVOY_GATEWAY_CERTGEN
+    return merged(
+        at("crds.enabled", False),  # GatewayCrds applies them, from the standard channel
+        at(
+            "topologyInjector.enabled", False
+        ),  # a webhook on every pod's binding, for zone routing we do not use
+        placed(args.policy, controller, "deployment.pod", "deployment.priorityClassName"),
+        at("deployment.replicas", args.policy.replicas(controller)),
+        at("deployment.envoyGateway.resources", controller.resources),
+        placed(args.policy, certgen, "certgen.job"),
+        at("certgen.job.resources", certgen.resources),
+        at("config.envoyGateway", args.extension and _extension(args.extension.host)),
+        at("global.imageRegistry", args.images.registry),
+        args.settings.values,
+    )
+
+
+def _extension(host: str) -> Json:
+    """What AI Gateway publishes as its envoy-gateway-values.yaml, with the InferencePool add-on."""
+    translation = {kind: {"includeAll": True} for kind in ("listener", "route", "cluster", "secret")}
+    return {
+        "extensionApis": {"enableBackend": True, "enableEnvoyPatchPolicy": True},
+        "extensionManager": {
+            "backendResources": [
+                {"group": "inference.networking.k8s.io", "kind": "InferencePool", "version": "v1"}
+            ],
+            "hooks": {
+                "xdsTranslator": {"translation": translation, "post": ["Translation", "Cluster", "Route"]}
+            },
+            "service": {"fqdn": {"hostname": host, "port": 1063}},
+        },
+    }
+
+
+class EnvoyGateway(Component):
+    controllers: list[pulumi.Resource | None]
+    """What a Gateway must wait for."""
+
+    def __init__(self, name: str, args: EnvoyGatewayArgs, opts: pulumi.ResourceOptions | None = None) -> None:
+        super().__init__("EnvoyGateway", name, opts)
+        self.namespace = args.namespace
+        self.controllers = [args.extension and args.extension.release]
+        if args.settings.install:
+            release = self._release("release", versions.GATEWAY, args.charts, values(args), self.controllers)
+            self.controllers = [*self.controllers, release]
+            self._budget(workloads.ENVOY_GATEWAY, args.policy.replicas(workloads.ENVOY_GATEWAY))
+        self.register_outputs({})

@@ -1,0 +1,199 @@
+"""One data plane: a Gateway with its class, its placed Envoy pods, its certificate and, if asked, a token rule.
+
+There are two. Keycloak has its own, because nobody could fetch a token from behind the rule that wants one.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import pulumi
+
+from node_topology import names, workloads
+from node_topology.names import PROJECT, Json
+from node_topology.terms import pruned
+from node_topology.workloads import Workload
+
+from .base import ACCEPTED, READY, After, Args, Component
+from .cert_manager import CertManager
+from .envoy_gateway import EnvoyGateway
+from .metallb import MetalLB
+
+_API = "gateway.networking.k8s.io"
+_ENVOY_API = "gateway.envoyproxy.io"
+
+
+@dataclass(frozen=True)
+class DataPlane:
+    name: str
+    namespace: str
+    proxy_config: str
+    workload: Workload
+    route_namespaces: tuple[str, ...]
+    """Who may attach routes. Nobody can publish a model on the open gateway."""
+
+
+LOGIN = DataPlane(
+    names.PLATFORM_GATEWAY,
+    names.GATEWAY_NAMESPACE,
+    "eg-proxy-config",
+    workloads.PLATFORM_PROXY,
+    (names.KEYCLOAK_NAMESPACE,),
+)
+MODELS = DataPlane(
+    names.AI_GATEWAY,
+    names.AI_GATEWAY_NAMESPACE,
+    "ai-gateway-proxy-config",
+    workloads.AI_PROXY,
+    (names.LLM_NAMESPACE, names.PREDICTOR_NAMESPACE),
+)
+
+
+@dataclass(frozen=True)
+class TokenRule:
+    issuer: str
+    audience: str
+    keys_url: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class GatewayArgs(Args):
+    hosts: Sequence[str]
+    envoy: EnvoyGateway
+    certificates: CertManager
+    load_balancer: MetalLB
+    token: TokenRule | None = None
+    """With one, this is the models' gateway. Without, Keycloak's."""
+    service_annotations: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def plane(self) -> DataPlane:
+        return MODELS if self.token else LOGIN
+
+
+def proxy_spec(args: GatewayArgs) -> Json:
+    policy, workload = args.policy, args.plane.workload
+    container = {
+        "resources": workload.resources,
+        "imageRepository": args.images.mirrored("docker.io/envoyproxy/envoy"),
+    }
+    deployment = {
+        "replicas": policy.replicas(workload),
+        "strategy": policy.rollout(workload),
+        "pod": policy.placement(workload),
+        "container": pruned(container),
+    }
+    service = {
+        "type": "LoadBalancer" if args.load_balancer.exposes else "ClusterIP",
+        "annotations": pruned(
+            {"metallb.io/address-pool": args.load_balancer.pool, **args.service_annotations}
+        ),
+    }
+    return {
+        "provider": {
+            "type": "Kubernetes",
+            "kubernetes": {"envoyService": pruned(service), "envoyDeployment": pruned(deployment)},
+        }
+    }
+
+
+def gateway_spec(plane: DataPlane, secret: str) -> Json:
+    allowed = {"key": "kubernetes.io/metadata.name", "operator": "In", "values": list(plane.route_namespaces)}
+    listener = {
+        "name": "https",
+        "protocol": "HTTPS",
+        "port": 443,
+        "tls": {"mode": "Terminate", "certificateRefs": [{"kind": "Secret", "name": secret}]},
+        "allowedRoutes": {"namespaces": {"from": "Selector", "selector": {"matchExpressions": [allowed]}}},
+    }
+    return {"gatewayClassName": f"{PROJECT}-{plane.name}", "listeners": [listener]}
+
+
+class Gateway(Component):
+    ready: pulumi.CustomResource
+    reference: Json
+    """How a route names it."""
+
+    def __init__(self, name: str, args: GatewayArgs, opts: pulumi.ResourceOptions | None = None) -> None:
+        super().__init__("Gateway", name, opts)
+        plane, controllers = args.plane, args.envoy.controllers
+        self.reference = {"group": _API, "kind": "Gateway", "name": plane.name, "namespace": plane.namespace}
+        config = {"name": plane.proxy_config, "namespace": plane.namespace}
+        proxy = self._object(
+            "proxy",
+            f"{_ENVOY_API}/v1alpha1:EnvoyProxy",
+            "{namespace}/{name}".format(**config),
+            {"spec": proxy_spec(args)},
+            after=controllers,
+        )
+        class_spec = {
+            "controllerName": f"{_ENVOY_API}/gatewayclass-controller",
+            "parametersRef": {"group": _ENVOY_API, "kind": "EnvoyProxy", **config},
+        }
+        gateway_class = self._object(
+            "class",
+            f"{_API}/v1:GatewayClass",
+            f"{PROJECT}-{plane.name}",
+            {"spec": class_spec},
+            wait=ACCEPTED,
+            after=[proxy],
+        )
+        secret, certificate = self._certificate(args)
+        # The token rule comes before the Gateway and goes after it, so no route is ever open.
+        rules = self._rules(plane, args.token, controllers) if args.token else []
+        self.ready = self._object(
+            "gateway",
+            f"{_API}/v1:Gateway",
+            f"{plane.namespace}/{plane.name}",
+            {"spec": gateway_spec(plane, secret)},
+            wait="condition=Programmed",
+            after=[gateway_class, certificate, args.load_balancer, *rules],
+        )
+        self._budget(plane.workload, args.policy.replicas(plane.workload), args.envoy.namespace)
+        self.register_outputs({})
+
+    def _certificate(self, args: GatewayArgs) -> tuple[str, pulumi.Resource]:
+        source, plane = args.certificates, args.plane
+        if source.tls.certificate and source.tls.key:
+            name = f"{plane.name}-own-tls"
+            data = {"tls.crt": source.tls.certificate, "tls.key": source.tls.key.get_secret_value()}
+            return name, self._secret("own-tls", f"{plane.namespace}/{name}", data, "kubernetes.io/tls")
+        name = f"{plane.name}-tls"
+        # Public issuers give wildcards only after a DNS challenge, so a user's issuer is not asked for one.
+        hosts = [host for host in args.hosts if source.authority or not host.startswith("*")]
+        spec = {
+            "dnsNames": hosts,
+            "secretName": name,
+            "issuerRef": {"kind": "ClusterIssuer", "name": source.issuer},
+        }
+        return name, self._object(
+            "tls",
+            "cert-manager.io/v1:Certificate",
+            f"{plane.namespace}/{name}",
+            {"spec": spec},
+            wait=READY,
+            after=[source.release, source.authority],
+        )
+
+    def _rules(self, plane: DataPlane, token: TokenRule, after: After) -> list[pulumi.Resource]:
+        provider = {
+            "name": "keycloak",
+            "issuer": token.issuer,
+            "audiences": [token.audience],
+            "remoteJWKS": {"uri": token.keys_url},
+        }
+        policies: dict[str, tuple[str, Json]] = {
+            "token": ("SecurityPolicy", {"jwt": {"providers": [provider]}}),
+            # AI Gateway reads the whole request to find the model, and the default buffer is 32 KiB.
+            "buffer": ("ClientTrafficPolicy", {"connection": {"bufferLimit": "50Mi"}}),
+        }
+        target = {"targetRefs": [{"group": _API, "kind": "Gateway", "name": plane.name}]}
+        return [
+            self._object(
+                role,
+                f"{_ENVOY_API}/v1alpha1:{kind}",
+                f"{plane.namespace}/{plane.name}-{role}",
+                {"spec": target | spec},
+                after=after,
+            )
+            for role, (kind, spec) in policies.items()
+        ]

@@ -1,0 +1,170 @@
+"""Keycloak, which issues the tokens that the AI gateway asks for. A plain StatefulSet: its operator has no chart."""
+
+import json
+from dataclasses import dataclass, field
+
+import pulumi
+
+from node_topology import names, versions, workloads
+from node_topology.names import Json
+from node_topology.settings import KeycloakSettings
+
+from .base import Args, Component, waiting_for
+from .cloudnative_pg import CloudNativePG
+from .gateway import Gateway
+from .providers import Password
+
+ADMIN = "admin"
+SERVICE_URL = f"http://keycloak.{names.KEYCLOAK_NAMESPACE}.svc.cluster.local:8080"
+_LABELS = dict(workloads.KEYCLOAK.labels)
+
+
+@dataclass(frozen=True, kw_only=True)
+class KeycloakArgs(Args):
+    host: str
+    database: CloudNativePG
+    gateway: Gateway | None = None
+    """Where clients log in. It must not be the gateway that asks for a token."""
+    settings: KeycloakSettings = field(default_factory=KeycloakSettings)
+
+
+def realm(settings: KeycloakSettings) -> Json:
+    audience = {"included.custom.audience": settings.client_id, "access.token.claim": "true"}
+    client = {
+        "clientId": settings.client_id,
+        "secret": "${CLIENT_SECRET}",  # Keycloak fills it in from the environment
+        "publicClient": False,
+        "serviceAccountsEnabled": True,
+        "standardFlowEnabled": False,
+        "directAccessGrantsEnabled": False,
+        "protocolMappers": [
+            {
+                "name": "audience",
+                "protocol": "openid-connect",
+                "protocolMapper": "oidc-audience-mapper",
+                "config": audience,
+            }
+        ],
+    }
+    return {"realm": settings.realm, "enabled": True, "bruteForceProtected": True, "clients": [client]}
+
+
+def environment(args: KeycloakArgs) -> list[Json]:
+    plain = {
+        "KC_DB": "postgres",
+        "KC_DB_URL_HOST": args.database.host,
+        "KC_DB_URL_DATABASE": args.database.database,
+        "KC_DB_USERNAME": args.database.user,
+        "KC_HOSTNAME": f"https://{args.host}",  # the tokens' issuer, whatever address a request came to
+        "KC_HTTP_ENABLED": "true",
+        "KC_PROXY_HEADERS": "xforwarded",
+        "KC_HEALTH_ENABLED": "true",
+        "KC_BOOTSTRAP_ADMIN_USERNAME": ADMIN,
+        "KC_CACHE": "ispn",
+    }
+    secret = {
+        "KC_DB_PASSWORD": "database_password",
+        "KC_BOOTSTRAP_ADMIN_PASSWORD": "admin_password",
+        "CLIENT_SECRET": "client_secret",
+    }
+    sources: dict[str, Json] = {
+        name: {"secretKeyRef": {"name": names.KEYCLOAK_SECRET, "key": key}} for name, key in secret.items()
+    }
+    sources["KC_CACHE_EMBEDDED_NETWORK_BIND_ADDRESS"] = {"fieldRef": {"fieldPath": "status.podIP"}}
+    return [
+        *({"name": name, "value": value} for name, value in plain.items()),
+        *({"name": name, "valueFrom": source} for name, source in sources.items()),
+    ]
+
+
+def stateful_set_spec(args: KeycloakArgs) -> Json:
+    def probe(path: str, seconds: int, failures: int) -> Json:
+        check = {"path": f"/health/{path}", "port": 9000}
+        return {"httpGet": check, "periodSeconds": seconds, "failureThreshold": failures}
+
+    ports = {"http": 8080, "management": 9000, "jgroups": 7800, "jgroups-fd": 57800}
+    container = {
+        "name": "keycloak",
+        "image": args.settings.image or args.images.of(versions.KEYCLOAK_IMAGE),
+        "args": ["start", "--import-realm"],
+        "env": environment(args),
+        "ports": [{"name": name, "containerPort": port} for name, port in ports.items()],
+        "startupProbe": probe("started", 2, 300),
+        "readinessProbe": probe("ready", 10, 3),
+        "livenessProbe": probe("live", 10, 3),
+        "resources": {**workloads.KEYCLOAK.resources, "limits": {"memory": "2000Mi"}},
+        "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
+        "volumeMounts": [{"name": "realm", "mountPath": "/opt/keycloak/data/import", "readOnly": True}],
+    }
+    pod = {
+        **args.policy.placement(workloads.KEYCLOAK),
+        "automountServiceAccountToken": False,
+        "enableServiceLinks": False,
+        "securityContext": {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}},
+        "containers": [container],
+        "volumes": [{"name": "realm", "configMap": {"name": "keycloak-realm"}}],
+    }
+    return {
+        "serviceName": "keycloak-discovery",
+        "replicas": args.settings.replicas or args.policy.replicas(workloads.KEYCLOAK),
+        "podManagementPolicy": "Parallel",  # in order, one Pending pod would block the change that mends it
+        "selector": {"matchLabels": _LABELS},
+        "template": {"metadata": {"labels": _LABELS}, "spec": pod},
+    }
+
+
+def route_spec(args: KeycloakArgs, gateway: Gateway) -> Json:
+    paths = ["/"] if args.settings.admin_console else [f"/realms/{args.settings.realm}", "/resources"]
+    rule = {
+        "matches": [{"path": {"type": "PathPrefix", "value": path}} for path in paths],
+        "backendRefs": [{"name": "keycloak", "port": 8080}],
+    }
+    return {"parentRefs": [gateway.reference], "hostnames": [args.host], "rules": [rule]}
+
+
+class Keycloak(Component):
+    admin_password: pulumi.Output[str]
+    client_secret: pulumi.Output[str]
+
+    def __init__(self, name: str, args: KeycloakArgs, opts: pulumi.ResourceOptions | None = None) -> None:
+        super().__init__("Keycloak", name, opts)
+        settings, home, child = args.settings, names.KEYCLOAK_NAMESPACE, waiting_for((), parent=self)
+        given = settings.client_secret.get_secret_value() if settings.client_secret else None
+        self.admin_password = Password(f"{name}-admin-password", child).value
+        self.client_secret = Password(f"{name}-client-secret", child, given).value
+        credentials: dict[str, pulumi.Input[str]] = {
+            "admin_password": self.admin_password,
+            "database_password": args.database.password,
+            "realm": settings.realm,
+            "client_id": settings.client_id,
+            "client_secret": self.client_secret,
+        }
+        realm_file = {f"{settings.realm}-realm.json": json.dumps(realm(settings), indent=2)}
+        service = {"selector": _LABELS, "ports": [{"name": "http", "port": 8080}]}
+        # Pulumi would wait for a Service's pods, and the StatefulSet waits for them already.
+        no_wait = {"pulumi.com/skipAwait": "true"}
+        headless = {"spec": {**service, "clusterIP": "None"}}
+        needs = [
+            args.database.cluster,
+            self._secret("credentials", f"{home}/{names.KEYCLOAK_SECRET}", credentials),
+            self._object("realm", "v1:ConfigMap", f"{home}/keycloak-realm", {"data": realm_file}),
+            self._object(
+                "discovery", "v1:Service", f"{home}/keycloak-discovery", headless, annotations=no_wait
+            ),
+        ]
+        spec = stateful_set_spec(args)
+        self._object(
+            "server", "apps/v1:StatefulSet", f"{home}/keycloak", {"spec": spec}, labels=_LABELS, after=needs
+        )
+        self._object("service", "v1:Service", f"{home}/keycloak", {"spec": service}, annotations=no_wait)
+        self._budget(workloads.KEYCLOAK, spec["replicas"])
+        if args.gateway:
+            route = {"spec": route_spec(args, args.gateway)}
+            self._object(
+                "route",
+                "gateway.networking.k8s.io/v1:HTTPRoute",
+                f"{home}/keycloak",
+                route,
+                after=[args.gateway.ready],
+            )
+        self.register_outputs({"admin_password": self.admin_password, "client_secret": self.client_secret})

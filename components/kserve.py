@@ -1,0 +1,102 @@
+"""KServe: the controllers of InferenceService and LLMInferenceService, their CRDs and the LLM presets."""
+
+from dataclasses import dataclass, field
+
+import pulumi
+
+from node_topology import names, versions, workloads
+from node_topology.names import Json
+from node_topology.settings import KServeSettings
+
+from .base import After, Args, Component
+from .lws import LeaderWorkerSet
+from .values import at, merged, placed
+
+_IMAGES = {
+    "kserve.controller.image": "docker.io/kserve/kserve-controller",
+    "kserve.controller.rbacProxyImage": "quay.io/brancz/kube-rbac-proxy:v0.18.0",
+    "kserve.storage.image": "docker.io/kserve/storage-initializer",
+    "kserve.agent.image": "docker.io/kserve/agent",
+    "kserve.router.image": "docker.io/kserve/router",
+}
+_LLM = "kserve.llmisvc.controller"  # this chart accepts `kserve.controller.affinity` too, and ignores it
+
+
+@dataclass(frozen=True, kw_only=True)
+class KServeArgs(Args):
+    domain: str
+    """An InferenceService's own route has the host <name>-<namespace>.<domain>."""
+    settings: KServeSettings = field(default_factory=KServeSettings)
+    after: After = ()
+    """cert-manager and the Gateway CRDs, without which the controllers do not start."""
+    lws: LeaderWorkerSet | None = None
+
+
+def values(args: KServeArgs) -> Json:
+    gateway = {
+        "domain": args.domain,
+        "urlScheme": "https",
+        "disableIstioVirtualHost": True,
+        # KServe attaches its own routes here, so it must be the gateway that wants a token.
+        "ingressGateway": {
+            "enableGatewayApi": True,
+            "kserveGateway": f"{names.AI_GATEWAY_NAMESPACE}/{names.AI_GATEWAY}",
+            "className": "envoy",
+        },
+    }
+    return merged(
+        at("kserve.controller", {"deploymentMode": "Standard", "gateway": gateway}),
+        placed(args.policy, workloads.KSERVE, "kserve.controller"),
+        # Equal to its limits, or the download step would keep the kubelet from pinning any model's CPUs.
+        at("kserve.storage.resources.requests", {"cpu": "1", "memory": "1Gi"}),
+        *(at(path, args.images.mirrored(image)) for path, image in _IMAGES.items()),
+        args.settings.values,
+    )
+
+
+def llm_values(args: KServeArgs) -> Json:
+    controller = workloads.KSERVE_LLM
+    return merged(
+        at("kserve.createSharedResources", False),  # the other chart has them
+        placed(args.policy, controller, _LLM),
+        at(f"{_LLM}.replicas", args.policy.replicas(controller)),
+        at(f"{_LLM}.strategy", args.policy.rollout(controller)),
+        # Its webhook otherwise refuses to let the presets go, which blocks a destroy.
+        at(f"{_LLM}.env", [{"name": "PREVENT_WELL_KNOWN_CONFIG_DELETION", "value": "false"}]),
+        # It looks for LeaderWorkerSet only at its start. A new annotation restarts it.
+        at(f"{_LLM}.podAnnotations", args.lws and {"node-topology/leader-worker-set": "present"}),
+        at(f"{_LLM}.image", args.images.mirrored("docker.io/kserve/llmisvc-controller")),
+        args.settings.llm_values,
+    )
+
+
+def preset_values(args: KServeArgs) -> Json:
+    return merged(at("kserve.llmisvcConfigs.enabled", True), args.settings.runtime_values)
+
+
+class KServe(Component):
+    llm_controller: pulumi.Resource | None = None
+    """Its chart also brings the InferencePool CRD."""
+    ready: After
+    """What a model must wait for."""
+
+    def __init__(self, name: str, args: KServeArgs, opts: pulumi.ResourceOptions | None = None) -> None:
+        super().__init__("KServe", name, opts)
+        self.ours = args.settings.install
+        self.ready = [args.lws and args.lws.release]
+        if self.ours:
+            charts = args.charts
+            crds = self._release("crds", versions.KSERVE_CRDS, charts, {})
+            # Both CRD charts hold ClusterStorageContainer, and each skips it only once the other has it.
+            llm_crds = self._release("llm-crds", versions.KSERVE_LLM_CRDS, charts, {}, [crds])
+            controller = self._release("release", versions.KSERVE, charts, values(args), [crds, *args.after])
+            after = [llm_crds, *args.after, *self.ready]
+            self.llm_controller = self._release(
+                "llm-release", versions.KSERVE_LLM, charts, llm_values(args), after
+            )
+            after = [controller, self.llm_controller]
+            self.ready = [
+                self._release("presets", versions.KSERVE_PRESETS, charts, preset_values(args), after)
+            ]
+            self._budget(workloads.KSERVE_LLM, args.policy.replicas(workloads.KSERVE_LLM))
+        self.register_outputs({})

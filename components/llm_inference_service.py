@@ -1,0 +1,101 @@
+"""A model as a KServe LLMInferenceService: vLLM with a router, and if asked with workers and separate prefill."""
+
+import pulumi
+
+from node_topology import model_pods
+from node_topology.model_pods import Pods
+from node_topology.names import LLM_NAMESPACE, Json
+from node_topology.settings.models import Autoscale
+
+from .base import READY
+from .model import START_TIMEOUTS, ModelArgs, ModelComponent
+from .values import at, merged
+
+
+def spec(args: ModelArgs, pods: list[Pods]) -> Json:
+    model = args.model
+    layers = [
+        {"model": {"uri": model.model, "name": model.public_name}},
+        at("replicas", None if model.autoscale else model.replicas),  # set, it would undo the HPA's work
+        at("parallelism", model_pods.parallelism(model, model.workers) or None),
+        *(at(one.path, one.spec) for one in pods),
+    ]
+    if model.prefill:
+        layers.append(at("prefill.replicas", model.prefill.replicas))
+        layers.append(at("prefill.parallelism", model_pods.parallelism(model, model.prefill.workers) or None))
+    if model.has_router and args.gateway:  # a router becomes ready only behind a route
+        # Without a reference, KServe uses the gateway of its own config: ours only if KServe is.
+        ours = args.kserve and args.kserve.ours
+        gateway = (
+            {} if ours else {"refs": [{key: args.gateway.reference[key] for key in ("name", "namespace")}]}
+        )
+        scheduler = {"template": model_pods.router_spec(model, args.policy, args.images)}
+        layers.append(
+            {"router": {"gateway": gateway, "route": _own_route(model.name), "scheduler": scheduler}}
+        )
+    return merged(*layers)
+
+
+def _own_route(name: str) -> Json:
+    """KServe must have a route. This one lists the model's names, and leaves the pool to the route by name.
+
+    AI Gateway 1.0 sends a request through the router once for every match that names the pool, and KServe's
+    preset route has sixteen.
+    """
+    rewrite = {"path": {"type": "ReplacePrefixMatch", "replacePrefixMatch": "/v1/models"}}
+    rule = {
+        "matches": [{"path": {"type": "PathPrefix", "value": f"/{LLM_NAMESPACE}/{name}/v1/models"}}],
+        "filters": [{"type": "URLRewrite", "urlRewrite": rewrite}],
+        "backendRefs": [{"kind": "Service", "name": f"{name}-kserve-workload-svc", "port": 8000}],
+    }
+    return {"http": {"spec": {"rules": [rule]}}}
+
+
+def autoscaler_spec(name: str, least: int, scale: Autoscale) -> Json:
+    target = {"type": "Utilization", "averageUtilization": scale.cpu_percent}
+    return {
+        "scaleTargetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": f"{name}-kserve"},
+        "minReplicas": least,
+        "maxReplicas": scale.max_replicas,
+        "metrics": [
+            {
+                "type": "ContainerResource",
+                "containerResource": {"name": "cpu", "container": "main", "target": target},
+            }
+        ],
+    }
+
+
+class LLMInferenceService(ModelComponent):
+    def __init__(self, name: str, args: ModelArgs, opts: pulumi.ResourceOptions | None = None) -> None:
+        super().__init__("LLMInferenceService", name, args, opts)
+        model, body = args.model, spec(args, self._pods)
+        full_name = f"{self._home}/{model.name}"
+        pool = {
+            "group": "inference.networking.k8s.io",
+            "kind": "InferencePool",
+            "name": f"{model.name}-inference-pool",
+        }
+        # The route comes first: a pool is accepted, and its model ready, only once a route names it.
+        route = self._route(
+            pool if "router" in body else (f"{model.name}-kserve-workload-svc", 8000), self._needs
+        )
+        server = self._object(
+            "server",
+            "serving.kserve.io/v1alpha2:LLMInferenceService",
+            full_name,
+            {"spec": body},
+            wait=READY,
+            annotations=self._annotations,
+            after=[*self._needs, route],
+            custom_timeouts=START_TIMEOUTS,
+            # This kind has no rollout strategy, so stopping first means deleting first.
+            replace_on_changes=["spec"] if args.stop_first else None,
+            delete_before_replace=True,
+        )
+        if model.autoscale:
+            scaler = {"spec": autoscaler_spec(model.name, model.replicas, model.autoscale)}
+            self._object(
+                "autoscaler", "autoscaling/v2:HorizontalPodAutoscaler", full_name, scaler, after=[server]
+            )
+        self.register_outputs({})

@@ -1,0 +1,126 @@
+"""What both kinds of model share: their arguments, their credentials and their route by name."""
+
+from dataclasses import dataclass
+
+import pulumi
+
+from node_topology import model_pods
+from node_topology.names import Json
+from node_topology.settings import Model
+from node_topology.terms import pruned
+
+from .base import ACCEPTED, After, Args, Component
+from .gateway import Gateway
+from .kserve import KServe
+
+_AI_API = "aigateway.envoyproxy.io/v1beta1"
+_ENVOY_API = "gateway.envoyproxy.io"
+# The first start downloads the weights and the image, each of many gigabytes.
+START_TIMEOUTS = pulumi.CustomTimeouts(create="60m", update="60m")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelArgs(Args):
+    model: Model
+    kserve: KServe | None = None
+    gateway: Gateway | None = None
+    """Without one, the model answers only inside the cluster."""
+    stop_first: bool = False
+    """Stop the old copy before a changed one starts, because there is no room for both."""
+
+
+class ModelComponent(Component):
+    def __init__(self, kind: str, name: str, args: ModelArgs, opts: pulumi.ResourceOptions | None) -> None:
+        if args.model.kind != kind:
+            raise pulumi.RunError(f"{name}: the model's kind is {args.model.kind}. Use that component.")
+        super().__init__(kind, name, opts)
+        self._args = args
+        self._home = model_pods.namespace(args.model)
+        self._pods = model_pods.serving(args.model, args.policy, args.images)
+        self._annotations = {
+            model_pods.FINGERPRINT_ANNOTATION: model_pods.fingerprint(args.model, self._pods)
+        }
+        self._needs: After = [
+            *(args.kserve.ready if args.kserve else ()),
+            args.gateway and args.gateway.ready,
+            self._account(),
+        ]
+
+    def _account(self) -> pulumi.Resource | None:
+        """KServe's download step gets the secrets that the pod's ServiceAccount lists."""
+        model = self._args.model
+        if not (name := model_pods.account(model)):
+            return None
+        secrets = []
+        if model.hf_token:
+            data = {"HF_TOKEN": model.hf_token.get_secret_value().strip()}
+            secrets.append((f"{name}-hf", self._secret("hf-token", f"{self._home}/{name}-hf", data)))
+        if s3 := model.s3:
+            data = {
+                "AWS_ACCESS_KEY_ID": s3.access_key_id.get_secret_value(),
+                "AWS_SECRET_ACCESS_KEY": s3.secret_access_key.get_secret_value(),
+            }
+            scheme, _, host = (s3.endpoint or "").rstrip("/").partition("://")
+            notes = {"endpoint": host, "usehttps": "0" if scheme == "http" else "1", "region": s3.region}
+            notes = {f"serving.kserve.io/s3-{key}": value for key, value in pruned(notes).items()}
+            secrets.append(
+                (f"{name}-s3", self._secret("s3", f"{self._home}/{name}-s3", data, annotations=notes))
+            )
+        body = {"secrets": [{"name": secret} for secret, _ in secrets]}
+        return self._object(
+            "account",
+            "v1:ServiceAccount",
+            f"{self._home}/{name}",
+            body,
+            after=[resource for _, resource in secrets],
+        )
+
+    def _route(self, backend: Json | tuple[str, int], after: After) -> pulumi.Resource | None:
+        """`backend` is an InferencePool's reference, or a Service's name and port."""
+        model, gateway = self._args.model, self._args.gateway
+        if not gateway:
+            return None
+        full_name = f"{self._home}/{model.name}"
+        if isinstance(backend, tuple):  # an AIServiceBackend cannot name a Service, only a Backend
+            spec: Json = {
+                "endpoints": [
+                    {"fqdn": {"hostname": f"{backend[0]}.{self._home}.svc.cluster.local", "port": backend[1]}}
+                ]
+            }
+            after = [
+                self._object(
+                    "backend", f"{_ENVOY_API}/v1alpha1:Backend", full_name, {"spec": spec}, after=after
+                )
+            ]
+            spec = {
+                "schema": {"name": "OpenAI"},
+                "backendRef": {"group": _ENVOY_API, "kind": "Backend", "name": model.name},
+            }
+            after = [
+                self._object(
+                    "ai-backend",
+                    f"{_AI_API}:AIServiceBackend",
+                    full_name,
+                    {"spec": spec},
+                    wait=ACCEPTED,
+                    after=after,
+                )
+            ]
+            backend = {"name": model.name}
+        rule = {
+            "matches": [
+                {"headers": [{"type": "Exact", "name": "x-ai-eg-model", "value": model.public_name}]}
+            ],
+            "backendRefs": [backend],
+            "timeouts": {"request": "600s"},
+        }
+        # It makes an HTTPRoute of its own name, and KServe makes one of the model's. No model's name has a dot.
+        spec = {"parentRefs": [gateway.reference], "rules": [rule]}
+        return self._object(
+            "route",
+            f"{_AI_API}:AIGatewayRoute",
+            f"{full_name}.by-name",
+            {"spec": spec},
+            wait=ACCEPTED,
+            after=after,
+        )

@@ -1,0 +1,59 @@
+"""The stack's outputs: what a client needs for its first call."""
+
+import base64
+from typing import Any
+
+import pulumi
+
+from node_topology.cluster import Cluster
+
+from .gateway import Gateway
+from .keycloak import ADMIN
+from .platform import Platform
+
+
+def outputs(platform: Platform, cluster: Cluster) -> dict[str, Any]:
+    settings, realm = platform.settings, f"{platform.keycloak_url}/realms/{platform.settings.keycloak.realm}"
+    found: dict[str, Any] = {
+        "api_url": f"https://{settings.domain}/v1",
+        "api_address": _address(platform.model_gateway, cluster),
+        "models": [model.public_name for model in settings.models],
+        "keycloak_url": platform.keycloak_url,
+        "token_url": f"{realm}/protocol/openid-connect/token",
+        "client_id": settings.keycloak.client_id,
+        "ca_certificate": _ca_certificate(platform, cluster),
+    }
+    if platform.keycloak and platform.database and platform.login_gateway:
+        found |= {
+            "keycloak_address": _address(platform.login_gateway, cluster),
+            "client_secret": platform.keycloak.client_secret,
+            "keycloak_admin_username": ADMIN,
+            "keycloak_admin_password": platform.keycloak.admin_password,
+            "database_password": platform.database.password,
+            "destroy": "refused: to allow it, set postgresql.protect: false and run `pulumi up`"
+            if settings.postgresql.protect
+            else "allowed, as postgresql.protect is false: it deletes the database",
+        }
+    return found
+
+
+def _address(gateway: Gateway, cluster: Cluster) -> pulumi.Output[str | None]:
+    def read(_: str) -> str | None:
+        path = "/apis/{group}/v1/namespaces/{namespace}/gateways/{name}".format(**gateway.reference)
+        addresses = (cluster.find(path) or {}).get("status", {}).get("addresses")
+        return str(addresses[0]["value"]) if addresses else None
+
+    return gateway.ready.id.apply(read)
+
+
+def _ca_certificate(platform: Platform, cluster: Cluster) -> pulumi.Input[str | None]:
+    """Read here and not as a resource, which would put the CA's key into the state."""
+    if not (authority := platform.cert_manager.authority):
+        return platform.settings.tls.ca_certificate
+
+    def read(_: str) -> str | None:
+        namespace, _, name = platform.cert_manager.ca_secret.partition("/")
+        secret = cluster.find(f"/api/v1/namespaces/{namespace}/secrets/{name}")
+        return base64.b64decode(secret["data"]["tls.crt"]).decode() if secret else None
+
+    return authority.id.apply(read)

@@ -1,0 +1,42 @@
+"""A Helm chart of the user's own, placed by the same policy as the platform."""
+
+from dataclasses import dataclass
+
+import pulumi
+
+from node_topology import workloads
+from node_topology.names import Json
+from node_topology.policy import TopologyPolicy
+from node_topology.settings import UserChart
+
+from .base import Component
+from .values import merged, placed
+
+
+@dataclass(frozen=True, kw_only=True)
+class PlacedChartArgs:
+    policy: TopologyPolicy
+    chart: UserChart
+
+
+def values(args: PlacedChartArgs) -> Json:
+    pods = workloads.of_chart(args.chart)
+    return merged(
+        args.chart.values, *(placed(args.policy, workload, path) for path, workload in pods.items())
+    )
+
+
+class PlacedChart(Component):
+    def __init__(self, name: str, args: PlacedChartArgs, opts: pulumi.ResourceOptions | None = None) -> None:
+        super().__init__("PlacedChart", name, opts)
+        chart = args.chart
+        self._helm(
+            "release",
+            chart.name,
+            chart.namespace or chart.name,
+            chart.chart,
+            chart.repo,
+            chart.version,
+            values(args),
+        )
+        self.register_outputs({})

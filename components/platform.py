@@ -1,0 +1,186 @@
+"""Wires the components into one platform, with only the ordering that they really need."""
+
+from collections.abc import Callable
+from typing import Any
+
+import pulumi
+import pulumi_kubernetes as k8s
+
+from node_topology.cluster import Target
+from node_topology.preflight import Plan
+
+from .base import After, waiting_for
+from .cert_manager import CertManager, CertManagerArgs
+from .cloudnative_pg import CloudNativePG, CloudNativePGArgs
+from .envoy_ai_gateway import EnvoyAIGateway, EnvoyAIGatewayArgs
+from .envoy_gateway import EnvoyGateway, EnvoyGatewayArgs
+from .gateway import Gateway, GatewayArgs, TokenRule
+from .gateway_crds import GatewayCrds, GatewayCrdsArgs
+from .inference_service import InferenceService
+from .installation import Installation
+from .keycloak import SERVICE_URL, Keycloak, KeycloakArgs
+from .kserve import KServe, KServeArgs
+from .llm_inference_service import LLMInferenceService
+from .lws import LeaderWorkerSet, LeaderWorkerSetArgs
+from .metallb import MetalLB, MetalLBArgs
+from .model import ModelArgs
+from .node_labels import NodeLabels, NodeLabelsArgs
+from .placed_chart import PlacedChart, PlacedChartArgs
+from .priority_classes import PriorityClasses
+
+Extension = Callable[["Platform"], After | None]
+
+
+class Platform:
+    """Every resource of the stack. `extend` may add more, and returns them so that taints wait for them."""
+
+    database: CloudNativePG | None = None
+    keycloak: Keycloak | None = None
+    login_gateway: Gateway | None = None
+
+    def __init__(self, plan: Plan, target: Target, extend: Extension | None = None) -> None:
+        self.settings, self.policy, self._homes = plan.settings, plan.policy, plan.homes
+        self._common: dict[str, Any] = {
+            "policy": plan.policy,
+            "charts": plan.settings.charts,
+            "images": plan.settings.images,
+        }
+        installation = Installation("installation", plan, target)
+        self.provider = _provider(plan, target, installation.begun)
+        first = waiting_for([installation.begun], providers=[self.provider])
+        labels_args = NodeLabelsArgs(
+            policy=plan.policy, target=target, nodes=plan.nodes, published=plan.published, two_steps=True
+        )
+        labels = NodeLabels("node-labels", labels_args, first)
+        self._before_pods = [labels.ready, PriorityClasses("priority", plan.policy, first)]
+
+        crds = None
+        if plan.settings.envoy_gateway.install:
+            crds_args = GatewayCrdsArgs(
+                target=target, charts=plan.settings.charts, gateway_api=not plan.foreign_gateway_api
+            )
+            crds = GatewayCrds("gateway-crds", crds_args, first)
+        parts = [*self._controllers(crds), *self._entrances(plan), *self._workloads(plan)]
+        parts += (extend and extend(self)) or ()
+        self.finished = installation.finish([labels.close(parts), *parts])
+
+    def options(self, *after: pulumi.Resource | None) -> pulumi.ResourceOptions:
+        """Options for a resource that makes pods: the platform's cluster, once its nodes are labelled."""
+        return waiting_for([*self._before_pods, *after], providers=[self.provider])
+
+    @property
+    def keycloak_url(self) -> str:
+        return self.settings.keycloak.url or f"https://{self.settings.auth_host}"
+
+    def _controllers(self, crds: GatewayCrds | None) -> After:
+        settings, common, homes = self.settings, self._common, self._homes
+        self.cert_manager = CertManager(
+            "cert-manager",
+            CertManagerArgs(
+                **common, settings=settings.cert_manager, tls=settings.tls, namespace=homes["cert_manager"]
+            ),
+            self.options(),
+        )
+        self.metallb = MetalLB(
+            "metallb",
+            MetalLBArgs(**common, settings=settings.metallb, namespace=homes["metallb"]),
+            self.options(),
+        )
+        lws = None
+        if "lws" in settings.services:
+            lws = LeaderWorkerSet("lws", LeaderWorkerSetArgs(**common, settings=settings.lws), self.options())
+        basics = [self.cert_manager.release, crds]
+        kserve_args = KServeArgs(
+            **common, settings=settings.kserve, domain=f"models.{settings.domain}", after=basics, lws=lws
+        )
+        self.kserve = KServe("kserve", kserve_args, self.options())
+        ai_args = EnvoyAIGatewayArgs(
+            **common,
+            settings=settings.envoy_ai_gateway,
+            after=[*basics, self.kserve.llm_controller],
+            namespace=homes["envoy_ai_gateway"],
+            envoy_namespace=homes["envoy_gateway"],
+        )
+        self.envoy_ai = EnvoyAIGateway("envoy-ai-gateway", ai_args, self.options())
+        envoy_args = EnvoyGatewayArgs(
+            **common,
+            settings=settings.envoy_gateway,
+            extension=self.envoy_ai,
+            namespace=homes["envoy_gateway"],
+        )
+        self.envoy = EnvoyGateway("envoy-gateway", envoy_args, self.options(crds, self.kserve.llm_controller))
+        return [crds, self.cert_manager, self.metallb, lws, self.kserve, self.envoy_ai, self.envoy]
+
+    def _entrances(self, plan: Plan) -> After:
+        settings, keycloak = self.settings, self.settings.keycloak
+
+        def gateway(name: str, parent: pulumi.Resource, hosts: list[str], token: TokenRule | None) -> Gateway:
+            args = GatewayArgs(
+                **self._common,
+                hosts=hosts,
+                envoy=self.envoy,
+                certificates=self.cert_manager,
+                load_balancer=self.metallb,
+                token=token,
+                service_annotations=settings.gateways.service_annotations,
+            )
+            return Gateway(name, args, pulumi.ResourceOptions(parent=parent))
+
+        realm = f"/realms/{keycloak.realm}"
+        # Inside the cluster the keys come over plain HTTP, so Envoy need not trust the private CA.
+        keys = f"{keycloak.url or SERVICE_URL}{realm}/protocol/openid-connect/certs"
+        token = TokenRule(self.keycloak_url + realm, keycloak.client_id, keys)
+        self.model_gateway = gateway(
+            "ai-gateway", self.envoy_ai, [settings.domain, f"*.models.{settings.domain}"], token
+        )
+        if keycloak.install:
+            self.login_gateway = gateway("platform-gateway", self.envoy, [settings.auth_host], None)
+            database_args = CloudNativePGArgs(
+                **self._common, settings=settings.postgresql, instances=plan.database_instances
+            )
+            self.database = CloudNativePG("postgresql", database_args, self.options())
+            keycloak_args = KeycloakArgs(
+                **self._common,
+                settings=keycloak,
+                host=settings.auth_host,
+                database=self.database,
+                gateway=self.login_gateway,
+            )
+            self.keycloak = Keycloak("keycloak", keycloak_args, self.options())
+        return [self.database, self.keycloak]
+
+    def _workloads(self, plan: Plan) -> After:
+        parts: list[pulumi.Resource] = []
+        for model in self.settings.models:
+            args = ModelArgs(
+                **self._common,
+                model=model,
+                kserve=self.kserve,
+                gateway=self.model_gateway,
+                stop_first=model.name in plan.stop_first,
+            )
+            kind = LLMInferenceService if model.is_llm else InferenceService
+            parts.append(kind(model.name, args, self.options()))
+        for chart in self.settings.workloads:
+            # They often hold Certificates or LoadBalancer Services.
+            options = self.options(self.cert_manager.release, self.metallb)
+            parts.append(PlacedChart(chart.name, PlacedChartArgs(policy=self.policy, chart=chart), options))
+        return parts
+
+
+def _provider(plan: Plan, target: Target, after: pulumi.Resource) -> k8s.Provider:
+    # From 4.29 a create refuses an object that exists, such as one that a killed `up` made.
+    adopt: dict[str, Any] = (
+        {"upsert_existing_objects": True} if hasattr(k8s.ProviderArgs, "upsert_existing_objects") else {}
+    )
+    return k8s.Provider(
+        "cluster",
+        # Left unset, the SDK would copy this machine's KUBECONFIG into the state.
+        kubeconfig=pulumi.Output.secret(target.kubeconfig) if target.kubeconfig else "",
+        context=target.context,
+        cluster_identifier=plan.cluster_id,  # so that a new address or credential replaces nothing
+        enable_config_map_mutable=True,
+        enable_secret_mutable=True,
+        opts=waiting_for([after]),
+        **adopt,
+    )

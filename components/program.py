@@ -1,0 +1,61 @@
+"""The Pulumi program: load, check, wire, export, and report where the pods landed."""
+
+import asyncio
+import atexit
+from dataclasses import replace
+
+import pulumi
+
+from node_topology import settling
+from node_topology.cluster import Cluster
+from node_topology.errors import UserError, listed
+from node_topology.preflight import Plan, Stack, make_plan
+
+from . import stack_config, stack_state
+from .outputs import outputs
+from .platform import Extension, Platform
+
+_SETTLING_SECONDS = 900
+
+
+def run(extend: Extension | None = None) -> Platform:
+    """Install the platform as the stack's config says. No resource is registered until every check has passed."""
+    stack = pulumi.get_stack()
+    try:
+        settings, target = stack_config.settings(), stack_config.target()
+        cluster = Cluster(target)
+        atexit.register(cluster.close)  # the outputs read through it after this function has returned
+        plan = make_plan(settings, cluster, Stack(stack, lambda: stack_state.releases(stack)))
+    except UserError as error:
+        raise pulumi.RunError(str(error)) from None
+    for warning in plan.warnings:
+        pulumi.log.warn(str(warning))
+
+    pulumi.runtime.register_stack_transformation(stack_config.concealing(settings))
+    platform = Platform(replace(plan, settings=stack_config.without_local_paths(settings)), target, extend)
+    for name, value in outputs(platform, cluster).items():
+        pulumi.export(name, value)
+    if not pulumi.runtime.is_dry_run():
+        platform.finished.id.apply(lambda _: asyncio.to_thread(_placement, plan, cluster)).apply(_log)
+    return platform
+
+
+def _placement(plan: Plan, cluster: Cluster) -> tuple[str, list[str]]:
+    """The summary and the warnings, once the operators have replaced their pods."""
+    from node_topology.audit import summarise  # a preview never needs it
+
+    try:
+        late = settling.wait(cluster, plan.changing, _SETTLING_SECONDS)
+        summary, warnings = summarise(cluster)
+    except UserError as error:
+        return "The install is complete.", [f"Its placement could not be read: {error}"]
+    if late:
+        warnings.append(f"Still rolling out: {listed(late)}. Run `node-topology status` later.")
+    return summary, warnings
+
+
+def _log(report: tuple[str, list[str]]) -> None:
+    summary, warnings = report
+    pulumi.log.info(summary)
+    for warning in warnings:
+        pulumi.log.warn(warning)

@@ -1,0 +1,182 @@
+"""The dynamic providers: the few steps that no Kubernetes resource can express.
+
+Pulumi's state names each by this module's installed path and the constant at the end, and holds its inputs.
+All three are a stored format: a later release must still accept them.
+"""
+
+import pkgutil
+import secrets
+import sys
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import pulumi
+from pulumi import dynamic
+
+from node_topology import installation, labelling, published
+from node_topology.cluster import Cluster, Target
+from node_topology.installation import Record
+from node_topology.names import Json
+from node_topology.published import PublishedPolicy
+
+from . import stack_state
+
+TO_DO = "changes"
+"""The input that says what this run found amiss. It is never compared: any content means an update."""
+
+
+def connection(target: Target) -> Json:
+    """The inputs that name the cluster. A kubeconfig is secret either way: it is credentials or a path."""
+    return {
+        "kubeconfig": target.kubeconfig and pulumi.Output.secret(target.kubeconfig),
+        "context": target.context,
+    }
+
+
+class _Provider(dynamic.ResourceProvider):
+    serialize_as_secret_always = False
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __reduce__(self) -> tuple[Callable[[str], Any], tuple[str]]:
+        # A reference in place of pickled code: the same on every machine, and always the installed version.
+        return pkgutil.resolve_name, (f"node_topology.components.providers:{self._name}",)
+
+    def configure(self, req: dynamic.ConfigureRequest) -> None:
+        sys.tracebacklimit = 0  # Pulumi prints a provider's exception whole, and ours are meant for users
+
+
+class _ClusterStep(_Provider):
+    """Does its work on create and on update alike, so an interrupted run can simply be repeated."""
+
+    _uncompared: tuple[str, ...] = (TO_DO, "__provider")
+
+    def run(self, cluster: Cluster, props: Json) -> None:
+        raise NotImplementedError
+
+    def diff(self, _id: str, _olds: Json, _news: Json) -> dynamic.DiffResult:
+        keys = (_olds.keys() | _news.keys()).difference(self._uncompared)
+        return dynamic.DiffResult(bool(_news.get(TO_DO)) or any(_olds.get(k) != _news.get(k) for k in keys))
+
+    def create(self, props: Json) -> dynamic.CreateResult:
+        return dynamic.CreateResult(self._name.lower(), self.update("", {}, props).outs)
+
+    def update(self, _id: str, _olds: Json, _news: Json) -> dynamic.UpdateResult:
+        with _connect(_news) as cluster:
+            self.run(cluster, _news)
+        return dynamic.UpdateResult({key: value for key, value in _news.items() if key != TO_DO})
+
+
+class _NodeMarks(_ClusterStep):
+    def run(self, cluster: Cluster, props: Json) -> None:
+        policy = PublishedPolicy.from_text(props["policy"])
+        labelling.apply(cluster, policy, props["marks"], props["step"])
+        if props["step"] != "close":
+            cluster.apply(published.PATH, policy.config_map())
+
+    def delete(self, _id: str, _props: Json) -> None:
+        if _props["step"] != "close":
+            with _connect(_props) as cluster:
+                labelling.apply(cluster, PublishedPolicy(enabled=False), {}, "both")
+                cluster.delete(published.PATH)
+
+
+class _Begin(_ClusterStep):
+    """First in every `up` and last in `destroy`."""
+
+    _uncompared = (*_ClusterStep._uncompared, "installed_before")
+
+    def check(self, _olds: Json, _news: Json) -> dynamic.CheckResult:
+        failures = []
+        if _olds.get("cluster_id", _news["cluster_id"]) != _news["cluster_id"]:
+            failures.append(str(installation.wrong_cluster(_olds["cluster_id"], _news["cluster_id"])))
+        elif not _olds and _news["installed_before"]:
+            failures.append(
+                "This stack's state is empty, but a stack of the same name has installed the platform on this "
+                "cluster. Going on would replace its passwords. Log in to the Pulumi backend that holds it."
+            )
+        return dynamic.CheckResult(_news, [dynamic.CheckFailure("", reason) for reason in failures])
+
+    def run(self, cluster: Cluster, props: Json) -> None:
+        record = Record.read(cluster)
+        replace(record, stack=props["stack"], services=(*record.services, *props["services"])).write(cluster)
+        installation.create_namespaces(cluster, props["namespaces"])
+        installation.delete(cluster, props.get(TO_DO, {}).get("delete", []))
+
+    def delete(self, _id: str, _props: Json) -> None:
+        with _connect(_props) as cluster:
+            installation.delete_namespaces(cluster)
+            cluster.delete(installation.PATH)
+
+
+class _Finish(_ClusterStep):
+    """Last in every `up`, and so first in `destroy`, which does not run the program."""
+
+    def run(self, cluster: Cluster, props: Json) -> None:
+        services = tuple(props["services"])
+        Record(props["stack"], services, services, props["fingerprint"]).write(cluster)
+
+    def delete(self, _id: str, _props: Json) -> None:
+        with _connect(_props) as cluster:
+            # The rest of the destroy goes by the stored kubeconfig, but the config may name another by now.
+            configured = stack_state.configured_target(_props["stack"])
+            if configured and configured != _target(_props):
+                _connect(
+                    {**_props, "kubeconfig": configured.kubeconfig, "context": configured.context}
+                ).close()
+            replace(Record.read(cluster), finished=(), fingerprint="").write(cluster)
+
+
+class _Password(_Provider):
+    def diff(self, _id: str, _olds: Json, _news: Json) -> dynamic.DiffResult:
+        return dynamic.DiffResult(_news.get("given", _olds["value"]) != _olds["value"])
+
+    def create(self, props: Json) -> dynamic.CreateResult:
+        return dynamic.CreateResult("password", {"value": props.get("given") or secrets.token_hex(24)})
+
+    def update(self, _id: str, _olds: Json, _news: Json) -> dynamic.UpdateResult:
+        return dynamic.UpdateResult({"value": _news.get("given") or _olds["value"]})
+
+
+def _target(props: Json) -> Target:
+    return Target(props.get("kubeconfig"), props.get("context"))
+
+
+def _connect(props: Json) -> Cluster:
+    """The cluster that the inputs name, provided that it is the one that the resource was made on."""
+    cluster = Cluster(_target(props))
+    try:
+        if (expected := props.get("cluster_id")) and (found := installation.identity(cluster)) != expected:
+            raise installation.wrong_cluster(expected, found)
+    except BaseException:
+        cluster.close()
+        raise
+    return cluster
+
+
+NODE_MARKS = _NodeMarks("NODE_MARKS")
+BEGIN = _Begin("BEGIN")
+FINISH = _Finish("FINISH")
+PASSWORD = _Password("PASSWORD")
+
+
+class NodeMarks(dynamic.Resource, module="node-topology", name="NodeMarks"):
+    """The labels and taints of all nodes, as one resource."""
+
+
+class Checkpoint(dynamic.Resource, module="node-topology", name="Checkpoint"):
+    """The beginning or the end of an install."""
+
+
+class Password(dynamic.Resource, module="node-topology", name="Password"):
+    """Made once and kept in the state, unless `given` says what it is."""
+
+    value: pulumi.Output[str]
+
+    def __init__(self, name: str, opts: pulumi.ResourceOptions, given: str | None = None) -> None:
+        options = opts.merge(pulumi.ResourceOptions(additional_secret_outputs=["value"]))
+        super().__init__(
+            PASSWORD, name, {"given": given and pulumi.Output.secret(given), "value": None}, options
+        )

@@ -1,0 +1,235 @@
+"""TopologyPolicy: the only place where a placement rule is written."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Self
+
+from . import terms
+from .errors import Problem, ProblemsError
+from .names import (
+    CLASS_LABEL,
+    CLASSES,
+    CONTROL_PLANE_LABEL,
+    INFERENCE,
+    OS_LABEL,
+    PLATFORM,
+    PROJECT,
+    Json,
+    NodeClass,
+)
+from .published import Layout, PublishedPolicy
+from .roles import ROLE_TAINTS
+from .settings import Settings, Topology
+from .settings.rules import PodAffinity, PreferredPodTerm, Rules
+from .settings.topology import Override
+from .workloads import Workload
+
+_DEDICATED_TAINT: Json = {"key": CLASS_LABEL, "value": INFERENCE, "effect": "NoSchedule"}
+_APART = PodAffinity(preferred=(PreferredPodTerm(weight=100),))
+
+
+@dataclass(frozen=True)
+class TopologyPolicy:
+    """A pure value, handed to every component. With no arguments it is the reference policy."""
+
+    enabled: bool = True
+    topology: Topology = field(default_factory=Topology)
+    high_availability: bool = False
+    layout: Layout = field(default_factory=Layout)
+
+    @classmethod
+    def from_settings(cls, settings: Settings, layout: Layout | None = None) -> Self:
+        return cls(
+            settings.node_topology_enabled, settings.topology, settings.high_availability, layout or Layout()
+        )
+
+    def placement(self, workload: Workload | NodeClass) -> Json:
+        """The fields of a pod spec that place a workload, or any pod of a class. Unset ones are absent."""
+        if isinstance(workload, str):
+            if workload not in CLASSES:
+                raise ProblemsError(
+                    [Problem("class", f'"{workload}" is not a class', "Use platform or inference.")]
+                )
+            workload = Workload("", workload)
+        if errors := [problem for problem in self.problems(workload) if not problem.warning]:
+            raise ProblemsError(errors)
+        fields: Json = {"nodeSelector": {OS_LABEL: "linux"}, "tolerations": self._tolerations(workload)}
+        if workload.kind != "DaemonSet":
+            fields["nodeSelector"] |= self._node_selector(workload)
+            fields["affinity"] = self._affinity(workload)
+            fields["topologySpreadConstraints"] = self._spread(workload)
+        if "priority_class" not in workload.lacks:
+            fields["priorityClassName"] = self._priority_class(workload)
+        return terms.pruned(fields)
+
+    def replicas(self, workload: Workload) -> int:
+        return 2 if self.high_availability and workload.scalable else 1
+
+    def rollout(self, workload: Workload) -> Json | None:
+        """A Deployment's strategy. A surge pod that finds no room on its class's nodes would stay off them."""
+        if self.replicas(workload) == 1:
+            return None
+        return {"type": "RollingUpdate", "rollingUpdate": {"maxSurge": 0, "maxUnavailable": 1}}
+
+    def is_strict(self, workload: Workload) -> bool:
+        """Whether the workload may run only on its class's nodes."""
+        if asked := self._override(workload).enforcement:
+            return self.enabled and asked == "strict"
+        # The database's volume may be tied to a node of the other class.
+        return self.enabled and self.topology.enforcement != "soft" and workload.kind != "Database"
+
+    def node_marks(self) -> dict[NodeClass, Json]:
+        """The `labels` and `taints` of each class's nodes."""
+        if not self.enabled:
+            return {}
+        marks: dict[NodeClass, Json] = {
+            name: {
+                "labels": {CLASS_LABEL: name, **self.topology.of(name).labels},
+                "taints": [terms.pruned(taint.model_dump()) for taint in self.topology.of(name).taints],
+            }
+            for name in CLASSES
+        }
+        if self.topology.enforcement == "dedicated":
+            marks[INFERENCE]["taints"].append(dict(_DEDICATED_TAINT))
+        return marks
+
+    def priority_classes(self) -> dict[NodeClass, Json]:
+        """Each class's PriorityClass. Its fields cannot change, so its name holds them."""
+        priority = self.topology.priority
+        return {
+            name: {
+                "name": f"{PROJECT}-{name}-{getattr(priority, name)}{'-preempting' * priority.preempt}",
+                "value": getattr(priority, name),
+                "preemptionPolicy": "PreemptLowerPriority" if priority.preempt else "Never",
+            }
+            for name in CLASSES
+            if priority.enabled
+        }
+
+    def published(self) -> PublishedPolicy:
+        topology = self.topology
+        choices = (topology.platform.choice, topology.inference.choice)
+        return PublishedPolicy(
+            self.enabled, topology.enforcement, *choices, self.high_availability, self.layout
+        )
+
+    def problems(self, workload: Workload) -> Iterator[Problem]:
+        """What the config asks of this workload that cannot be had, or that works against the class."""
+        if workload.kind in ("Job", "DaemonSet"):
+            return
+        rules, override = self.topology.of(workload.node_class), self._override(workload)
+        class_key, own_key = f"topology.{workload.node_class}", f"topology.overrides.{workload.component}"
+        for name in workload.lacks:
+            found = f"the chart of {workload.component} has no place for it"
+            if getattr(override, name):
+                yield Problem(f"{own_key}.{name}", found, "Remove it.")
+            elif getattr(rules, name):
+                yield Problem(f"{class_key}.{name}", found, "None: the others get it.", warning=True)
+            elif name == "priority_class" and self.topology.priority.enabled:
+                yield Problem("topology.priority", found, "None: the others get it.", warning=True)
+        if override.spread and not workload.labels:
+            yield Problem(
+                f"{own_key}.spread", "the pods' labels are unknown", "Give match_labels in its paths."
+            )
+        wanted = dict(rules.pod_node_selector)
+        for key, value in (*override.node_selector.items(), *workload.pins.items()):
+            if wanted.setdefault(key, value) != value:
+                found = f"{key} must be both {wanted[key]} and {value}, so no node can run it"
+                yield Problem(f"{own_key}.node_selector", found, "Ask for one value.")
+
+    def _override(self, workload: Workload) -> Override:
+        return self.topology.overrides.get(workload.component) or Override()
+
+    def _layers(self, workload: Workload) -> tuple[Rules, Rules]:
+        return self.topology.of(workload.node_class), self._override(workload)
+
+    def _exists(self, label: str) -> bool:
+        """False for a label that only the policy sets, while the policy is off."""
+        return self.enabled or all(label not in self.topology.of(name).labels for name in CLASSES)
+
+    def _node_selector(self, workload: Workload) -> dict[str, str]:
+        wanted = (
+            self.topology.of(workload.node_class).pod_node_selector | self._override(workload).node_selector
+        )
+        return {key: value for key, value in wanted.items() if self._exists(key)} | dict(workload.pins)
+
+    def _tolerations(self, workload: Workload) -> list[Json]:
+        # A DaemonSet serves both classes, and the database may have spilled to where its volume now is.
+        reach = CLASSES if workload.kind in ("DaemonSet", "Database") else (workload.node_class,)
+        keys = [*(ROLE_TAINTS if PLATFORM in reach else ()), *workload.device_taints]
+        keys += [taint.key for name in reach for taint in self.topology.of(name).taints]
+        found: list[Json] = [{"key": key, "operator": "Exists"} for key in keys]
+        if self.enabled and self.topology.enforcement == "dedicated" and INFERENCE in reach:
+            found.append({"operator": "Equal", **_DEDICATED_TAINT})
+        layers = [
+            *map(self.topology.of, CLASSES if workload.kind == "DaemonSet" else ()),
+            *self._layers(workload),
+        ]
+        found += [terms.toleration(entry) for rules in layers for entry in rules.tolerations]
+        return [entry for index, entry in enumerate(found) if entry not in found[:index]]
+
+    def _affinity(self, workload: Workload) -> Json:
+        layers = self._layers(workload)
+        away = [rules.pod_anti_affinity for rules in layers]
+        # With one platform node, this term would outvote the preference. The database's operator adds its own.
+        if self.replicas(workload) > 1 and workload.kind != "Database":
+            away += [_APART] if self.layout.several_platform_nodes or not self.enabled else []
+        return terms.pruned(
+            {
+                "nodeAffinity": self._node_affinity(workload) if self.enabled else None,
+                "podAffinity": self._pod_affinity([rules.pod_affinity for rules in layers], workload),
+                "podAntiAffinity": self._pod_affinity(away, workload),
+            }
+        )
+
+    def _node_affinity(self, workload: Workload) -> Json:
+        def of_class() -> list[Json]:
+            return [terms.expression(CLASS_LABEL, "In", workload.node_class)]
+
+        preferred = [terms.preference(100, of_class())]
+        if workload.node_class == INFERENCE:
+            worker = [terms.expression(CONTROL_PLANE_LABEL, "DoesNotExist")]
+            if self.layout.platform_outside_control_plane:  # such a node would collect this term's points
+                worker.append(terms.expression(CLASS_LABEL, "NotIn", PLATFORM))
+            preferred.append(terms.preference(90, worker))
+        required = [[of_class()]] if self.is_strict(workload) else []
+        for own in (rules.node_affinity for rules in self._layers(workload)):
+            preferred += [
+                terms.preference(term.weight, terms.expressions(term.match_expressions))
+                for term in own.preferred
+            ]
+            if own.required:
+                required.append([terms.expressions(term.match_expressions) for term in own.required])
+        return terms.pruned({terms.REQUIRED: terms.all_of(required), terms.PREFERRED: preferred})
+
+    def _pod_affinity(self, layers: list[PodAffinity], workload: Workload) -> Json:
+        required = [
+            term
+            for layer in layers
+            for entry in layer.required
+            if self._exists(entry.topology_key) and (term := terms.pod_term(entry, workload))
+        ]
+        preferred = [
+            {"weight": entry.weight, "podAffinityTerm": term}
+            for layer in layers
+            for entry in layer.preferred
+            if self._exists(entry.topology_key) and (term := terms.pod_term(entry, workload))
+        ]
+        return terms.pruned({terms.REQUIRED: required, terms.PREFERRED: preferred})
+
+    def _spread(self, workload: Workload) -> list[Json]:
+        if "spread" in workload.lacks or not workload.labels:
+            return []
+        latest = {
+            (s.topology_key, s.when_unsatisfiable): s
+            for rules in self._layers(workload)
+            for s in rules.spread
+        }
+        return [
+            terms.spread(entry, workload) for entry in latest.values() if self._exists(entry.topology_key)
+        ]
+
+    def _priority_class(self, workload: Workload) -> str | None:
+        rules, override = self._layers(workload)
+        ours: str | None = self.priority_classes().get(workload.node_class, {}).get("name")
+        return override.priority_class or rules.priority_class or ours

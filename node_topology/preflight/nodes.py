@@ -1,0 +1,162 @@
+"""Do the nodes suit the policy: are the classes filled, and will the scheduler follow the preference?"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from .. import scheduling
+from ..errors import Problem, listed, nearest
+from ..names import CLASSES, HOSTNAME_LABEL, PLATFORM, Json
+from ..recognise import identify
+from ..roles import labelled_class, labels_of, runs_linux_pods, taints_of
+from .survey import Survey
+
+_SAMPLING_STARTS = 100  # above this many nodes, the scheduler scores only some of them
+_PASSING_TAINTS = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/", "karpenter.sh/")
+
+
+def chosen_nodes(survey: Survey) -> Iterator[Problem]:
+    if not survey.policy.enabled:
+        return
+    nodes = {node["metadata"]["name"]: node for node in survey.nodes}
+    for name in CLASSES:
+        key, choice = f"topology.{name}", survey.settings.topology.of(name).choice
+        before = getattr(survey.published, name, None)
+        for node in choice.nodes:
+            if node not in nodes and before and node in before.nodes:
+                yield Problem(
+                    f"{key}.nodes", f'"{node}" has left', "Remove it, unless it returns.", warning=True
+                )
+            elif node not in nodes:
+                close = nearest(node, nodes)
+                fix = f"Did you mean {close}?" if close else f"The nodes are {listed(nodes)}."
+                yield Problem(f"{key}.nodes", f'"{node}" is not a node of this cluster', fix)
+            elif not runs_linux_pods(nodes[node]):
+                yield Problem(f"{key}.nodes", f'"{node}" is a Windows or virtual node', "Remove it.")
+        if choice.node_selector and not any(choice.selects(labels_of(node)) for node in survey.nodes):
+            known = before is not None and before.node_selector == choice.node_selector
+            yield Problem(
+                f"{key}.node_selector",
+                f"{dict(choice.node_selector)} matches no node",
+                "Compare it with `kubectl get nodes --show-labels`.",
+                warning=known or not survey.settings.preflight.check_fit,
+            )
+    choices = [survey.settings.topology.of(name).choice for name in CLASSES]
+    named = {node for choice in choices for node in choice.nodes}
+    if both := [n for n in nodes if n not in named and all(c.selects(labels_of(nodes[n])) for c in choices)]:
+        found = f"matches {listed(both)}, as topology.platform.node_selector does"
+        yield Problem("topology.inference.node_selector", found, "Give each node one class.")
+
+
+def empty_classes(survey: Survey) -> Iterator[Problem]:
+    empty = survey.classes.empty
+    if not survey.policy.enabled or not empty:
+        return
+    usable = [node["metadata"]["name"] for node in survey.nodes if runs_linux_pods(node)]
+    found = f"no node is of the class {' or '.join(empty)}"
+    example = usable[0 if empty[0] == PLATFORM else -1] if usable else "NODE"
+    choose = f"`pulumi config set --path 'topology.{empty[0]}.nodes[0]' {example}`"
+    if strict := [one for one in survey.every_workload if survey.policy.is_strict(one)]:
+        mode = survey.settings.topology.enforcement
+        key = (
+            "topology.enforcement"
+            if mode != "soft"
+            else f"topology.overrides.{strict[0].component}.enforcement"
+        )
+        fix = f"Choose nodes, as in {choose}, or use soft." if len(usable) > 1 else "Use soft, or add a node."
+        yield Problem(
+            key, f"{found}, so {'strict' if mode == 'soft' else mode} would leave pods Pending", fix
+        )
+    elif len(survey.nodes) > 1:
+        fix = f"Choose nodes, as in {choose}, or set topology.{empty[0]}.node_selector."
+        yield Problem(f"topology.{empty[0]}", f"{found}, so no node gets a new label", fix, warning=True)
+
+
+def platform_taints(survey: Survey) -> Iterator[Problem]:
+    tolerations = survey.policy.placement(PLATFORM)["tolerations"]
+    tainted = defaultdict(list)
+    for node in survey.future_nodes:
+        for taint in taints_of(node) if labelled_class(node) == PLATFORM else ():
+            if not taint["key"].startswith(_PASSING_TAINTS) and not scheduling.tolerates(tolerations, taint):
+                tainted[taint["key"], taint["effect"]].append(node["metadata"]["name"])
+    for (key, effect), nodes in tainted.items():
+        found = f"the taint {key}:{effect} keeps platform pods off {listed(nodes)}"
+        yield Problem(
+            "topology.platform.tolerations", found, f"Add {{key: {key}}}, or remove the taint.", True
+        )
+
+
+def pinned_hosts(survey: Survey) -> Iterator[Problem]:
+    hosts = {node["metadata"]["name"]: labels_of(node).get(HOSTNAME_LABEL, "") for node in survey.nodes}
+    for index, model in enumerate(survey.settings.models):
+        if model.node and model.node not in hosts.values():
+            close = hosts.get(model.node) or nearest(model.node, hosts.values())
+            fix = f"Did you mean {close}?" if close else f"The hosts are {listed(hosts.values())}."
+            spec = (survey.live(model) or {}).get("spec", {})
+            pinned = (spec.get("template") or spec.get("predictor") or {}).get("nodeSelector", {})
+            found = f'no node has the {HOSTNAME_LABEL} "{model.node}"'
+            yield Problem(
+                f"models[{index}].node", found, fix, warning=pinned.get(HOSTNAME_LABEL) == model.node
+            )
+
+
+def outvoted_preference(survey: Survey) -> Iterator[Problem]:
+    policy, topology = survey.policy, survey.settings.topology
+    if not policy.enabled or survey.classes.empty:
+        return
+    if policy.high_availability and not policy.layout.several_platform_nodes:
+        found = "there is one platform node, so replicas share it"
+        yield Problem("high_availability", found, "Add one to topology.platform.nodes.", warning=True)
+    if topology.enforcement != "soft":
+        return
+    if len(survey.nodes) > _SAMPLING_STARTS:
+        found = f"with {len(survey.nodes)} nodes the scheduler scores only a sample, and often misses platform nodes"
+        fix = "Use strict, or run `node-topology rebalance` after each change."
+        yield Problem("topology.enforcement", found, fix, warning=True)
+    for key, rules in (
+        ("platform", topology.platform),
+        *((f"overrides.{k}", v) for k, v in topology.overrides.items()),
+    ):
+        if (
+            any(spread.max_skew < 3 for spread in rules.spread)
+            and getattr(rules, "enforcement", None) != "strict"
+        ):
+            found = "a max_skew below 3 can outvote the preference and move pods off their class's nodes"
+            yield Problem(f"topology.{key}.spread", found, "Use 3 or more, or strict.", warning=True)
+
+
+def shut_out(survey: Survey) -> Iterator[Problem]:
+    """Other people's workloads on the nodes that are about to be tainted."""
+    new = {
+        old["metadata"]["name"]: added
+        for old, future in zip(survey.nodes, survey.future_nodes, strict=True)
+        if (
+            added := [
+                t for t in taints_of(future) if t not in taints_of(old) and t["effect"] != "PreferNoSchedule"
+            ]
+        )
+    }
+    if not new:
+        return
+    ours = {one.component for one in survey.every_workload}
+    releases = {chart.name for chart in survey.settings.workloads} | (ours & {"metallb"})  # its speakers
+    affected = defaultdict(set)
+    for pod in survey.pods:
+        identity, release = identify(pod), labels_of(pod).get("app.kubernetes.io/instance")
+        if (identity and identity.component in ours) or release in releases:
+            continue
+        for taint in new.get(pod["spec"]["nodeName"], ()):
+            if not scheduling.tolerates(pod["spec"].get("tolerations"), taint):
+                affected[taint["key"], taint["effect"]].add(_owner(pod))
+    for (key, effect), owners in affected.items():
+        fate = "evict" if effect == "NoExecute" else "shut out, from their next restart,"
+        found = f"the taint {key}:{effect} will {fate} {listed(sorted(owners), 50)}"
+        yield Problem("topology", found, f"Let those that must stay tolerate {key}.", warning=True)
+
+
+def _owner(pod: Json) -> str:
+    metadata = pod["metadata"]
+    owner = next(iter(metadata.get("ownerReferences") or ()), {"kind": "Pod", "name": metadata["name"]})
+    kind, name = owner["kind"], owner["name"]
+    if kind == "ReplicaSet" and (revision := labels_of(pod).get("pod-template-hash")):
+        kind, name = "Deployment", name.removesuffix(f"-{revision}")
+    return f"{kind} {metadata['namespace']}/{name}"

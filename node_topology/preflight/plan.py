@@ -1,0 +1,167 @@
+"""Runs every check, and gathers what the components need to know of the cluster."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from .. import installation, names, versions
+from ..cluster import ApiError, Cluster
+from ..errors import Problem, ProblemsError
+from ..model_pods import Pods
+from ..names import Json
+from ..policy import TopologyPolicy
+from ..published import PublishedPolicy
+from ..settings import Settings
+from . import access, capacity, data, neighbours, nodes, releases
+from .survey import Stack, Survey
+
+Check = Callable[[Survey], Iterable[Problem]]
+
+_MADE_BY_OPERATORS = ("postgresql", "envoy_gateway_proxy", "envoy_ai_gateway_proxy", "model_router")
+# MetalLB's speaker uses the host's network, which the baseline level refuses.
+_PRIVILEGED = {f"pod-security.kubernetes.io/{mode}": "privileged" for mode in ("enforce", "audit", "warn")}
+
+
+@dataclass(frozen=True)
+class Plan:
+    settings: Settings
+    policy: TopologyPolicy
+    stack: str
+    cluster_id: str
+    nodes: list[Json]
+    published: PublishedPolicy | None
+    installed_before: bool
+    services: list[str]
+    """What the install's record will list."""
+    unfinished: list[str]
+    """Those that no `up` has brought to its end."""
+    fingerprint: str
+    namespaces: Mapping[str, Mapping[str, str]]
+    """With their labels."""
+    missing: list[str]
+    """The namespaces, and the record, that do not exist yet."""
+    homes: Mapping[str, str]
+    """Each service's namespace."""
+    foreign_gateway_api: bool
+    database_instances: int
+    stop_first: frozenset[str]
+    clear: list[str]
+    """API paths to delete before anything else: stuck Helm records, and removed models that are in the way."""
+    changing: list[Pods]
+    """The pods that operators will create or replace because of this `up`."""
+    warnings: list[Problem]
+
+
+def _rules(survey: Survey) -> Iterator[Problem]:
+    for workload in survey.every_workload:
+        yield from survey.policy.problems(workload)
+
+
+def _addresses(survey: Survey) -> Iterator[Problem]:
+    if survey.settings.metallb.install and not survey.settings.metallb.addresses:
+        fix = "Give two free addresses. With a cloud load balancer, set metallb.install: false instead."
+        yield Problem(
+            "metallb.addresses", "is empty, so the gateways answer only inside the cluster", fix, True
+        )
+
+
+_CHECKS: tuple[Check, ...] = (
+    access.version,
+    access.rights,
+    access.tools,
+    neighbours.other_stack,
+    neighbours.services,
+    neighbours.borrowed_controllers,
+    neighbours.gateway_api,
+    neighbours.taken_names,
+    neighbours.references,
+    data.database,
+    data.realm,
+    data.model_claims,
+    data.certificate,
+    _addresses,
+    _rules,
+    nodes.chosen_nodes,
+    nodes.empty_classes,
+    nodes.platform_taints,
+    nodes.pinned_hosts,
+    nodes.outvoted_preference,
+    nodes.shut_out,
+    capacity.somewhere_for_models,
+    capacity.platform,
+)
+
+
+def make_plan(settings: Settings, cluster: Cluster, stack: Stack) -> Plan:
+    """Raises ProblemsError, with the warnings too, if anything would fail."""
+    survey = Survey(settings, cluster, stack)
+    problems: list[Problem] = []
+
+    for check in _CHECKS:
+        with _gathering(problems):
+            problems += check(survey)
+    rollouts, recovery = capacity.Rollouts(), releases.Recovery()
+    with _gathering(problems):
+        rollouts = capacity.rollouts(survey)
+    with _gathering(problems):
+        recovery = releases.recovery(survey)
+    named = {problem.key for problem in problems if not problem.warning}
+    problems += [*rollouts.problems, *(one for one in recovery.problems if one.key not in named)]
+    problems = list(dict.fromkeys(problems))
+    if not all(problem.warning for problem in problems):
+        raise ProblemsError(problems)
+
+    homes, namespaces = neighbours.homes(survey), _namespaces(settings)
+    services = sorted([*settings.installs, *releases.wanted(settings)])
+    changing = [pods for name in sorted(rollouts.changed) for pods in survey.serving_pods[name]]
+    if survey.platform_fingerprint != survey.record.fingerprint:
+        changing += [pods for pods in survey.platform_pods if pods.workload.component in _MADE_BY_OPERATORS]
+    return Plan(
+        settings=settings,
+        policy=survey.policy,
+        stack=stack.name,
+        cluster_id=installation.identity(cluster),
+        nodes=survey.nodes,
+        published=survey.published,
+        installed_before=bool(survey.record.finished),
+        services=services,
+        unfinished=[one for one in services if one not in survey.stored_record.finished],
+        fingerprint=survey.platform_fingerprint,
+        namespaces=namespaces,
+        missing=installation.missing_namespaces(cluster, namespaces)
+        + [installation.NAME] * (not survey.stored_record.stack),
+        homes=homes,
+        foreign_gateway_api=neighbours.foreign_gateway_api(survey) is not None,
+        database_instances=survey.database_instances,
+        stop_first=frozenset(rollouts.stop_first),
+        clear=[*recovery.records, *rollouts.retire],
+        changing=changing,
+        warnings=problems,
+    )
+
+
+@contextmanager
+def _gathering(problems: list[Problem]) -> Iterator[None]:
+    """One step's failure must not hide what the others find."""
+    try:
+        yield
+    except ProblemsError as error:
+        problems += error.problems
+    except ApiError as error:
+        if error.status != 403:
+            raise
+        if not any(problem.key == "cluster" and "rights" in problem.found for problem in problems):
+            problems.append(Problem("cluster", f"it refuses our rights: {error}", "Use cluster-admin's."))
+
+
+def _namespaces(settings: Settings) -> dict[str, dict[str, str]]:
+    wanted = [
+        names.GATEWAY_NAMESPACE,
+        names.AI_GATEWAY_NAMESPACE,
+        names.LLM_NAMESPACE,
+        names.PREDICTOR_NAMESPACE,
+    ]
+    wanted += [names.KEYCLOAK_NAMESPACE, names.DATABASE_NAMESPACE] * settings.keycloak.install
+    wanted += [chart.namespace for chart in versions.CHARTS if chart.service in settings.installs]
+    wanted += [chart.namespace or chart.name for chart in settings.workloads]
+    return {name: _PRIVILEGED if name == versions.METALLB.namespace else {} for name in sorted(set(wanted))}

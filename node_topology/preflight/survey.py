@@ -1,0 +1,148 @@
+"""What the checks know of the cluster. Each fact is read once, and only if a check asks for it."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from .. import labelling, model_pods, names, scheduling, workloads
+from ..cluster import Cluster
+from ..installation import Record
+from ..model_pods import Pods
+from ..names import Json
+from ..policy import TopologyPolicy
+from ..published import Layout, PublishedPolicy
+from ..roles import Classes, labels_of
+from ..settings import Model, Settings
+from ..versions import CHARTS
+from ..workloads import Workload
+
+_DATABASE = f"/apis/postgresql.cnpg.io/v1/namespaces/{names.DATABASE_NAMESPACE}/clusters/{names.DATABASE}"
+
+
+@dataclass(frozen=True)
+class Stack:
+    name: str
+    releases: Callable[[], Collection[str] | None]
+    """`namespace/name` of the Helm releases in its state, or None if that cannot be read. It is slow."""
+
+
+@dataclass
+class Survey:
+    settings: Settings
+    cluster: Cluster
+    stack: Stack
+
+    @cached_property
+    def nodes(self) -> list[Json]:
+        return labelling.discover(self.cluster)
+
+    @cached_property
+    def published(self) -> PublishedPolicy | None:
+        return PublishedPolicy.read(self.cluster)
+
+    @cached_property
+    def stored_record(self) -> Record:
+        return Record.read(self.cluster)
+
+    @cached_property
+    def record(self) -> Record:
+        """If somebody deleted the record of a running install, the stack's state stands in for it."""
+        if self.stored_record.stack or not (self.published or self.database):
+            return self.stored_record
+        releases = self.stack.releases() or ()
+        keys = [chart.service for chart in CHARTS if f"{chart.namespace}/{chart.release}" in releases]
+        services = (*releases, *keys, *(["keycloak"] if releases and self.database else []))
+        return Record(services=services, finished=services)
+
+    @cached_property
+    def classes(self) -> Classes:
+        return TopologyPolicy.from_settings(self.settings).published().classify(self.nodes)
+
+    @cached_property
+    def policy(self) -> TopologyPolicy:
+        policy = TopologyPolicy.from_settings(self.settings)
+        if self.published and replace(self.published, layout=policy.layout) == policy.published():
+            return replace(policy, layout=self.published.layout)
+        platform = [
+            node for node in self.nodes if self.classes.by_node[node["metadata"]["name"]] == names.PLATFORM
+        ]
+        outside = any(names.CONTROL_PLANE_LABEL not in labels_of(node) for node in platform)
+        return replace(policy, layout=Layout(outside, several_platform_nodes=len(platform) != 1))
+
+    @cached_property
+    def future_nodes(self) -> list[Json]:
+        """The nodes as this `up` will leave them."""
+        return labelling.after(self.nodes, self.policy.published(), self.policy.node_marks(), "both")
+
+    @cached_property
+    def pods(self) -> list[Json]:
+        """Every pod that holds room on a node, cut down to what the checks read."""
+        return [
+            {"metadata": _without(pod["metadata"], "managedFields", "annotations"), "spec": pod["spec"]}
+            for pod in self.cluster.items("/api/v1/pods", fields="spec.nodeName!=")
+            if not scheduling.is_finished(pod)
+        ]
+
+    @cached_property
+    def deployments(self) -> list[Json]:
+        return list(self.cluster.items("/apis/apps/v1/deployments", metadata_only=True))
+
+    @cached_property
+    def database(self) -> Json | None:
+        return self.cluster.find(_DATABASE)
+
+    @cached_property
+    def database_instances(self) -> int:
+        """Fewer instances would delete a volume, so only an explicit number lowers them."""
+        running: int = self.database["spec"]["instances"] if self.database else 0
+        return self.settings.postgresql.instances or max(running, self.policy.replicas(workloads.DATABASE))
+
+    @cached_property
+    def live_models(self) -> dict[tuple[str, str], Json]:
+        """The cluster's models in our namespaces, by kind and name."""
+        return {
+            (kind, found["metadata"]["name"]): found
+            for kind, path in model_pods.COLLECTIONS.items()
+            for found in self.cluster.items(path, missing_ok=True)
+        }
+
+    def live(self, model: Model) -> Json | None:
+        return self.live_models.get((model.kind, model.name))
+
+    @cached_property
+    def platform_workloads(self) -> list[Workload]:
+        routers = [model_pods.router_workload(model) for model in self.settings.models if model.has_router]
+        return [*workloads.platform(self.settings), *routers]
+
+    @cached_property
+    def every_workload(self) -> list[Workload]:
+        models = [one for model in self.settings.models for one, _ in model_pods.workloads(model).values()]
+        charts = [one for chart in self.settings.workloads for one in workloads.of_chart(chart).values()]
+        return [*self.platform_workloads, *models, *charts]
+
+    @cached_property
+    def platform_pods(self) -> list[Pods]:
+        counts = {"keycloak": self.settings.keycloak.replicas, "postgresql": self.database_instances}
+        return [
+            Pods(
+                one,
+                {**self.policy.placement(one), "containers": [{"resources": one.resources}]},
+                counts.get(one.component) or self.policy.replicas(one),
+            )
+            for one in self.platform_workloads
+        ]
+
+    @cached_property
+    def platform_fingerprint(self) -> str:
+        return model_pods.digest([(pods.spec, pods.count) for pods in self.platform_pods])
+
+    @cached_property
+    def serving_pods(self) -> dict[str, list[Pods]]:
+        settings = self.settings
+        return {
+            model.name: model_pods.serving(model, self.policy, settings.images) for model in settings.models
+        }
+
+
+def _without(fields: Json, *keys: str) -> Json:
+    return {key: value for key, value in fields.items() if key not in keys}

@@ -1,0 +1,35 @@
+"""The stack's configuration as one validated, frozen value."""
+
+from .loading import load
+from .models import Model
+from .services import (
+    Charts,
+    Gateways,
+    Images,
+    KeycloakSettings,
+    KServeSettings,
+    MetalLBSettings,
+    PostgreSQLSettings,
+    Service,
+    Tls,
+    UserChart,
+)
+from .stack import Settings
+from .topology import Topology
+
+__all__ = [
+    "Charts",
+    "Gateways",
+    "Images",
+    "KServeSettings",
+    "KeycloakSettings",
+    "MetalLBSettings",
+    "Model",
+    "PostgreSQLSettings",
+    "Service",
+    "Settings",
+    "Tls",
+    "Topology",
+    "UserChart",
+    "load",
+]

@@ -1,0 +1,137 @@
+"""The base of every settings section, and the value types that they share.
+
+Values arrive as people type them, so each type takes every spelling that has one meaning.
+"""
+
+import re
+from collections.abc import Callable
+from typing import Annotated, Any, TypeVar
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, SecretStr, model_validator
+from pydantic.alias_generators import to_snake
+
+from .. import quantity
+
+T = TypeVar("T")
+
+_DNS_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
+_DNS_NAME = rf"{_DNS_LABEL}(\.{_DNS_LABEL})*"
+_LABEL_NAME = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
+
+
+class InvalidError(ValueError):
+    """Raised by a validator. `key` names the field at fault when a whole section is being checked."""
+
+    def __init__(self, found: str, fix: str, key: str = "") -> None:
+        super().__init__(found)
+        self.found, self.fix, self.key = found, fix, key
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        use_attribute_docstrings=True,
+        validate_by_name=True,
+        hide_input_in_errors=True,
+        defer_build=True,
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _as_typed(cls, data: Any) -> Any:
+        """An empty key means its default, and a key pasted from Kubernetes YAML means its snake_case."""
+        if not isinstance(data, dict):
+            return {} if data in (None, "") else data
+        return {
+            to_snake(key) if to_snake(str(key)) in cls.model_fields else key: value
+            for key, value in data.items()
+            if value is not None
+        }
+
+
+def _text(value: Any) -> Any:
+    """YAML and `config set --path` turn `true` and `8` into typed values, also where text is meant."""
+    if isinstance(value, bool):
+        return str(value).lower()
+    return str(value) if isinstance(value, int | float) else value
+
+
+def _many(value: Any) -> Any:
+    if isinstance(value, str):
+        return [part.strip() for part in value.split(",") if part.strip()]
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _not_a_flag(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise InvalidError("is not a number", "Write a whole number.")
+    return value
+
+
+def matching(pattern: str, what: str, fix: str, longest: int = 253) -> AfterValidator:
+    def check(value: str) -> str:
+        if len(value) > longest:
+            raise InvalidError(f"is longer than {longest} characters", "Shorten it.")
+        if not re.fullmatch(pattern, value):
+            raise InvalidError(f"is not {what}", fix)
+        return value
+
+    return AfterValidator(check)
+
+
+def _label_key(value: str) -> str:
+    if not re.fullmatch(rf"({_DNS_NAME}/)?{_LABEL_NAME}", value) or len(value.rpartition("/")[0]) > 253:
+        raise InvalidError("is not a label key", "Write a name such as pool or example.com/pool.")
+    return value
+
+
+def _domain(value: str) -> str:
+    name = value.strip().lower().removesuffix(".")
+    host = re.split(r"[/:?#]", name.rpartition("://")[2].removeprefix("*."))[0]
+    if host != name and re.fullmatch(_DNS_NAME, host):
+        raise InvalidError(
+            "is not a bare domain name", f"Write {host}, with no scheme, port, path or wildcard."
+        )
+    too_long = len(name) > 180 or any(len(label) > 63 for label in name.split("."))
+    if not re.fullmatch(_DNS_NAME, name) or too_long or name.rpartition(".")[2].isdigit():
+        raise InvalidError("is not a domain name", "Write one such as ai.example.com.")
+    return name
+
+
+def _amount(least: str, example: str) -> Callable[[str], str]:
+    def check(value: str) -> str:
+        try:
+            amount = quantity.parse(value.strip())
+        except ValueError:
+            unit = re.fullmatch(r"\s*([\d.]+)\s*([KMGT])i?B?\s*", value, re.IGNORECASE)
+            meant = f"{unit[1]}{unit[2].upper()}i" if unit and example.endswith("i") else example
+            raise InvalidError("is not a Kubernetes quantity", f"Write {meant}.") from None
+        if amount < quantity.parse(least):
+            raise InvalidError(f"is less than {least}", f"Write an amount such as {example}.")
+        return value.strip()
+
+    return check
+
+
+Text = Annotated[str, BeforeValidator(_text)]
+Secret = Annotated[SecretStr, BeforeValidator(_text)]
+Many = Annotated[tuple[T, ...], BeforeValidator(_many)]
+Integer = Annotated[int, BeforeValidator(_not_a_flag)]
+Count = Annotated[Integer, Field(ge=0, le=10_000)]
+Positive = Annotated[Integer, Field(ge=1, le=10_000)]
+Cpu = Annotated[Text, AfterValidator(_amount("1m", "8 or 500m"))]
+Bytes = Annotated[Text, AfterValidator(_amount("1Mi", "16Gi"))]
+Domain = Annotated[Text, AfterValidator(_domain)]
+LabelKey = Annotated[Text, AfterValidator(_label_key)]
+LabelValue = Annotated[
+    Text, matching(f"({_LABEL_NAME})?", "a label value", "Use at most 63 letters, digits, '-', '_' and '.'.")
+]
+Labels = dict[LabelKey, LabelValue]
+Name = Annotated[
+    Text, matching(_DNS_NAME, "a Kubernetes name", "Use lower-case letters, digits, '-' and '.'.")
+]
+ShortName = Annotated[
+    Text, matching(_DNS_LABEL, "a Kubernetes name", "Use lower-case letters, digits and '-'.", 53)
+]
+Image = Annotated[Text, matching(r"[\w][\w.:@/-]*(?<!/)", "an image", "Write host/path:tag.", 500)]

@@ -1,0 +1,238 @@
+"""The `models` section: what to serve, and on what hardware."""
+
+import re
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from .. import quantity
+from .base import (
+    Bytes,
+    Count,
+    Cpu,
+    Image,
+    Integer,
+    InvalidError,
+    LabelValue,
+    Name,
+    Positive,
+    Secret,
+    Section,
+    Text,
+    matching,
+)
+
+_DEVICES = {"nvidia": "nvidia.com/gpu", "gaudi": "habana.ai/gaudi", "amd": "amd.com/gpu"}
+_PRODUCT_LABELS = {
+    "nvidia": "nvidia.com/gpu.product",
+    "gaudi": "habana.ai/machine.type",
+    "amd": "amd.com/gpu.product-name",
+}
+_LONGEST_NAME = 34  # KServe's host <name>-predictor-inference-services must fit one DNS label
+
+
+def _model_name(name: str) -> str:
+    if re.fullmatch(r"[a-z]([-a-z0-9]*[a-z0-9])?", name) and len(name) <= _LONGEST_NAME:
+        return name
+    slug = re.sub(r"[^a-z0-9]+", "-", name.lower().rpartition("/")[2]).lstrip("-0123456789")
+    raise InvalidError(
+        f"is not a model name: up to {_LONGEST_NAME} lower-case letters, digits and '-', a letter first",
+        f"Write {slug[:_LONGEST_NAME].rstrip('-') or 'my-model'}. Clients can use any `served_name`.",
+    )
+
+
+def _source(value: str) -> str:
+    uri = value if "://" in value else f"hf://{value}"
+    if re.fullmatch(r"hf://[\w.-]+/[\w.-]+(:[\w.-]+)?|(pvc|s3)://[\w.-]+(/[\w.=+@/-]*)?", uri):
+        return uri
+    raise InvalidError(
+        "is not a model source", "Write owner/model, hf://owner/model, pvc://claim/path or s3://bucket/path."
+    )
+
+
+def _no_template(value: str) -> str:
+    if "{{" in value:
+        raise InvalidError("holds '{{', which KServe would run as a template", "Put the text in a file.")
+    return value
+
+
+def _arguments(value: Any) -> Any:
+    if isinstance(value, str):
+        raise InvalidError("is one text", "Write a list, one argument an entry.")
+    return value
+
+
+Plain = Annotated[Text, AfterValidator(_no_template)]
+EnvName = Annotated[
+    Text, matching(r"[A-Za-z_][A-Za-z0-9_.-]*", "a variable's name", "Use letters, digits and '_'.")
+]
+
+
+class Autoscale(Section):
+    max_replicas: Positive
+    """The most replicas. `replicas` is the least."""
+    cpu_percent: Annotated[Integer, Field(ge=1, le=100)] = 80
+    """The CPU use to aim at, as a share of the request."""
+
+
+class Prefill(Section):
+    replicas: Positive = 1
+    """Copies that only read prompts."""
+    workers: Count = 0
+    """More pods for each copy, on other nodes."""
+    cpu: Cpu | None = None
+    """Unset, the model's."""
+    memory: Bytes | None = None
+    """Unset, the model's."""
+
+
+class S3(Section):
+    endpoint: (
+        Annotated[Text, matching(r"https?://[\w.:-]+/?", "a URL", "Write https://host[:port].")] | None
+    ) = None
+    """For a store other than AWS."""
+    region: LabelValue | None = None
+    """The bucket's region."""
+    access_key_id: Secret
+    """Set it with `--secret`."""
+    secret_access_key: Secret
+    """Set it with `--secret`."""
+
+
+class Model(Section):
+    name: Annotated[Text, AfterValidator(_model_name)]
+    """The resource's name, and its key in `topology.overrides`."""
+    kind: Literal["LLMInferenceService", "InferenceService"] = "LLMInferenceService"
+    """Only an LLMInferenceService has a router, workers and prefill."""
+    model: Annotated[Text, AfterValidator(_source)]
+    """owner/model on Hugging Face, or an hf://, pvc:// or s3:// address."""
+    served_name: (
+        Annotated[Text, matching(r"\w[\w./:-]*", "a served name", "Use letters, digits and '._/:-'.")] | None
+    ) = None
+    """What clients send as "model". Unset, `name`."""
+    replicas: Positive = 1
+    """Copies of the model."""
+    autoscale: Autoscale | None = None
+    """Scale on CPU use with an HPA."""
+    cpu: Cpu = "4"
+    """Each pod's request."""
+    memory: Bytes = "12Gi"
+    """Each pod's request and limit."""
+    gpus: Count = 0
+    """Each pod's accelerators. With 0, vLLM runs on the CPU."""
+    accelerator: Literal["nvidia", "gaudi", "amd"] = "nvidia"
+    """Whose accelerators. gaudi and amd need `image`."""
+    mig: (
+        Annotated[
+            Text, matching(r"(\d+c\.)?\d+g\.\d+gb(\.me)?", "a MIG profile", "Write one such as 1g.5gb.")
+        ]
+        | None
+    ) = None
+    """An NVIDIA MIG profile, in place of whole GPUs."""
+    gpu_product: LabelValue | None = None
+    """Run only on nodes whose accelerator has this product label."""
+    node: Annotated[Name, Field(max_length=63)] | None = None
+    """Run only on the node with this `kubernetes.io/hostname`."""
+    tensor_parallel: Positive | None = None
+    """Split each copy over this many devices. Unset, `gpus`."""
+    workers: Count = 0
+    """More data-parallel pods for each copy. Installs LeaderWorkerSet."""
+    prefill: Prefill | None = None
+    """Read prompts in separate pods."""
+    router: bool | None = None
+    """An LLMInferenceService's cache-aware router, a platform pod. Unset, on except for a pvc:// source."""
+    exclusive_cpus: bool = False
+    """Whole CPUs with requests equal to limits, so that the kubelet can pin the pod."""
+    huge_pages: dict[Literal["2Mi", "1Gi"], Bytes] = Field(default_factory=dict)
+    """Memory in huge pages, by page size."""
+    rollout: Literal["auto", "surge", "stop-first"] = "auto"
+    """Whether a change starts the new copy beside the old. auto does where there is room."""
+    image: Image | None = None
+    """An image that has the `vllm` command."""
+    args: Annotated[tuple[Plain, ...], BeforeValidator(_arguments)] = ()
+    """More arguments for `vllm serve`."""
+    env: dict[EnvName, Plain] = Field(default_factory=dict)
+    """More environment variables."""
+    hf_token: Secret | None = None
+    """For a gated model. Set it with `--secret`."""
+    s3: S3 | None = None
+    """Credentials for an s3:// source."""
+
+    @property
+    def is_llm(self) -> bool:
+        return self.kind == "LLMInferenceService"
+
+    @property
+    def claim(self) -> str | None:
+        """The PersistentVolumeClaim of a pvc:// source."""
+        return self.model.split("/")[2] if self.model.startswith("pvc://") else None
+
+    @property
+    def has_router(self) -> bool:
+        # The router mounts the model's claim too, on another node, which most claims do not allow.
+        wanted = bool(self.prefill or not self.claim) if self.router is None else self.router
+        return self.is_llm and wanted
+
+    @property
+    def public_name(self) -> str:
+        return self.served_name or self.name
+
+    @property
+    def multi_node(self) -> bool:
+        return bool(self.workers or (self.prefill and self.prefill.workers))
+
+    @property
+    def device(self) -> str | None:
+        """The resource that `gpus` counts."""
+        if not self.gpus:
+            return None
+        return f"nvidia.com/mig-{self.mig}" if self.mig else _DEVICES[self.accelerator]
+
+    @property
+    def device_taints(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys((_DEVICES[self.accelerator], self.device))) if self.device else ()
+
+    @property
+    def product_label(self) -> str:
+        return _PRODUCT_LABELS[self.accelerator]
+
+    @model_validator(mode="after")
+    def _hardware_is_consistent(self) -> Self:
+        for key in ("mig", "gpu_product", "accelerator"):
+            if not self.gpus and getattr(self, key) != type(self).model_fields[key].default:
+                raise InvalidError("is set, but gpus is 0", "Set gpus to 1 or more.", key)
+        if self.mig and self.accelerator != "nvidia":
+            raise InvalidError(f"is NVIDIA's, not {self.accelerator}'s", "Remove it.", "mig")
+        if self.accelerator != "nvidia" and not self.image:
+            raise InvalidError(
+                f"has no default for {self.accelerator}", "Name the vLLM image for your driver.", "image"
+            )
+        if self.gpus and self.tensor_parallel and self.tensor_parallel > self.gpus:
+            found = f"{self.tensor_parallel} is more than the pod's {self.gpus} gpus"
+            raise InvalidError(found, "Raise gpus, or lower it.", "tensor_parallel")
+        for key, cpu in (("cpu", self.cpu), ("prefill.cpu", self.prefill and self.prefill.cpu)):
+            if self.exclusive_cpus and cpu and quantity.parse(cpu) % 1000:
+                whole = quantity.parse(cpu) // 1000 + 1
+                raise InvalidError(f"{cpu} is not whole, as exclusive_cpus needs", f"Write {whole}.", key)
+        for size, amount in self.huge_pages.items():
+            if quantity.parse(amount) % quantity.parse(size):
+                raise InvalidError(
+                    f"{amount} is not a whole number of {size} pages", "Round it.", "huge_pages"
+                )
+        return self
+
+    @model_validator(mode="after")
+    def _shape_is_consistent(self) -> Self:
+        for key in ("workers", "prefill"):
+            if getattr(self, key) and not self.is_llm:
+                raise InvalidError("is not for an InferenceService", "Set kind: LLMInferenceService.", key)
+        if self.prefill and self.router is False:
+            raise InvalidError("is false, but prefill needs the router", "Remove one of the two.", "router")
+        if self.autoscale and self.workers:
+            raise InvalidError("cannot scale a model with workers", "Use replicas.", "autoscale")
+        if self.autoscale and self.autoscale.max_replicas < self.replicas:
+            found = f"{self.autoscale.max_replicas} is less than replicas, {self.replicas}"
+            raise InvalidError(found, "Raise it.", "autoscale.max_replicas")
+        if self.s3 and not self.model.startswith("s3://"):
+            raise InvalidError(f"is set, but the source is {self.model}", "Remove it.", "s3")
+        return self

@@ -1,0 +1,118 @@
+"""The whole stack configuration, and the checks that span its sections."""
+
+from collections.abc import Iterator
+
+from ..errors import Problem, nearest
+from ..names import COMPONENTS, INFERENCE
+from ..versions import CHARTS
+from .base import Domain, InvalidError, Section
+from .models import Model
+from .services import (
+    Charts,
+    Gateways,
+    Images,
+    KeycloakSettings,
+    KServeSettings,
+    MetalLBSettings,
+    PostgreSQLSettings,
+    Preflight,
+    Service,
+    Tls,
+    UserChart,
+)
+from .topology import Topology, refuse_role_tolerations
+
+
+class Settings(Section):
+    node_topology_enabled: bool = True
+    """Label the nodes and give pods their node affinity. Tolerations stay when it is off."""
+    domain: Domain = "ai.internal"
+    """Models answer at this name, and Keycloak at auth.<domain>."""
+    high_availability: bool = False
+    """Two replicas of every service that allows it, on different nodes, with disruption budgets."""
+    topology: Topology = Topology()
+    """Placement."""
+    models: tuple[Model, ...] = ()
+    """The models to serve."""
+    workloads: tuple[UserChart, ...] = ()
+    """Helm charts of your own, placed by the same policy."""
+    cert_manager: Service = Service()
+    """cert-manager."""
+    metallb: MetalLBSettings = MetalLBSettings()
+    """MetalLB. With a cloud load balancer, set install: false."""
+    postgresql: PostgreSQLSettings = PostgreSQLSettings()
+    """The CloudNativePG operator and Keycloak's database."""
+    keycloak: KeycloakSettings = KeycloakSettings()
+    """Keycloak."""
+    envoy_gateway: Service = Service()
+    """Envoy Gateway."""
+    envoy_ai_gateway: Service = Service()
+    """Envoy AI Gateway."""
+    kserve: KServeSettings = KServeSettings()
+    """KServe."""
+    lws: Service = Service()
+    """LeaderWorkerSet, needed only when a model has workers."""
+    gateways: Gateways = Gateways()
+    """The two gateways."""
+    tls: Tls = Tls()
+    """The gateways' certificates. By default a private CA issues them."""
+    charts: Charts = Charts()
+    """Where the platform's charts come from. By default, their makers."""
+    images: Images = Images()
+    """Where images come from. By default, their makers."""
+    preflight: Preflight = Preflight()
+    """The checks before an install."""
+
+    @property
+    def auth_host(self) -> str:
+        return f"auth.{self.domain}"
+
+    @property
+    def services(self) -> dict[str, Service]:
+        """The chart-installed services that this stack needs, ours or not, by their key."""
+        unneeded = {
+            "lws": not any(model.multi_node for model in self.models),
+            "postgresql": not self.keycloak.install,
+        }
+        keys = dict.fromkeys(chart.service for chart in CHARTS)
+        return {key: getattr(self, key) for key in keys if not unneeded.get(key)}
+
+    @property
+    def installs(self) -> list[str]:
+        """The keys of the services that this stack installs."""
+        charts = [key for key, service in self.services.items() if service.install]
+        return charts + ["keycloak"] * self.keycloak.install
+
+    def problems(self) -> Iterator[Problem]:
+        yield from self._repeated_names()
+        classes: dict[str, str] = {model.name: INFERENCE for model in self.models}
+        classes |= {chart.name: chart.node_class for chart in self.workloads}
+        for name, override in self.topology.overrides.items():
+            key = f"topology.overrides.{name}"
+            if name not in classes and name not in COMPONENTS:
+                known = [*COMPONENTS, *classes]
+                close = nearest(name, known)
+                fix = f"Did you mean {close}?" if close else f"Use one of {', '.join(known)}."
+                yield Problem(key, "is not a component, a model or a workload", fix)
+            elif classes.get(name) == INFERENCE:
+                try:
+                    refuse_role_tolerations(override, key)
+                except InvalidError as error:
+                    yield Problem(error.key, error.found, error.fix)
+
+    def _repeated_names(self) -> Iterator[Problem]:
+        taken = dict.fromkeys(COMPONENTS, "a component")
+        served: dict[str, str] = {}
+        releases = {(chart.namespace, chart.release) for chart in CHARTS}
+        named: list[tuple[str, Model | UserChart]] = [(f"models[{i}]", m) for i, m in enumerate(self.models)]
+        named += [(f"workloads[{i}]", chart) for i, chart in enumerate(self.workloads)]
+        for key, entry in named:
+            if (first := taken.setdefault(entry.name, key)) != key:
+                yield Problem(f"{key}.name", f'"{entry.name}" is already the name of {first}', "Rename it.")
+            elif isinstance(entry, UserChart):
+                if (entry.namespace or entry.name, entry.name) in releases:
+                    yield Problem(f"{key}.name", f'"{entry.name}" is a release of the platform', "Rename it.")
+            elif (first := served.setdefault(entry.public_name, key)) != key:
+                yield Problem(
+                    f"{key}.served_name", f'"{entry.public_name}" is served by {first}', "Rename it."
+                )

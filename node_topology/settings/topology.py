@@ -1,0 +1,113 @@
+"""The `topology` section: which nodes each class has, and the rules by class and by component."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from ..names import OS_LABEL, PLATFORM, Enforcement, NodeClass
+from ..roles import ROLE_TAINTS, NodeChoice
+from .base import Integer, InvalidError, Many, Section, Text
+from .rules import KeyedLabels, Rules, Taint
+
+Priority = Annotated[Integer, Field(ge=0, le=1_000_000_000)]
+
+
+def _linux_only(selector: dict[str, str], key: str) -> None:
+    if selector.get(OS_LABEL, "linux") != "linux":
+        raise InvalidError(
+            f"selects {selector[OS_LABEL]}, but every image is for Linux", f"Remove {OS_LABEL}.", key
+        )
+
+
+class ClassRules(Rules):
+    nodes: Many[Text] = ()
+    """The class's nodes, by name. Unset, roles decide."""
+    node_selector: KeyedLabels = Field(default_factory=dict)
+    """The class's nodes, by label."""
+    pod_node_selector: KeyedLabels = Field(default_factory=dict)
+    """Labels that a node must have to run the class's pods."""
+    labels: KeyedLabels = Field(default_factory=dict)
+    """More labels for the class's nodes."""
+    taints: Many[Taint] = ()
+    """Taints for the class's nodes. Its own pods tolerate them."""
+
+    @property
+    def choice(self) -> NodeChoice:
+        return NodeChoice(tuple(sorted(set(self.nodes))), self.node_selector)
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        _linux_only(self.pod_node_selector, "pod_node_selector")
+        if len({(taint.key, taint.effect) for taint in self.taints}) < len(self.taints):
+            raise InvalidError("repeats a key with one effect", "Keep one.", "taints")
+        for key, keys in (("labels", list(self.labels)), ("taints", [taint.key for taint in self.taints])):
+            for name in keys:
+                prefix = "." + name.rpartition("/")[0]
+                if name in ROLE_TAINTS or prefix.endswith((".kubernetes.io", ".k8s.io")):
+                    raise InvalidError(f"{name} belongs to Kubernetes", "Use a key of your own.", key)
+        return self
+
+
+class Override(Rules):
+    enforcement: Literal["soft", "strict"] | None = None
+    """Whether this component must stay on its class's nodes, whatever `topology.enforcement` says."""
+    node_selector: KeyedLabels = Field(default_factory=dict)
+    """Labels that a node must have to run this component's pods."""
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        _linux_only(self.node_selector, "node_selector")
+        return self
+
+
+class Priorities(Section):
+    enabled: bool = False
+    """Create a PriorityClass for each class, and use it."""
+    platform: Priority = 1_000_000
+    """The platform's priority."""
+    inference: Priority = 1_000
+    """The models' priority."""
+    preempt: bool = False
+    """Let our pods evict pods of lower priority."""
+
+    @model_validator(mode="after")
+    def _platform_first(self) -> Self:
+        if self.platform <= self.inference:
+            found = f"{self.platform} is not above the models' {self.inference}"
+            raise InvalidError(found, "Raise it: no model answers without the platform.", "platform")
+        return self
+
+
+class Topology(Section):
+    enforcement: Enforcement = "soft"
+    """soft prefers, strict requires, and dedicated also taints the inference nodes."""
+    platform: ClassRules = ClassRules()
+    """The platform's services. By default they run on the control plane."""
+    inference: ClassRules = ClassRules()
+    """The models. By default they run on the other Linux nodes."""
+    overrides: dict[str, Override] = Field(default_factory=dict)
+    """Rules for one component, model or workload, on top of its class's."""
+    priority: Priorities = Priorities()
+    """PriorityClasses."""
+
+    def of(self, node_class: NodeClass) -> ClassRules:
+        return self.platform if node_class == PLATFORM else self.inference
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if both := sorted(set(self.platform.nodes) & set(self.inference.nodes)):
+            found = f"{', '.join(both)} is also in topology.platform.nodes"
+            raise InvalidError(found, "Give each node one class.", "inference.nodes")
+        for name, rules in (("platform", self.platform), ("inference", self.inference)):
+            if ours := sorted(rules.node_selector.keys() & {*self.platform.labels, *self.inference.labels}):
+                found = f"{ours[0]} is a label that the policy itself sets"
+                raise InvalidError(found, "Choose by a label that the nodes have.", f"{name}.node_selector")
+        refuse_role_tolerations(self.inference, "inference")
+        return self
+
+
+def refuse_role_tolerations(rules: Rules, key: str) -> None:
+    for toleration in rules.tolerations:
+        if toleration.key in ROLE_TAINTS:
+            fix = "Remove it. To run models on such a node, remove the node's taint."
+            raise InvalidError(f"models never tolerate {toleration.key}", fix, f"{key}.tolerations")
