@@ -13,6 +13,12 @@ _POD_FIELDS = (
     *("affinity", "tolerations", "nodeSelector", "topologySpreadConstraints", "priorityClassName"),
     *("initContainers", "volumes", "serviceAccountName", "imagePullSecrets", "runtimeClassName"),
 )
+DOWNLOAD: Json = {
+    "name": "storage-initializer",
+    "image": "storage-initializer",
+    "resources": {"requests": {"cpu": "100m", "memory": "100Mi"}, "limits": {"cpu": "1", "memory": "1Gi"}},
+}
+_DEFAULT_ROOM = {"cpu": "1", "memory": "2Gi"}
 
 
 class InferenceServices(Operator):
@@ -53,6 +59,14 @@ def stopped(item: Json) -> bool:
     return bool(dig(item, "metadata", "annotations", STOP_ANNOTATION) == "true")
 
 
+def storage(uri: str) -> Json:
+    """What a model's address adds to a pod: the claim, which can tie it to a node, or a download."""
+    if uri.startswith("pvc://"):
+        claim = {"claimName": uri.split("/")[2]}
+        return {"volumes": [{"name": "kserve-pvc-source", "persistentVolumeClaim": claim}]}
+    return {"initContainers": [DOWNLOAD]} if uri else {}
+
+
 def conditions(item: Json, **parts: bool) -> list[Json]:
     """The parts and Ready, which is all of them. KServe's conditions have no generation."""
     every = {**parts, "Ready": all(parts.values())}
@@ -70,20 +84,19 @@ def _template(item: Json, selector: Json) -> Json:
         "component": "predictor",
     }
     annotations = {**metadata.get("annotations", {}), **predictor.get("annotations", {})}
-    room = {"cpu": "1", "memory": "2Gi"}
+    model = predictor.get("model") or {}
     runtime = {
         "name": "kserve-container",
         "image": "runtime",
-        "resources": {"requests": room, "limits": room},
+        **pick(model, "image", "args", "env", "resources"),
     }
-    from_runtime = {**runtime, **pick(predictor.get("model"), "image", "args", "env", "resources")}
-    return {
-        "metadata": {
-            "labels": labels,
-            "annotations": {k: v for k, v in annotations.items() if k not in _NOT_COPIED},
-        },
-        "spec": {
-            **pick(predictor, *_POD_FIELDS),
-            "containers": predictor.get("containers") or [from_runtime],
-        },
-    }
+    first, *others = predictor.get("containers") or [runtime]
+    # KServe fills in each missing request and limit, even a limit that is then below its request.
+    given = first.get("resources") or {}
+    room = {key: {**_DEFAULT_ROOM, **given.get(key, {})} for key in ("requests", "limits")}
+    spec = {**pick(predictor, *_POD_FIELDS), "containers": [{**first, "resources": room}, *others]}
+    env = {variable["name"]: variable.get("value") for variable in first.get("env") or ()}
+    for key, added in storage(model.get("storageUri") or env.get("STORAGE_URI") or "").items():
+        spec[key] = [*spec.get(key, ()), *added]
+    copied = {key: value for key, value in annotations.items() if key not in _NOT_COPIED}
+    return {"metadata": {"labels": labels, "annotations": copied}, "spec": spec}

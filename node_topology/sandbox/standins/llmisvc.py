@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from ...names import Json
-from .kinds import DEPLOYMENT, INFERENCE_POOL, LEADER_WORKER_SET, LLM_SERVICE, SERVICE, Kind
-from .kserve import conditions, stopped
-from .objects import deployment, dig, rolled_out, service
+from .kinds import AI_ROUTE, DEPLOYMENT, INFERENCE_POOL, LEADER_WORKER_SET, LLM_SERVICE, SERVICE, Kind
+from .kserve import DOWNLOAD, conditions, stopped, storage
+from .objects import deployment, dig, holds, pick, service
 from .operator import Operator
 
 CONTROLLER = {"control-plane": "llmisvc-controller-manager"}
@@ -13,20 +13,19 @@ _PART = "app.kubernetes.io/component"
 _WORKLOAD = {"kserve.io/component": "workload"}
 
 # What the presets put under the user's containers of the same name.
-_SERVER = ({"name": "main", "image": "model-server"},)
-_ROUTER = (
-    {
-        "name": "main",
-        "image": "endpoint-picker",
-        "resources": {"requests": {"cpu": "256m", "memory": "500Mi"}},
-    },
-    {"name": "tokenizer", "image": "tokenizer", "resources": {"requests": {"cpu": "1", "memory": "2Gi"}}},
-)
+_SERVER = {"name": "main", "image": "model-server"}
+_SIDECAR = {"name": "llm-d-routing-sidecar", "image": "routing-sidecar", "restartPolicy": "Always"}
+_ROUTER = {
+    "name": "main",
+    "image": "endpoint-picker",
+    "resources": {"requests": {"cpu": "1", "memory": "2Gi"}, "limits": {"cpu": "6", "memory": "16Gi"}},
+}
 
 
 class LLMServices(Operator):
     kind = LLM_SERVICE
     owns = (DEPLOYMENT, LEADER_WORKER_SET, SERVICE, INFERENCE_POOL)
+    reads = (AI_ROUTE,)
     controller = CONTROLLER
     finalizer = "serving.kserve.io/llmisvc-finalizer"
 
@@ -39,25 +38,28 @@ class LLMServices(Operator):
         served, routed = (
             [_ready(self.ensure(kind, child, item)) for kind, child in group] for group in groups
         )
-        # A pool is ready only for the Gateways that a route leads to.
-        router = item["spec"].get("router") or {}
-        routed.append("scheduler" not in router or "route" in router)
+        routed.append(self._pool_accepted(item))
         status = {
             "observedGeneration": item["metadata"]["generation"],
             "conditions": conditions(item, WorkloadsReady=running and all(served), RouterReady=all(routed)),
         }
         self.set_status(item, status)
 
+    def _pool_accepted(self, item: Json) -> bool:
+        """A Gateway accepts a pool that a route names. KServe looks only if the model has a route itself."""
+        router = item["spec"].get("router") or {}
+        if "scheduler" not in router or "route" not in router:
+            return "scheduler" not in router
+        own = dig(router, "route", "http", "spec", "rules")
+        routes = self.stores[AI_ROUTE].all(item["metadata"]["namespace"])
+        rules = [*(own or ()), *(rule for route in routes for rule in route["spec"].get("rules") or ())]
+        named = {backend["name"] for rule in rules for backend in rule.get("backendRefs") or ()}
+        return not own or f"{item['metadata']['name']}-inference-pool" in named  # the preset's route does
+
 
 def _ready(child: Json) -> bool:
-    if child["kind"] == LEADER_WORKER_SET.name:
-        generation = child["metadata"]["generation"]
-        return any(
-            (each["type"], each["status"]) == ("Available", "True")
-            and each.get("observedGeneration", generation) == generation
-            for each in dig(child, "status", "conditions") or ()
-        )
-    return child["kind"] != DEPLOYMENT.name or rolled_out(child)
+    """Available is all that KServe asks, so a model stays Ready while its new pod is stuck Pending."""
+    return child["kind"] not in (DEPLOYMENT.name, LEADER_WORKER_SET.name) or holds(child, "Available")
 
 
 def _workloads(item: Json) -> Iterator[tuple[Kind, Json]]:
@@ -73,7 +75,11 @@ def _workload(item: Json, spec: Json, suffix: str) -> tuple[Kind, Json]:
 
     def template(key: str, role: str) -> Json:
         labels = {**_labels(item), _PART: f"llminferenceservice-workload{role}{suffix}"}
-        return _template(spec.get(key), {**labels, **({} if role == "-worker" else _WORKLOAD)}, _SERVER)
+        if role == "-worker":
+            return _template(item, spec.get(key), labels, _SERVER)
+        stage = "prefill" if suffix else "both" if item["spec"].get("prefill") is None else "decode"
+        labels |= {**_WORKLOAD, "llm-d.ai/role": stage}
+        return _template(item, spec.get(key), labels, _SERVER, *[_SIDECAR] * (stage == "decode"))
 
     if spec.get("worker") is None:
         pods = template("template", "")
@@ -99,7 +105,9 @@ def _router(item: Json) -> Iterator[tuple[Kind, Json]]:
     if scheduler is None:
         return
     labels = {**_labels(item), _PART: "llminferenceservice-router-scheduler"}
-    pods = _template(scheduler.get("template"), labels, _ROUTER)
+    pods = _template(item, scheduler.get("template"), labels, _ROUTER)
+    # KServe drops the preset's tokenizer, which the default scheduler does not use, but not its download.
+    pods["spec"]["containers"] = [each for each in pods["spec"]["containers"] if each["name"] != "tokenizer"]
     how = {"replicas": scheduler.get("replicas"), "strategy": {"type": "Recreate"}}
     yield DEPLOYMENT, deployment(f"{name}-kserve-router-scheduler", labels, pods, **how)
     yield SERVICE, service(f"{name}-epp-service", labels, 9002)
@@ -118,14 +126,22 @@ def _labels(item: Json) -> Json:
     }
 
 
-def _template(given: Json | None, labels: Json, preset: tuple[Json, ...]) -> Json:
+def _template(item: Json, given: Json | None, labels: Json, main: Json, *sidecars: Json) -> Json:
+    spec = dict(given or {})
+    source = storage(dig(item, "spec", "model", "uri") or "")
+    downloads = source.get("initContainers", [])
+    starters = _laid_over([*sidecars, *downloads], spec.get("initContainers"))
+    spec["initContainers"] = [each for each in starters if downloads or each["name"] != DOWNLOAD["name"]]
+    spec["containers"] = _laid_over([main], spec.get("containers"))
+    spec["volumes"] = [*spec.get("volumes", ()), *source.get("volumes", ())]
+    return {"metadata": {"labels": labels}, "spec": pick(spec, *spec)}
+
+
+def _laid_over(preset: list[Json], given: list[Json] | None) -> list[Json]:
     containers = {container["name"]: container for container in preset}
-    for container in dig(given, "containers") or ():
+    for container in given or ():
         containers[container["name"]] = _merged(containers.get(container["name"], {}), container)
-    return {
-        "metadata": {"labels": labels},
-        "spec": {**(given or {}), "containers": list(containers.values())},
-    }
+    return list(containers.values())
 
 
 def _merged(under: Json, over: Json) -> Json:

@@ -1,9 +1,10 @@
 """LeaderWorkerSet: one StatefulSet of leaders, and one of workers for each leader."""
 
 from ...names import Json
-from .kinds import LEADER_WORKER_SET, STATEFUL_SET
-from .objects import condition, rolled_out
+from .kinds import LEADER_WORKER_SET, POD, STATEFUL_SET
+from .objects import condition, labelled, rolled_out
 from .operator import Operator
+from .store import key_of
 
 CONTROLLER = {"app.kubernetes.io/name": "lws"}
 _PREFIX = "leaderworkerset.sigs.k8s.io/"
@@ -12,6 +13,7 @@ _PREFIX = "leaderworkerset.sigs.k8s.io/"
 class LeaderWorkerSets(Operator):
     kind = LEADER_WORKER_SET
     owns = (STATEFUL_SET,)
+    reads = (POD,)
     controller = CONTROLLER
 
     def reconcile(self, item: Json) -> None:
@@ -25,6 +27,7 @@ class LeaderWorkerSets(Operator):
             wanted.append(_set(f"{name}-{index}", name, group["workerTemplate"], labels, workers, 1))
         self.prune(item, STATEFUL_SET, [each["metadata"]["name"] for each in wanted])
         live = [self.ensure(STATEFUL_SET, each, item) for each in wanted]
+        self._number_pods(item)
         ready = all(map(rolled_out, live))
         status = {
             "replicas": groups,
@@ -32,6 +35,15 @@ class LeaderWorkerSets(Operator):
             "conditions": [condition(item, "Available", ready, "GroupsProgressing")],
         }
         self.set_status(item, status)
+
+    def _number_pods(self, item: Json) -> None:
+        """The real one's webhook gives each pod the index that its StatefulSet's template cannot."""
+        namespace, name = key_of(item)
+        for pod in self.stores[POD].all(namespace):
+            if labelled(pod, {f"{_PREFIX}name": name}):
+                missing = {f"{_PREFIX}group-index", f"{_PREFIX}worker-index"} - set(pod["metadata"]["labels"])
+                if labels := dict.fromkeys(missing, pod["metadata"]["name"].rpartition("-")[2]):
+                    self.cluster.patch(POD.path(*key_of(pod)), {"metadata": {"labels": labels}})
 
 
 def _set(name: str, service: str, template: Json, selector: Json, replicas: int, first: int) -> Json:

@@ -9,7 +9,7 @@
 {{- $app := eq $part "controller" | ternary "cert-manager" $part }}
 {{- $name := eq $part "controller" | ternary $.Release.Name (printf "%s-%s" $.Release.Name $part) }}
 {{- $labels := dict "app.kubernetes.io/name" $app "app.kubernetes.io/instance" $.Release.Name
-  "app.kubernetes.io/component" $part }}
+  "app.kubernetes.io/component" $part "app" $app }}
 {{- $pod := pick $values "affinity" "tolerations" "nodeSelector" }}
 {{- $_ := set $pod "priorityClassName" $.Values.global.priorityClassName }}
 {{- $common := dict "root" $ "name" $name "labels" $labels "image" (printf "cert-manager-%s" $part)
