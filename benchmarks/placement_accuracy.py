@@ -20,7 +20,7 @@ from node_topology.sandbox import Sandbox
 
 from .clusters import random_scenario
 from .report import Row, print_table
-from .stage import NODES, PODS, Stage, is_ready
+from .stage import NODES, PODS, Stage, is_ready, verdict_on
 
 CLUSTERS = 200
 
@@ -100,11 +100,14 @@ def _try_status(stage: Stage, seed: int, classes: dict[str, str | None], results
         finding = next(
             found for found in audit(Snapshot.from_cluster(stage.cluster)).pods if found.name == name
         )
-        node = stage.recreate(pod)["spec"].get("nodeName")
+        new = stage.recreate(pod)
+        node = new["spec"].get("nodeName")
         results.causes[str(finding.cause)] += 1
         if (finding.cause == "movable") != (classes.get(node) == _wanted(pod)):
             said = f"{finding.cause} ({finding.detail})"
-            results.misses.append(f"seed {seed}: {name} on {finding.node} was {said}, and went to {node}")
+            results.misses.append(
+                f"seed {seed}: {name} on {finding.node} was {said}, and went to {node or verdict_on(new)}"
+            )
         stage.retry_pending()
 
 

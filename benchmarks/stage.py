@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from node_topology.cluster import Cluster
 from node_topology.names import CLASS_LABEL, Json
-from node_topology.sandbox.standins.volumes import PROVISIONER, TOPOLOGY_PARAMETER
+from node_topology.sandbox.standins.volumes import PROVISIONER, SELECTED_NODE, TOPOLOGY_PARAMETER
 
 from .clusters import NAMESPACE, RUNTIME_CLASS, STORAGE_CLASSES, Scenario
 
@@ -23,12 +23,19 @@ COLLECTIONS = {
 _AT_ONCE = {"gracePeriodSeconds": 0}
 _HANG = 120
 _SCHEDULER_LAG = 0.1
+_VOLUME_POLL = 1.5
 
 
 def is_ready(pod: Json) -> bool:
     conditions = pod["status"].get("conditions") or ()
     ready = any(c["type"] == "Ready" and c["status"] == "True" for c in conditions)
     return ready and "deletionTimestamp" not in pod["metadata"]
+
+
+def verdict_on(pod: Json) -> str:
+    """Why the scheduler found the pod unschedulable, if it did."""
+    conditions = pod["status"].get("conditions") or ()
+    return "".join(c["message"] for c in conditions if c.get("reason") == "Unschedulable")
 
 
 class Stage:
@@ -38,6 +45,7 @@ class Stage:
         self.cluster = cluster
         self._expected = 0
         self._dead: set[str] = set()
+        self._selected: dict[str, float] = {}
         overhead = {"podFixed": {"cpu": "250m", "memory": "120Mi"}}
         runtime = {"metadata": {"name": RUNTIME_CLASS}, "handler": RUNTIME_CLASS, "overhead": overhead}
         cluster.create("/apis/node.k8s.io/v1/runtimeclasses", runtime)
@@ -80,31 +88,50 @@ class Stage:
     def settled(self) -> list[Json]:
         """The pods, once each is ready or has been found unschedulable."""
         deadline = time.monotonic() + _HANG
-        while len(pods := self.pods()) != self._expected or not all(map(self._is_decided, pods)):
+        while True:
+            pods = self.pods()
+            undecided = {p["metadata"]["name"]: p["status"] for p in pods if not self._is_decided(p)}
+            if len(pods) == self._expected and not undecided and not self._awaits_a_volume(pods):
+                return pods
             if time.monotonic() > deadline:
-                undecided = [
-                    (pod["metadata"]["name"], pod["status"]) for pod in pods if not self._is_decided(pod)
-                ]
                 raise TimeoutError(f"{len(pods)} of {self._expected} pods exist; undecided: {undecided}")
             time.sleep(0.04)
-        return pods
 
     def recreate(self, pod: Json) -> Json:
-        """Delete the pod, and return its replacement once the scheduler has judged it."""
-        before = {each["metadata"]["uid"] for each in self.pods()}
+        """Delete the pod, and return the replica that takes its place once the scheduler has judged it.
+
+        That is its replacement or, if that stays Pending, a replica that had been waiting and now runs.
+        """
+        before = {each["metadata"]["uid"]: each["spec"].get("nodeName") for each in self.pods()}
         self._replace(pod)
-        return next(each for each in self.settled() if each["metadata"]["uid"] not in before)
+        changed = [
+            each
+            for each in self.settled()
+            if before.get(each["metadata"]["uid"], "new") != each["spec"].get("nodeName")
+            and each["metadata"].get("labels", {}).get("app") == pod["metadata"]["labels"]["app"]
+        ]
+        return min(
+            changed, key=lambda each: ("nodeName" not in each["spec"], each["metadata"]["uid"] in before)
+        )
 
     def retry_pending(self) -> None:
         """Make the Pending pods anew, so that no verdict on them is older than the last change."""
-        tried = -1
-        while len(pending := [pod for pod in self.settled() if "nodeName" not in pod["spec"]]) not in (
-            0,
-            tried,
-        ):
-            tried = len(pending)
+        tried = None
+        while pending := [pod for pod in self.settled() if "nodeName" not in pod["spec"]]:
+            if tried == (len(pending), len(self._selected)):
+                return
+            tried = len(pending), len(self._selected)
             for pod in pending:
                 self._replace(pod)
+
+    def _awaits_a_volume(self, pods: list[Json]) -> bool:
+        """While the scheduler polls a new volume, its pod keeps an old verdict and, even if deleted, room."""
+        if not any("nodeName" not in pod["spec"] and "volumes" in pod["spec"] for pod in pods):
+            return False
+        for claim in self.cluster.items(COLLECTIONS["PersistentVolumeClaim"]):
+            if SELECTED_NODE in claim["metadata"].get("annotations", {}):
+                self._selected.setdefault(claim["metadata"]["name"], time.monotonic())
+        return time.monotonic() < max(self._selected.values(), default=0) + _VOLUME_POLL
 
     def _replace(self, pod: Json) -> None:
         metadata = pod["metadata"]
@@ -120,12 +147,8 @@ class Stage:
             return is_ready(pod) or (
                 pod["spec"]["nodeName"] in self._dead and "deletionTimestamp" not in pod["metadata"]
             )
-        verdicts = [
-            c.get("message", "")
-            for c in pod["status"].get("conditions") or ()
-            if c.get("reason") == "Unschedulable"
-        ]
-        return bool(verdicts) and "not found" not in verdicts[0]  # the scheduler has yet to see its new claim
+        verdict = verdict_on(pod)
+        return bool(verdict) and "not found" not in verdict  # the scheduler has yet to see its new claim
 
     def _change(self, node: Json, change: str | None) -> None:
         name, taints = node["metadata"]["name"], node["spec"]["taints"]

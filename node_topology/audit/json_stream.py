@@ -85,7 +85,8 @@ class _Text:
             except ValueError:
                 raise self._invalid("a number is too long", self._at) from None
             else:
-                if end < len(self._window) or not self._slide():  # a number may go on in the next chunk
+                at_edge = end > len(self._window) - _LONGEST_LITERAL  # a number may go on in the next chunk
+                if not (at_edge and self._slide()):
                     self._at = end
                     return value
 

@@ -105,7 +105,7 @@ class Pod:
             labels=labels,
             owner=owner,
             identity=_identity(item, labels, owner, rules),
-            requests=_shared(tuple(pod_requests(spec, status).items())),
+            requests=_shared(tuple(sorted(pod_requests(spec, status).items()))),
             assumed=_assumed(spec),
             node_rules=rules,
             peer_rules=peer_rules(spec, namespace, labels),

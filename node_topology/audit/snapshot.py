@@ -119,7 +119,9 @@ class Snapshot:
                     self.pods[pod.namespace, name] = pod
                 case "Node":
                     self.nodes[name] = _cut_down(item)
-                    self.allocatable[name] = {"pods": _DEFAULT_PODS, **allocatable(item)}
+                    self.allocatable[name] = dict(
+                        sorted({"pods": _DEFAULT_PODS, **allocatable(item)}.items())
+                    )
                 case "PersistentVolumeClaim":
                     self.claims[namespace, name] = Claim.of(item)
                 case "PersistentVolume":
