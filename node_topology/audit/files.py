@@ -12,7 +12,7 @@ from ..errors import UserError
 from ..names import Json
 from .documents import CUT_OFF, End, Item, Unreadable
 from .json_stream import read_json
-from .objects import kind_by_shape, tidy
+from .objects import kind_by_shape, kind_meant, tidy
 
 MOST_BYTES: Final = 4 * 2**30
 SAVE_AGAIN: Final = "Save it with `kubectl get nodes,pods,pvc,pv -A -o json > cluster.json`."
@@ -161,7 +161,7 @@ def _checked(item: Json, kind: object) -> Json:
         raise Unreadable(
             f"it is cut off or is not Kubernetes objects: one has no metadata.name (keys: {keys})"
         )
-    item["kind"] = str(kind)
+    item["kind"] = kind_meant(str(kind), str(item.get("apiVersion")))
     try:
         tidy(item)
     except (AttributeError, TypeError):

@@ -78,7 +78,8 @@ class _Text:
                 value, end = self._decode(self._window, self._at)
             except json.JSONDecodeError as error:
                 at_edge = error.pos > len(self._window) - _LONGEST_LITERAL
-                if not at_edge and not error.msg.startswith("Unterminated"):
+                misplaced = self._window.startswith(("}", "]", ","), error.pos)
+                if misplaced or not (at_edge or error.msg.startswith("Unterminated")):
                     raise self._invalid(error.msg.removesuffix(" at").lower(), error.pos) from None
                 if not self._slide():
                     raise Unreadable(CUT_OFF) from None

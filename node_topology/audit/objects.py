@@ -1,11 +1,33 @@
 """Mends what saving or typing does to an object: a kind left out, text that YAML took for a number."""
 
+import unicodedata
+from functools import lru_cache
 from typing import Any
 
 from ..names import Json
 
+_KINDS = {
+    kind.lower(): kind
+    for kind in (
+        "Node",
+        "Pod",
+        "PersistentVolumeClaim",
+        "PersistentVolume",
+        "StorageClass",
+        "Namespace",
+        "ConfigMap",
+    )
+}
 _NODE_SPEC = ("taints", "podCIDR", "providerID", "unschedulable")
 _NODE_STATUS = ("allocatable", "nodeInfo", "capacity")
+
+
+@lru_cache(maxsize=256)
+def kind_meant(kind: str, api_version: str) -> str:
+    """`pod` is Pod. Another API group's `Node`, such as Longhorn's, keeps its group and so is no node."""
+    known = _KINDS.get("".join(filter(str.isalpha, unicodedata.normalize("NFKC", kind))).lower())
+    group = api_version.rpartition("/")[0]
+    return f"{kind}.{group}" if known and group not in ("", "storage.k8s.io") else known or kind
 
 
 def kind_by_shape(item: Json) -> str | None:

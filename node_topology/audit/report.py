@@ -6,8 +6,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from ..errors import listed
 from ..names import CLASS_LABEL, CLASSES, HOSTNAME_LABEL, Enforcement, Json, NodeClass
-from ..roles import foreign_label, labelled_class
+from ..roles import foreign_label, labelled_class, labels_of
 from .causes import Cause, Diagnosis, diagnose
 from .costs import costs
 from .pods import Pod
@@ -204,6 +205,11 @@ def _expected_classes(world: World) -> tuple[Mapping[str, NodeClass | None], lis
     classes = world.policy.classify(nodes.values())
     unfilled = [name for name in classes.empty if world.has_classes and not world.nodes.of_class(name)]
     notes = [f"No node has the role of {name}. Choose some with topology.{name}.nodes." for name in unfilled]
+    labels = {name: labels_of(node).get(CLASS_LABEL) for name, node in nodes.items()}
+    if odd := [f"{name} ({label!r})" for name, label in labels.items() if label not in (None, *CLASSES)]:
+        notes.append(
+            f"{CLASS_LABEL} is neither platform nor inference on {listed(odd, 3)}, so no pod prefers them."
+        )
     return classes.by_node, notes
 
 

@@ -54,6 +54,11 @@ def test_missing_and_wrong_labels_need_doing():
     assert report.exit_code == 1
 
 
+def test_a_misspelt_label_is_pointed_out():
+    report = report_of(control_plane(), worker(), worker("w2", labels={"workload-class": "Inference"}))
+    assert "on w2 ('Inference')" in report.notes[0]
+
+
 def test_with_the_flag_off_only_our_own_labels_are_left_over():
     ours = worker()
     ours["metadata"]["annotations"] = {OWNED_ANNOTATION: Owned({"workload-class": "inference"}).text()}
