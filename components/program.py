@@ -16,6 +16,7 @@ from .outputs import outputs
 from .platform import Extension, Platform
 
 _SETTLING_SECONDS = 900
+_Report = tuple[str, list[str]]
 
 
 def run(extend: Extension | None = None) -> Platform:
@@ -36,11 +37,14 @@ def run(extend: Extension | None = None) -> Platform:
     for name, value in outputs(platform, cluster).items():
         pulumi.export(name, value)
     if not pulumi.runtime.is_dry_run():
-        platform.finished.id.apply(lambda _: asyncio.to_thread(_placement, plan, cluster)).apply(_log)
+        report: pulumi.Output[_Report] = platform.finished.id.apply(
+            lambda _: asyncio.to_thread(_placement, plan, cluster)
+        )
+        report.apply(_log)
     return platform
 
 
-def _placement(plan: Plan, cluster: Cluster) -> tuple[str, list[str]]:
+def _placement(plan: Plan, cluster: Cluster) -> _Report:
     """The summary and the warnings, once the operators have replaced their pods."""
     from node_topology.audit import summarise  # a preview never needs it
 
@@ -54,7 +58,7 @@ def _placement(plan: Plan, cluster: Cluster) -> tuple[str, list[str]]:
     return summary, warnings
 
 
-def _log(report: tuple[str, list[str]]) -> None:
+def _log(report: _Report) -> None:
     summary, warnings = report
     pulumi.log.info(summary)
     for warning in warnings:

@@ -87,17 +87,14 @@ def router_workload(model: Model) -> Workload:
         labels=labels,
         name=f"{model.name}'s router",
         namespace=namespace(model),
-        cpu="1256m",
-        memory="2548Mi",
+        cpu="1",
+        memory="2Gi",
     )
 
 
 def router_spec(model: Model, policy: TopologyPolicy, images: Images) -> Json:
-    containers = [{"name": "main"}]
-    if images.registry:
-        mirrored = {"main": versions.LLM_ROUTER_IMAGE, "tokenizer": versions.LLM_TOKENIZER_IMAGE}
-        containers = [{"name": name, "image": images.of(image)} for name, image in mirrored.items()]
-    return {**policy.placement(router_workload(model)), "containers": containers}
+    container = pruned({"name": "main", "image": images.mirrored(versions.LLM_ROUTER_IMAGE)})
+    return {**policy.placement(router_workload(model)), "containers": [container]}
 
 
 def parallelism(model: Model, workers: int) -> Json:

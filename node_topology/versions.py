@@ -77,7 +77,6 @@ VLLM_CUDA_IMAGE: Final = "docker.io/vllm/vllm-openai:v0.19.0"
 LLM_CUDA_IMAGE: Final = "ghcr.io/llm-d/llm-d-cuda:v0.8.0"
 LLM_SIDECAR_IMAGE: Final = "ghcr.io/llm-d/llm-d-router-disagg-sidecar:v0.9.0"
 LLM_ROUTER_IMAGE: Final = "ghcr.io/llm-d/llm-d-router-endpoint-picker:v0.9.0"
-LLM_TOKENIZER_IMAGE: Final = "ghcr.io/llm-d/llm-d-uds-tokenizer:vllm-v0.19.1"
 
 OLDEST_KUBERNETES: Final = (1, 32)  # Envoy Gateway 1.8 and AI Gateway 1.0 need it
 OLDEST_GATEWAY_API: Final = (1, 5)

@@ -1,0 +1,73 @@
+import subprocess
+
+import pytest
+
+from node_topology import model_pods
+from node_topology.policy import TopologyPolicy
+from node_topology.settings import Images, Model
+
+KINDS = ["LLMInferenceService", "InferenceService"]
+
+
+def pods(**fields):
+    model = Model(name="m", **{"model": "a/b", **fields})
+    return {one.path: one for one in model_pods.serving(model, TopologyPolicy(), Images())}
+
+
+def first(**fields):
+    return next(iter(pods(**fields).values())).spec
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(
+    ("fields", "resource", "taint"),
+    [
+        ({}, "nvidia.com/gpu", "nvidia.com/gpu"),
+        ({"mig": "1g.5gb"}, "nvidia.com/mig-1g.5gb", "nvidia.com/gpu"),
+        ({"accelerator": "gaudi", "image": "x/y"}, "habana.ai/gaudi", "habana.ai/gaudi"),
+        ({"accelerator": "amd", "image": "x/y"}, "amd.com/gpu", "amd.com/gpu"),
+    ],
+)
+def test_an_accelerator_model_asks_for_its_device_and_tolerates_its_taint(kind, fields, resource, taint):
+    spec = first(kind=kind, gpus=2, **fields)
+    assert spec["containers"][0]["resources"]["limits"][resource] == "2"
+    assert {"key": taint, "operator": "Exists"} in spec["tolerations"]
+    assert "tolerations" not in first(kind=kind)
+
+
+def test_exclusive_cpus_makes_every_container_guaranteed():
+    for one in pods(exclusive_cpus=True, huge_pages={"1Gi": "4Gi"}, prefill={"cpu": 2}, workers=1).values():
+        for container in one.spec["containers"] + one.spec["initContainers"]:
+            assert container["resources"]["requests"] == container["resources"]["limits"]
+            assert {"cpu", "memory"} <= container["resources"]["limits"].keys()
+        assert one.spec["containers"][0]["resources"]["limits"]["hugepages-1Gi"] == "4Gi"
+
+
+def test_every_pod_spec_of_a_large_model_is_counted():
+    found = pods(replicas=2, workers=3, prefill={"replicas": 3, "workers": 1})
+    assert {path: one.count for path, one in found.items()} == {
+        "template": 2,
+        "worker": 6,
+        "prefill.template": 3,
+        "prefill.worker": 3,
+    }
+
+
+def test_arguments_stay_text_through_the_kubelet_and_the_presets_eval():
+    typed = ['{"a": "b c"}', "$(echo no)", "`echo no`; echo no", "it's $HOME", "*"]
+    sent = [arg.replace("$$", "$") for arg in first(args=typed)["containers"][0]["args"]]
+    script = """eval "exec printf '%s\\n' $@" """
+    assert subprocess.check_output(["bash", "-c", script, "--", *sent], text=True).splitlines() == typed
+
+
+def test_the_fingerprint_follows_the_pods_and_not_their_number():
+    def fingerprint(**fields):
+        return model_pods.fingerprint(
+            Model(name="m", **{"model": "a/b", **fields}), list(pods(**fields).values())
+        )
+
+    assert fingerprint() == fingerprint(replicas=3)
+    assert (
+        len({fingerprint(), fingerprint(cpu=5), fingerprint(model="a/c"), fingerprint(tensor_parallel=2)})
+        == 4
+    )

@@ -1,0 +1,213 @@
+import json
+
+import pytest
+
+from node_topology.errors import ProblemsError
+from node_topology.settings import load
+
+MODEL = {"name": "m", "model": "a/b"}
+
+
+def problems(config):
+    with pytest.raises(ProblemsError) as caught:
+        load(config)
+    return caught.value.problems
+
+
+def model(**fields):
+    return {"models": [{**MODEL, **fields}]}
+
+
+def platform(**fields):
+    return {"topology": {"platform": fields}}
+
+
+@pytest.mark.parametrize("text", [False, "false", "False", "FALSE", "no", "No", "off", "0", 0])
+def test_every_spelling_of_off(text):
+    loaded = load({"node_topology_enabled": text, "postgresql": json.dumps({"protect": text})})
+    assert loaded.node_topology_enabled is False and loaded.postgresql.protect is False
+
+
+def test_values_mean_what_they_say():
+    loaded = load(
+        {
+            "domain": " AI.Example.com. ",
+            "metallb": '{"addresses": "192.0.2.1 - 192.0.2.4, 192.0.2.9"}',
+            "topology": {
+                "platform": {"nodes": "a,b", "node_selector": {"x": True, "y": 3}},
+                "inference": {
+                    "tolerations": [{"key": "k", "effect": "NoExecute", "tolerationSeconds": "30"}]
+                },
+                "overrides": {"keycloak": None},
+            },
+            "cert_manager": "null",
+            **model(replicas="2", cpu=0.5, gpus="1", env={"A": 1}, args=["--n", 4]),
+        }
+    )
+    assert loaded.domain == "ai.example.com"
+    assert loaded.metallb.addresses == ("192.0.2.1-192.0.2.4", "192.0.2.9-192.0.2.9")
+    assert loaded.topology.platform.nodes == ("a", "b")
+    assert loaded.topology.platform.node_selector == {"x": "true", "y": "3"}
+    assert loaded.topology.inference.tolerations[0].toleration_seconds == 30
+    found = loaded.models[0]
+    assert (found.replicas, found.cpu, found.gpus, found.env, found.args) == (
+        2,
+        "0.5",
+        1,
+        {"A": "1"},
+        ("--n", "4"),
+    )
+    assert found.model == "hf://a/b"
+
+
+@pytest.mark.parametrize(
+    ("config", "key", "value", "fix"),
+    [
+        ({"node_topology_enable": True}, "node_topology_enable", "", "node_topology_enabled?"),
+        ({"topology.enforcement": "strict"}, "topology.enforcement", "", "--path"),
+        ({"node_topology_enabled": "maybe"}, "node_topology_enabled", "maybe", "true or false"),
+        ({"topology": {"enforcement": "stirct"}}, "topology.enforcement", "stirct", "strict?"),
+        ({"topology": "strict"}, "topology", "strict", "--path"),
+        (
+            {"topology": {"overrides": {"cert-manager": {}}}},
+            "topology.overrides.cert-manager",
+            "",
+            "cert_manager?",
+        ),
+        (
+            {"topology": {"overrides": {"keycloak": {"sprad": []}}}},
+            "topology.overrides.keycloak.sprad",
+            "",
+            "spread?",
+        ),
+        (
+            {"topology": {"platform": {"nodes": ["a"]}, "inference": {"nodes": ["a"]}}},
+            "topology.inference.nodes",
+            "a",
+            "one class",
+        ),
+        ({"topology": {"priority": {"platform": 5}}}, "topology.priority.platform", "5", "Raise"),
+        (
+            {"topology": {"inference": {"tolerations": [{"key": "CriticalAddonsOnly"}]}}},
+            "topology.inference.tolerations",
+            "CriticalAddonsOnly",
+            "Remove",
+        ),
+        (
+            platform(tolerations=[{"operator": "Exists"}]),
+            "topology.platform.tolerations[0].key",
+            "",
+            "Set it",
+        ),
+        (
+            platform(tolerations=[{"key": "k", "toleration_seconds": 5}]),
+            "topology.platform.tolerations[0].toleration_seconds",
+            "NoExecute",
+            "effect",
+        ),
+        (
+            platform(labels={"workload-class": "x"}),
+            "topology.platform.labels.workload-class",
+            "workload-class",
+            "enforcement",
+        ),
+        (
+            platform(labels={"node-role.kubernetes.io/x": ""}),
+            "topology.platform.labels",
+            "node-role",
+            "your own",
+        ),
+        (platform(spread=[{}, {}]), "topology.platform.spread", "repeats", "Keep one"),
+        (
+            platform(
+                node_affinity={
+                    "required": [{"match_expressions": [{"key": "k", "operator": "Gt", "values": ["x"]}]}]
+                }
+            ),
+            "topology.platform.node_affinity.required[0].match_expressions[0].values",
+            "x",
+            "whole number",
+        ),
+        (
+            {"domain": "https://ai.example.com/v1"},
+            "domain",
+            "https://ai.example.com/v1",
+            "Write ai.example.com",
+        ),
+        ({"domain": "192.0.2.1"}, "domain", "192.0.2.1", "ai.example.com"),
+        (
+            {"metallb": {"addresses": ["192.0.2.9-192.0.2.1"]}},
+            "metallb.addresses[0]",
+            "192.0.2.9-192.0.2.1",
+            "192.0.2.1-192.0.2.9",
+        ),
+        (
+            {"metallb": {"addresses": ["192.0.2.1-9"]}},
+            "metallb.addresses[0]",
+            "192.0.2.1-9",
+            "192.0.2.240-192.0.2.250",
+        ),
+        ({"metallb": {"addresses": ["192.0.2.1/32"]}}, "metallb.addresses", "192.0.2.1/32", "two"),
+        ({"metallb": {"addresses": ["192.0.2.0/24", "192.0.2.7"]}}, "metallb.addresses", "192.0.2.7", "once"),
+        (
+            {"metallb": {"values": {"controller": {"affinity": {}}}}},
+            "metallb.values",
+            "affinity",
+            "topology.overrides",
+        ),
+        ({"postgresql": {"storage": "10GB"}}, "postgresql.storage", "10GB", "10Gi"),
+        ({"postgresql": {"instances": True}}, "postgresql.instances", "true", "number"),
+        ({"keycloak": {"install": False}}, "keycloak.url", "install: false", "both"),
+        ({"models": [MODEL, MODEL]}, "models[1].name", '"m"', "Rename"),
+        (
+            {"models": [MODEL, {**MODEL, "name": "n", "served_name": "m"}]},
+            "models[1].served_name",
+            '"m"',
+            "Rename",
+        ),
+        ({"models": MODEL}, "models", "list", "- "),
+        (model(name="Qwen2.5_7B"), "models[0].name", "Qwen2.5_7B", "qwen2-5-7b"),
+        (model(name="keycloak"), "models[0].name", "keycloak", "Rename"),
+        (model(memory="16GB"), "models[0].memory", "16GB", "16Gi"),
+        (model(memory=16), "models[0].memory", "16", "16Gi"),
+        (model(replica=2), "models[0].replica", "", "replicas?"),
+        (model(replicas=0), "models[0].replicas", "0", "1 or more"),
+        (model(kind="llminferenceservice"), "models[0].kind", "llminferenceservice", "LLMInferenceService?"),
+        (model(model="https://example.com/m"), "models[0].model", "https://example.com/m", "hf://"),
+        (model(cpu="1500m", exclusive_cpus=True), "models[0].cpu", "1500m", "Write 2"),
+        (model(gpus=1, tensor_parallel=2), "models[0].tensor_parallel", "2", "Raise gpus"),
+        (model(gpus=1, accelerator="gaudi"), "models[0].image", "gaudi", "image"),
+        (
+            model(kind="InferenceService", workers=1),
+            "models[0].workers",
+            "InferenceService",
+            "LLMInferenceService",
+        ),
+        (model(args="--a 1"), "models[0].args", "--a 1", "list"),
+        (model(huge_pages={"1Gi": "1500Mi"}), "models[0].huge_pages", "1500Mi", "Round"),
+    ],
+)
+def test_a_mistake_gets_its_key_its_value_and_the_fix(config, key, value, fix):
+    (problem,) = problems(config)
+    assert problem.key == key
+    assert value in problem.found
+    assert fix in problem.fix
+
+
+def test_all_mistakes_are_reported_at_once():
+    found = problems({"domain": "a/b", "topologie": {}, **model(memory="1GB", cpu="many")})
+    assert {problem.key for problem in found} == {"domain", "topologie", "models[0].memory", "models[0].cpu"}
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        {"keycloak": {"client_secret": "hunter2!"}},
+        model(hf_tokn="hunter2!"),
+        model(hf_token=["hunter2!"]),
+        model(env={"A": "{{hunter2!"}),
+        {"models": '[{"hf_token": "hunter2!"'},
+    ],
+)
+def test_no_error_shows_a_secret(config):
+    assert "hunter2" not in "".join(map(str, problems(config)))
