@@ -61,7 +61,12 @@ def llm_container(model: Model, images: Images, cpu: str, memory: str, *, probed
             *_missing(model, {"USER": "nonroot", "TORCHINDUCTOR_CACHE_DIR": "/tmp/torch"}),
         ]
     if probed and not model.gpus:  # a busy CPU server misses the preset's one-second timeout
-        container["readinessProbe"] = {"timeoutSeconds": 5, "periodSeconds": 10, "failureThreshold": 3}
+        container["readinessProbe"] = {
+            "httpGet": {"path": "/health", "port": 8000},
+            "timeoutSeconds": 5,
+            "periodSeconds": 10,
+            "failureThreshold": 3,
+        }
     return pruned(container)
 
 

@@ -49,7 +49,8 @@ def everywhere(key, resources):
 
 
 def test_each_component_has_its_type_token(on):
-    wanted = "NodeLabels CertManager MetalLB CloudNativePG Keycloak EnvoyGateway EnvoyAIGateway KServe InferenceService LLMInferenceService"
+    wanted = "NodeLabels CertManager MetalLB CloudNativePG Keycloak EnvoyGateway EnvoyAIGateway KServe"
+    wanted += " InferenceService LLMInferenceService"
     assert {f"node-topology:index:{kind}" for kind in wanted.split()} <= {one.type for one in on.values()}
 
 
