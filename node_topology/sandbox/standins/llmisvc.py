@@ -13,7 +13,11 @@ _PART = "app.kubernetes.io/component"
 _WORKLOAD = {"kserve.io/component": "workload"}
 
 # What the presets put under the user's containers of the same name.
-_SERVER = {"name": "main", "image": "model-server"}
+_SERVER = {
+    "name": "main",
+    "image": "model-server",
+    "readinessProbe": {"httpGet": {"path": "/health", "port": 8000}},
+}
 _SIDECAR = {"name": "llm-d-routing-sidecar", "image": "routing-sidecar", "restartPolicy": "Always"}
 _ROUTER = {
     "name": "main",
