@@ -140,11 +140,20 @@ class _Case:
             fix = "Let its Job finish."
         elif pod.is_primary:
             fix = f"It is a database primary: switch over to a replica, then run {_REBALANCE}."
+        elif self._restarts_with_a_gap():
+            fix = f"It is the only replica: delete it at a quiet time, or add one and run {_REBALANCE}."
         else:
             fix = f"Run {_REBALANCE}."
             if len(self.world.nodes.names) > ALL_SCORED_UP_TO:
                 fix += " In a cluster this large, only topology.enforcement: strict stops new strays."
         return Diagnosis("movable", detail, fix)
+
+    def _restarts_with_a_gap(self) -> bool:
+        """Whether it is alone, under a controller that cannot start a second copy first."""
+        owner, part_of = self.pod.owner, self.pod.labels.get("app.kubernetes.io/part-of")
+        if owner and (owner.kind == "StatefulSet" or part_of == "llminferenceservice"):
+            return len(self.world.census.selected(owner)) == 1
+        return False
 
     def _unavailable(self, left: NodeSet) -> Diagnosis:
         down = left & self.world.nodes.down

@@ -66,8 +66,8 @@ class Census:
                 return False
         return matches(selection.labels, pod.labels)
 
-    def selected(self, selection: Selection) -> frozenset[Pod]:
-        return self._members(selection)
+    def selected(self, group: Group) -> frozenset[Pod]:
+        return self._members(group)
 
     def terms_about(self, pod: Pod) -> list[PeerTerm]:
         """The terms of the cluster's pods that select this one."""

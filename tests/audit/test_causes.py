@@ -171,6 +171,21 @@ def test_a_pod_is_not_kept_from_a_zone_by_its_own_former_self():
     assert finding(control_plane(labels=zone), worker(labels=zone), stray).cause == "movable"
 
 
+@pytest.mark.parametrize(
+    ("options", "advice"),
+    [
+        ({}, "Run `node-topology rebalance --yes`."),
+        ({"owner": None}, "no controller"),
+        ({"owner": "Job"}, "finish"),
+        ({"owner": "StatefulSet"}, "only replica"),
+        ({"labels": {"cnpg.io/instanceRole": "primary"}}, "switch over"),
+        ({"node": None}, "Wait for the scheduler"),
+    ],
+)
+def test_rebalance_is_not_offered_for_a_pod_that_it_would_leave(options, advice):
+    assert advice in finding(control_plane(), worker(), pod(**options)).fix
+
+
 def test_a_missing_device_is_named():
     stray = model(node="cp")
     stray["spec"]["containers"][0]["resources"]["limits"] = {"nvidia.com/gpu": 1}
