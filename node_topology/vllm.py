@@ -3,7 +3,7 @@
 import json
 import shlex
 
-from . import quantity, versions
+from . import canonical, quantity, versions
 from .names import Json
 from .settings import Images, Model
 from .terms import pruned
@@ -20,7 +20,7 @@ def predictor_container(model: Model, images: Images) -> Json:
         args.append(f"--tensor-parallel-size={tensor}")
     needs = resources(model, model.cpu, model.memory)
     # KServe gives a container with no CPU limit a limit of 1, which is below most requests.
-    needs["limits"].setdefault("cpu", f"{2 * quantity.parse(model.cpu)}m")
+    needs["limits"].setdefault("cpu", canonical.cpu(f"{2 * quantity.parse(model.cpu)}m"))
     health = {"httpGet": {"path": "/health", "port": PREDICTOR_PORT}, "timeoutSeconds": 5}
     return {
         "name": "kserve-container",
@@ -88,7 +88,10 @@ def resources(model: Model, cpu: str, memory: str) -> Json:
 def _environment(model: Model, own: dict[str, str]) -> list[Json]:
     if not model.gpus:  # the cache comes out of the pod's memory, beside the weights
         own["VLLM_CPU_KVCACHE_SPACE"] = str(max(1, quantity.parse(model.memory) // _GIB // 4))
-    return [*_missing(model, own), *({"name": k, "value": _literal(v)} for k, v in sorted(model.env.items()))]
+    return [
+        *_missing(model, own),
+        *(pruned({"name": k, "value": _literal(v)}) for k, v in sorted(model.env.items())),
+    ]
 
 
 def _missing(model: Model, defaults: dict[str, str]) -> list[Json]:

@@ -10,7 +10,7 @@ from typing import Annotated, Any, TypeVar
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, SecretStr, model_validator
 from pydantic.alias_generators import to_snake
 
-from .. import quantity
+from .. import canonical, quantity
 
 T = TypeVar("T")
 
@@ -120,8 +120,8 @@ Many = Annotated[tuple[T, ...], BeforeValidator(_many)]
 Integer = Annotated[int, BeforeValidator(_not_a_flag)]
 Count = Annotated[Integer, Field(ge=0, le=10_000)]
 Positive = Annotated[Integer, Field(ge=1, le=10_000)]
-Cpu = Annotated[Text, AfterValidator(_amount("1m", "8 or 500m"))]
-Bytes = Annotated[Text, AfterValidator(_amount("1Mi", "16Gi"))]
+Cpu = Annotated[Text, AfterValidator(_amount("1m", "8 or 500m")), AfterValidator(canonical.cpu)]
+Bytes = Annotated[Text, AfterValidator(_amount("1Mi", "16Gi")), AfterValidator(canonical.size)]
 Domain = Annotated[Text, AfterValidator(_domain)]
 LabelKey = Annotated[Text, AfterValidator(_label_key)]
 LabelValue = Annotated[

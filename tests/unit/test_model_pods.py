@@ -43,6 +43,10 @@ def test_exclusive_cpus_makes_every_container_guaranteed():
         assert one.spec["containers"][0]["resources"]["limits"]["hugepages-1Gi"] == "4Gi"
 
 
+def test_a_predictor_has_a_cpu_limit_above_its_request_in_the_spelling_that_kserve_keeps():
+    assert first(kind="InferenceService", cpu="1500m")["containers"][0]["resources"]["limits"]["cpu"] == "3"
+
+
 def test_every_pod_spec_of_a_large_model_is_counted():
     found = pods(replicas=2, workers=3, prefill={"replicas": 3, "workers": 1})
     assert {path: one.count for path, one in found.items()} == {

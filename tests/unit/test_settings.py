@@ -52,7 +52,7 @@ def test_values_mean_what_they_say():
     found = loaded.models[0]
     assert (found.replicas, found.cpu, found.gpus, found.env, found.args) == (
         2,
-        "0.5",
+        "500m",
         1,
         {"A": "1"},
         ("--n", "4"),
@@ -192,6 +192,22 @@ def test_a_mistake_gets_its_key_its_value_and_the_fix(config, key, value, fix):
     assert problem.key == key
     assert value in problem.found
     assert fix in problem.fix
+
+
+@pytest.mark.parametrize(
+    ("key", "typed", "kept"),
+    [
+        ("cpu", "8000m", "8"),
+        ("cpu", 1.5, "1500m"),
+        ("memory", "1024Mi", "1Gi"),
+        ("memory", "1.5Gi", "1536Mi"),
+        ("memory", "12000M", "12G"),
+        ("memory", "2e9", "2G"),
+        ("memory", "0.1Gi", "107374183"),
+    ],
+)
+def test_quantities_are_spelt_as_webhooks_would_rewrite_them(key, typed, kept):
+    assert getattr(load(model(**{key: typed})).models[0], key) == kept
 
 
 def test_all_mistakes_are_reported_at_once():
