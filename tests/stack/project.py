@@ -1,0 +1,134 @@
+"""A Pulumi project in a sandbox, driven through the real CLI as a user would."""
+
+import json
+import shutil
+from pathlib import Path
+
+import yaml
+
+from node_topology.recognise import identify
+from node_topology.roles import labels_of, taints_of
+from node_topology.scheduling import is_finished, node_affinity
+
+ROOT = Path(__file__).resolve().parents[2]
+HANG_SECONDS = 900  # only ends a hang
+
+
+class Project:
+    """A copy of the checkout's own program, with the stack `dev`."""
+
+    def __init__(self, sandbox, cluster, directory):
+        self.sandbox, self.cluster, self.directory = sandbox, cluster, directory
+        shutil.copytree(ROOT / "components", directory / "components")
+        for name in ("Pulumi.yaml", "__main__.py"):
+            shutil.copy(ROOT / name, directory)
+        self.pulumi("stack", "init", "dev")
+
+    def configure(self, config):
+        """Replace the stack's config."""
+        path = self.directory / "Pulumi.dev.yaml"
+        keys = {key if ":" in key else f"node-topology:{key}": value for key, value in config.items()}
+        path.write_text(yaml.safe_dump({**yaml.safe_load(path.read_text()), "config": keys}))
+
+    def pulumi(self, *arguments, **options):
+        options = {"cwd": self.directory, "timeout": HANG_SECONDS, **options}
+        done = self.sandbox.run("pulumi", "--non-interactive", *arguments, **options)
+        done.text = done.stdout + done.stderr
+        assert "Traceback" not in done.text, done.text
+        return done
+
+    def refused(self, *arguments, **options):
+        done = self.pulumi(*arguments, check=False, **options)
+        assert done.returncode, done.text
+        return done.text
+
+    def up(self, config=None):
+        """Its output, and what it did to each resource that it touched."""
+        if config is not None:
+            self.configure(config)
+        log = self.directory / "events.json"
+        done = self.pulumi(
+            "up", "--yes", "--skip-preview", f"--event-log={log}", env={"PULUMI_DEBUG_COMMANDS": "1"}
+        )
+        events = map(json.loads, log.read_text().splitlines())
+        done.steps = _changes(
+            event["resourcePreEvent"]["metadata"] for event in events if "resourcePreEvent" in event
+        )
+        return done
+
+    def planned(self, **options):
+        return _changes(json.loads(self.pulumi("preview", "--json", **options).stdout)["steps"])
+
+    def outputs(self, *flags):
+        return json.loads(self.pulumi("stack", "output", "--json", *flags).stdout)
+
+    def nodes(self):
+        return {node["metadata"]["name"]: node for node in self.cluster.items("/api/v1/nodes")}
+
+    def classes(self):
+        return {name: labels_of(node).get("workload-class") for name, node in self.nodes().items()}
+
+    def taints(self):
+        return {
+            name: sorted(taint["key"] for taint in taints_of(node)) for name, node in self.nodes().items()
+        }
+
+    def pods(self, component=None):
+        """The live pods of our components, each with its `identity`, `node` and `terms`."""
+        found = []
+        for pod in self.cluster.items("/api/v1/pods"):
+            who = identify(pod)
+            alive = not is_finished(pod) and "deletionTimestamp" not in pod["metadata"]
+            if who and alive and component in (None, who.component):
+                found.append(
+                    {
+                        **pod,
+                        "identity": who,
+                        "node": pod["spec"].get("nodeName"),
+                        "terms": node_affinity(pod["spec"]),
+                    }
+                )
+        return found
+
+    def uids(self, *paths):
+        return {
+            one["metadata"]["uid"] for path in paths for one in self.cluster.items(path, metadata_only=True)
+        }
+
+    def lasting(self):
+        """What no change of config may delete or replace."""
+        paths = [
+            "/api/v1/namespaces",
+            "/api/v1/persistentvolumeclaims",
+            "/apis/postgresql.cnpg.io/v1/clusters",
+        ]
+        secret = self.cluster.get("/api/v1/namespaces/keycloak/secrets/keycloak-credentials")
+        return self.uids(*paths, "/apis/apiextensions.k8s.io/v1/customresourcedefinitions") | set(
+            secret["data"].values()
+        )
+
+
+def contents(cluster):
+    """The version of everything that an install would write first."""
+    kinds = ("nodes", "namespaces", "configmaps", "secrets", "services")
+    paths = [
+        *(f"/api/v1/{kind}" for kind in kinds),
+        "/apis/apiextensions.k8s.io/v1/customresourcedefinitions",
+    ]
+    found = [one["metadata"] for path in paths for one in cluster.items(path, metadata_only=True)]
+    return {one["uid"]: one["resourceVersion"] for one in found if one["name"] not in _SELF_WRITTEN}
+
+
+_SELF_WRITTEN = (
+    "kube-root-ca.crt",
+    "extension-apiserver-authentication",
+    "kube-apiserver-legacy-service-account-token-tracking",
+)
+
+
+def _changes(steps):
+    found = {}
+    for step in steps:
+        if step["op"] != "same":
+            found.setdefault(step["urn"].rpartition("::")[2], []).append(step["op"])
+    return found
