@@ -1,0 +1,38 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.ready
+
+# A folder of the real charts, unpacked, each under its own name.
+export CHARTS
+
+.PHONY: demo test setup lint docs bench conformance
+
+demo: $(READY)
+	@$(BIN)/node-topology demo $(if $(CHARTS),--charts "$(CHARTS)")
+
+test: $(READY)
+	$(BIN)/pytest
+
+setup: $(READY)
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+docs: $(READY)
+	$(BIN)/python -m node_topology.settings.reference > docs/configuration.md
+
+bench: $(READY)
+	$(BIN)/python -m benchmarks $(ONLY)
+
+conformance: $(READY)
+	$(BIN)/python -m conformance $(if $(CHARTS),--charts "$(CHARTS)")
+
+$(READY): pyproject.toml requirements.txt requirements-dev.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.11")'
+	@echo "Installing the Python packages into .venv"
+	@$(PYTHON) -m venv .venv
+	@$(BIN)/pip install --quiet --disable-pip-version-check --requirement requirements-dev.txt
+	@touch $@

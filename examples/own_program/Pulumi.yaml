@@ -1,0 +1,3 @@
+name: monitoring
+description: A monitoring stack of your own, placed by the platform's policy
+runtime: python

@@ -1,0 +1,86 @@
+"""Generates docs/configuration.md from the settings, so that the two cannot drift apart."""
+
+import json
+from collections.abc import Iterator
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
+
+from pydantic import SecretStr
+from pydantic.fields import FieldInfo
+
+from .base import Section
+from .loading import section_in
+from .stack import Settings
+
+_INTRODUCTION = """\
+# Configuration
+
+`make docs` generates this page from the settings.
+
+Keys go under `config:` in `Pulumi.<stack>.yaml`, each top-level one with the prefix `node-topology:`. Each stack
+has its own. To set one from the shell, run `pulumi config set --path topology.enforcement strict`, with `--secret`
+for a secret. `no`, `off` and `"False"` all mean false, a number may be quoted, and a key pasted from Kubernetes
+YAML, such as `tolerationSeconds`, is read as its snake_case. Any other key is an error.
+
+The cluster is the one that `kubernetes:kubeconfig`, `kubernetes:context` or `KUBECONFIG` names.
+"""
+_SCALARS: dict[Any, str] = {
+    bool: "boolean",
+    int: "integer",
+    str: "text",
+    SecretStr: "secret",
+    Any: "anything",
+}
+
+
+def markdown() -> str:
+    places: dict[type[Section], list[str]] = {}
+    _visit(Settings, "", places)
+    parts = [_INTRODUCTION]
+    for section, paths in places.items():
+        rows = [_row(name, field) for name, field in section.model_fields.items()]
+        where = f"Under {', '.join(f'`{path}`' for path in paths)}.\n\n" if section is not Settings else ""
+        table = "\n".join(["| Key | Type | Default | Meaning |", "|---|---|---|---|", *rows])
+        parts.append(f"## {section.__name__}\n\n{where}{table}\n")
+    return "\n".join(parts)
+
+
+def _visit(section: type[Section], path: str, places: dict[type[Section], list[str]]) -> None:
+    first = section not in places
+    places.setdefault(section, []).append(path)
+    for name, inner in _inner_sections(section) if first else ():
+        _visit(inner, f"{path}.{name}".lstrip("."), places)
+
+
+def _inner_sections(section: type[Section]) -> Iterator[tuple[str, type[Section]]]:
+    for name, field in section.model_fields.items():
+        if inner := section_in(field.annotation):
+            yield name + {tuple: "[]", dict: ".<name>"}.get(get_origin(field.annotation), ""), inner
+
+
+def _row(name: str, field: FieldInfo) -> str:
+    default = field.get_default(call_default_factory=True)
+    if field.is_required():
+        shown = "required"
+    else:
+        empty = default is None or isinstance(default, Section) or default in ((), {}, "")
+        shown = "" if empty else f"`{json.dumps(default).strip(chr(34))}`"
+    meaning = (field.description or "").replace("<", "&lt;")
+    return f"| `{field.alias or name}` | {_type(field.annotation)} | {shown} | {meaning} |"
+
+
+def _type(annotation: Any) -> str:
+    origin, arguments = get_origin(annotation), get_args(annotation)
+    if origin is Literal:
+        return ", ".join(f"`{choice}`" for choice in arguments)
+    if origin in (Annotated, Union, UnionType):
+        return _type(next(argument for argument in arguments if argument is not NoneType))
+    if origin is tuple:
+        return f"list of {_type(arguments[0])}"
+    if origin is dict:
+        return f"map of {_type(arguments[1])}"
+    return _SCALARS.get(annotation) or f"[{annotation.__name__}](#{annotation.__name__.lower()})"
+
+
+if __name__ == "__main__":
+    print(markdown(), end="")
