@@ -2,6 +2,10 @@
 
 import os
 import shlex
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import click
@@ -24,6 +28,18 @@ charts_option = click.option(
 offline_option = click.option("--offline", is_flag=True, help="Try nothing but the package registries.")
 
 
+@contextmanager
+def unwinding() -> Iterator[None]:
+    """Make a plain `kill` or a closed terminal clean up as Ctrl-C does."""
+    numbers = (signal.SIGTERM, signal.SIGHUP)
+    before = [signal.signal(number, lambda received, _: sys.exit(128 + received)) for number in numbers]
+    try:
+        yield
+    finally:
+        for number, handler in zip(numbers, before, strict=True):
+            signal.signal(number, handler)
+
+
 @click.group()
 def command() -> None:
     """Run a real control plane on loopback."""
@@ -44,7 +60,8 @@ def up(
     if shape and nodes_file:
         raise UserError("--shape and --nodes both choose the nodes. Give one of them.")
     nodes = _read(nodes_file) if nodes_file else _shape(shape or shapes.DEFAULT)
-    sandbox = Sandbox.start(_chosen(directory), nodes=nodes, charts=charts, offline=offline, detach=True)
+    with unwinding():
+        sandbox = Sandbox.start(_chosen(directory), nodes=nodes, charts=charts, offline=offline, detach=True)
     click.echo(f"The sandbox is ready, with {len(nodes)} node{'s' * (len(nodes) != 1)}: {sandbox.directory}")
     for note in sandbox.notes:
         click.echo(f"  {note}")

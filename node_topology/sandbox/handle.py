@@ -6,14 +6,15 @@ import subprocess
 import sys
 import time
 from collections.abc import Collection, Mapping
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from ..cluster import Cluster, Target
 from ..errors import UserError
 from ..names import Json
 from . import charts as chart_sources
-from . import control_plane, nodes_file, plugins, programs, shapes, standins
+from . import control_plane, nodes_file, plugins, programs, session, shapes, standins
 from .cache import tail
 from .environment import environment, offline_by_default
 from .folder import Folder, Record
@@ -112,20 +113,22 @@ class Sandbox:
         timeout: float | None = None,
     ) -> subprocess.CompletedProcess[str]:
         """Run a command and capture its text. `env` adds variables. With `check`, failing is a UserError."""
-        result = subprocess.run(
-            command,
-            cwd=cwd,
-            env={**self.env(), **(env or {})},
-            input=input,
-            capture_output=True,
-            text=True,
-            timeout=timeout,
-            check=False,
-        )
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        with self.spawn(*command, cwd=cwd, env=env, **pipes) as process:
+            output, errors = process.communicate(input, timeout)
+        result = subprocess.CompletedProcess(command, process.returncode, output, errors)
         if check and result.returncode:
             name = " ".join(map(str, command[:2]))
             raise UserError(f"`{name}` failed in the sandbox:\n{tail(result.stdout + result.stderr, 60)}")
         return result
+
+    def spawn(
+        self, *command: str | Path, env: Mapping[str, str] | None = None, **options: Any
+    ) -> AbstractContextManager[subprocess.Popen[str]]:
+        """Start a command, with Popen's options. The end of the `with` ends it and all that it started."""
+        return session.running(
+            command, env={**self.env(), **(env or {})}, **{"stdin": subprocess.DEVNULL, **options}
+        )
 
     def cluster(self) -> Cluster:
         """A new client. Use it in a `with`."""
