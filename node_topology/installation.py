@@ -11,7 +11,7 @@ from typing import Final, Self
 
 from .cluster import Cluster, ClusterError
 from .errors import UserError, listed
-from .names import PROJECT
+from .names import DATABASE, PROJECT
 
 NAMESPACE: Final = "kube-system"
 NAME: Final = "node-topology-install"
@@ -96,5 +96,5 @@ def delete(cluster: Cluster, paths: list[str]) -> None:
 
 
 def _holds_a_volume(cluster: Cluster, namespace: str) -> bool:
-    claims = cluster.items(f"{namespace}/persistentvolumeclaims", metadata_only=True)
-    return any(not claim["metadata"].keys() & {"deletionTimestamp", "ownerReferences"} for claim in claims)
+    claims = cluster.items(f"{namespace}/persistentvolumeclaims", labels=f"cnpg.io/cluster!={DATABASE}")
+    return any("deletionTimestamp" not in claim["metadata"] for claim in claims)

@@ -81,7 +81,10 @@ def services(survey: Survey) -> Iterator[Problem]:
         signs, ours = _SIGNS[key], key in survey.record.services
         if ours and not service.install:
             found = f"is false, which would uninstall the {signs.title} of this very stack"
-            yield Problem(f"{key}.install", found, "Leave it true. To hand it over, see docs/install.md.")
+            # Nothing of ours needs MetalLB once it has no pool: this is the move to a cloud's load balancer.
+            spare = key == "metallb" and not survey.settings.metallb.addresses
+            fix = "None, if another load balancer takes over." if spare else "Leave it true."
+            yield Problem(f"{key}.install", found, fix, warning=spare)
         elif service.install and not ours and (sign := _foreign(survey, signs)):
             yield Problem(
                 f"{key}.install",

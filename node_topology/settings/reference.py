@@ -24,6 +24,7 @@ YAML, such as `tolerationSeconds`, is read as its snake_case. Any other key is a
 
 The cluster is the one that `kubernetes:kubeconfig`, `kubernetes:context` or `KUBECONFIG` names.
 """
+_SUFFIXES: dict[Any, str] = {tuple: "[]", dict: ".<name>"}
 _SCALARS: dict[Any, str] = {
     bool: "boolean",
     int: "integer",
@@ -55,7 +56,7 @@ def _visit(section: type[Section], path: str, places: dict[type[Section], list[s
 def _inner_sections(section: type[Section]) -> Iterator[tuple[str, type[Section]]]:
     for name, field in section.model_fields.items():
         if inner := section_in(field.annotation):
-            yield name + {tuple: "[]", dict: ".<name>"}.get(get_origin(field.annotation), ""), inner
+            yield name + _SUFFIXES.get(get_origin(field.annotation), ""), inner
 
 
 def _row(name: str, field: FieldInfo) -> str:

@@ -98,7 +98,7 @@ def record(program):
     return recorder.resources
 
 
-def register(config, stop_first=()):
+def register(config, stop_first=(), extend=None):
     loaded = settings.load(config)
     plan = Plan(
         settings=loaded,
@@ -121,7 +121,7 @@ def register(config, stop_first=()):
         changing=[],
         warnings=[],
     )
-    return record(lambda: Platform(plan, Target()).finished.id)
+    return record(lambda: Platform(plan, Target(), extend).finished.id)
 
 
 def leaves(value, path=()):

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from node_topology.sandbox.shapes import node
+from tests.docs.manual import blocks
 from tests.reference import BASE, INFERENCE_TERMS, PLATFORM_TERMS, QWEN, SMOL
 from tests.stack.project import contents
 
@@ -102,6 +103,13 @@ def test_up_places_every_pod_with_the_reference_terms(project):
     ):
         assert f"{path}/" not in state
     assert len(state) < 2_000_000
+
+
+def test_the_manuals_kubectl_checks_show_the_placement(project):
+    for command in blocks("sh", "migrating.md")[-1].splitlines():
+        assert re.search("cp-|worker-|workload-class", project.sandbox.run("sh", "-c", command).stdout), (
+            command
+        )
 
 
 def test_the_stored_names_are_those_of_the_released_format(project):

@@ -112,8 +112,12 @@ def test_a_lost_record_is_written_again_and_a_changed_secret_is_refused(project)
     assert "installation-begin" in project.up(CONFIG).steps
 
 
-def test_destroy_leaves_them_and_their_namespace(project):
+def test_destroy_leaves_them_their_namespace_and_their_volumes(project):
+    claim = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
+    claims = "/api/v1/namespaces/llm-services/persistentvolumeclaims"
+    project.cluster.create(claims, {"metadata": {"name": "weights"}, "spec": claim})
     project.pulumi("destroy", "--yes", "--skip-preview")
+    assert "deletionTimestamp" not in project.cluster.get(f"{claims}/weights")["metadata"]
     assert [helm_status(project, release) for release, _ in THEIRS.values()] == [["deployed"]] * 2
     assert project.cluster.get("/api/v1/namespaces/keycloak")["metadata"]["labels"]["team"] == "identity"
     assert {pod["identity"].component for pod in project.pods()} == {"cert_manager", "cloudnative_pg"}

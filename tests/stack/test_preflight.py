@@ -196,6 +196,12 @@ def test_another_stacks_install_and_a_missing_borrowed_service_are_errors(check,
     assert "the stack production" in errors["cluster"] and "has no CRD" in errors["kserve.install"]
 
 
+def test_only_an_unused_metallb_of_our_own_can_be_turned_off(check, cluster):
+    installation.Record("dev", ("metallb", "cert_manager")).write(cluster)
+    errors, warnings = check(metallb={"install": False}, cert_manager={"install": False})
+    assert errors.keys() == {"cert_manager.install"} and "uninstall" in warnings["metallb.install"]
+
+
 def test_helm_records_are_cleared_only_if_pending_or_unknown_to_the_state(check, cluster):
     check()
     cluster.create("/api/v1/namespaces", {"metadata": {"name": "kserve"}})
