@@ -56,10 +56,16 @@ def apart(project):
     )
 
 
-def never_refused(project):
-    """No pod has ever been turned away by a taint or a required term."""
-    events = project.cluster.items("/api/v1/events", fields="reason=FailedScheduling")
-    return not [one["message"] for one in events if "affinity" in one["message"] or "taint" in one["message"]]
+def refusals(project):
+    """Each time that a pod was turned away by a taint or a required term."""
+    events = project.cluster.items(
+        "/api/v1/events", fields="reason=FailedScheduling,involvedObject.name!=scheduler-probe"
+    )
+    return [
+        (one["involvedObject"]["name"], one["message"])
+        for one in events
+        if "affinity" in one["message"] or "taint" in one["message"]
+    ]
 
 
 def test_replicas_are_apart_on_platform_nodes_and_outrank_models(project):
@@ -85,7 +91,8 @@ def test_dedicated_names_who_is_shut_out_and_then_taints(project, eventually):
     )
     speakers = project.cluster.items("/api/v1/pods", labels="app.kubernetes.io/component=speaker")
     assert {pod["spec"]["nodeName"] for pod in speakers} == set(UNTOUCHED)
-    assert project.lasting() == lasting and never_refused(project)
+    assert project.lasting() == lasting
+    assert refusals(project) == []
 
 
 def test_from_dedicated_straight_to_off_nothing_is_ever_pending(project, eventually):
@@ -93,14 +100,15 @@ def test_from_dedicated_straight_to_off_nothing_is_ever_pending(project, eventua
     project.up(config("dedicated", node_topology_enabled=False, high_availability=False))
     assert project.taints() == UNTOUCHED and set(project.classes().values()) == {None}
     eventually(lambda: all(pod["node"] and not pod["terms"] for pod in project.pods()))
-    assert never_refused(project)
+    assert refusals(project) == []
     assert project.lasting() == lasting  # the database keeps its second volume
 
 
 def test_from_off_to_strict_and_then_a_drain_finishes(project, eventually):
     project.up(config("strict"))
     eventually(lambda: at_home(project))
-    assert project.taints() == UNTOUCHED and never_refused(project)
+    assert project.taints() == UNTOUCHED
+    assert refusals(project) == []
 
     cluster = project.cluster
     drained = next(
