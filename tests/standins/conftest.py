@@ -13,6 +13,7 @@ from node_topology.sandbox import Sandbox, charts, shapes
 from node_topology.sandbox.standins.kinds import POD
 
 VALUES = {
+    "kserve-resources": {"kserve": {"storage": {"resources": {"requests": {"cpu": "250m"}}}}},
     "cert-manager": {"crds": {"enabled": True}},
     "gateway-crds-helm": {"crds": {"gatewayAPI": {"enabled": True}, "envoyGateway": {"enabled": True}}},
 }
@@ -61,6 +62,7 @@ def operators(tmp_path_factory, eventually):
         for namespace in {chart.namespace for chart in versions.CHARTS}:
             cluster.create("/api/v1/namespaces", {"metadata": {"name": namespace}})
         with ThreadPoolExecutor(4) as pool:
-            list(pool.map(install, [chart for chart in versions.CHARTS if chart != versions.KSERVE_PRESETS]))
+            list(pool.map(install, set(versions.CHARTS) - {versions.KSERVE, versions.KSERVE_PRESETS}))
         sandbox.run("kubectl", "wait", "--for=condition=Established", "--timeout=120s", "--all", "crd")
+        install(versions.KSERVE)  # it holds a custom resource
         yield Operators(cluster, eventually)

@@ -24,3 +24,8 @@ def test_a_controllers_pod_has_the_real_labels(operators, namespace, labels):
     (pod,) = operators.pods(f"{NAME}={labels[NAME]}", 1, namespace)
     del pod["metadata"]["labels"]["pod-template-hash"]
     assert pod["metadata"]["labels"] == labels
+
+
+def test_the_speaker_is_on_the_hosts_network_and_so_tolerates_a_node_without_one(operators):
+    pod = operators.pods(f"{PART}=speaker", 7, "metallb-system")[0]
+    assert "node.kubernetes.io/network-unavailable" in {each["key"] for each in pod["spec"]["tolerations"]}

@@ -114,7 +114,11 @@ def test_a_model_stays_ready_while_its_new_pod_waits_for_the_only_gpu(operators)
 def test_a_predictor_gets_the_download_step_and_the_default_limits(operators):
     operators.create(INFERENCE_SERVICE, "plain", predictor({"requests": {"cpu": "500m"}}))
     (pod,) = operators.pods("serving.kserve.io/inferenceservice=plain", 1)
-    assert names_of(pod, "initContainers") == ["storage-initializer"]
+    (download,) = pod["spec"]["initContainers"]
+    assert download["resources"]["requests"] == {
+        "cpu": "250m",
+        "memory": "100Mi",
+    }  # as the chart's values say
     assert pod["spec"]["containers"][0]["resources"] == {
         "requests": {"cpu": "500m", "memory": "2Gi"},
         "limits": {"cpu": "1", "memory": "2Gi"},

@@ -52,6 +52,7 @@ CLIENT_POLICY = Kind("gateway.envoyproxy.io/v1alpha1", "ClientTrafficPolicy", "c
 AI_ROUTE = Kind("aigateway.envoyproxy.io/v1beta1", "AIGatewayRoute", "aigatewayroutes")
 AI_BACKEND = Kind("aigateway.envoyproxy.io/v1beta1", "AIServiceBackend", "aiservicebackends")
 INFERENCE_SERVICE = Kind("serving.kserve.io/v1beta1", "InferenceService", "inferenceservices")
+STORAGE_CONTAINER = Kind("serving.kserve.io/v1alpha1", "ClusterStorageContainer", "clusterstoragecontainers")
 LLM_SERVICE = Kind("serving.kserve.io/v1alpha2", "LLMInferenceService", "llminferenceservices")
 INFERENCE_POOL = Kind("inference.networking.k8s.io/v1", "InferencePool", "inferencepools")
 LEADER_WORKER_SET = Kind("leaderworkerset.x-k8s.io/v1", "LeaderWorkerSet", "leaderworkersets")

@@ -1,7 +1,7 @@
 """KServe in Standard mode: an InferenceService's predictor becomes a Deployment, a Service and an HPA."""
 
 from ...names import Json
-from .kinds import AUTOSCALER, DEPLOYMENT, INFERENCE_SERVICE, SERVICE
+from .kinds import AUTOSCALER, DEPLOYMENT, INFERENCE_SERVICE, SERVICE, STORAGE_CONTAINER
 from .objects import condition, deployment, dig, holds, pick, service
 from .operator import Operator
 from .store import key_of
@@ -24,6 +24,7 @@ _DEFAULT_ROOM = {"cpu": "1", "memory": "2Gi"}
 class InferenceServices(Operator):
     kind = INFERENCE_SERVICE
     owns = (DEPLOYMENT, SERVICE, AUTOSCALER)
+    reads = (STORAGE_CONTAINER,)
     controller = CONTROLLER
     finalizer = "inferenceservice.finalizers"
 
@@ -39,10 +40,11 @@ class InferenceServices(Operator):
         most = max(predictor.get("maxReplicas", 0), least)
         running = dig(self.stores[DEPLOYMENT].get(namespace, name), "spec", "replicas") or least
         selector = {"app": f"isvc.{name}"}
+        configured = dig(self.stores[STORAGE_CONTAINER].get("", "default"), "spec", "container")
         wanted = deployment(
             name,
             selector,
-            _template(item, selector),
+            _template(item, selector, {**DOWNLOAD, **pick(configured, "resources")}),
             replicas=min(max(running, least), most),
             strategy=predictor.get("deploymentStrategy"),
         )
@@ -59,12 +61,12 @@ def stopped(item: Json) -> bool:
     return bool(dig(item, "metadata", "annotations", STOP_ANNOTATION) == "true")
 
 
-def storage(uri: str) -> Json:
+def storage(uri: str, download: Json = DOWNLOAD) -> Json:
     """What a model's address adds to a pod: the claim, which can tie it to a node, or a download."""
     if uri.startswith("pvc://"):
         claim = {"claimName": uri.split("/")[2]}
         return {"volumes": [{"name": "kserve-pvc-source", "persistentVolumeClaim": claim}]}
-    return {"initContainers": [DOWNLOAD]} if uri else {}
+    return {"initContainers": [download]} if uri else {}
 
 
 def conditions(item: Json, **parts: bool) -> list[Json]:
@@ -74,7 +76,7 @@ def conditions(item: Json, **parts: bool) -> list[Json]:
     return [pick(condition(item, name, true), *kept) for name, true in every.items()]
 
 
-def _template(item: Json, selector: Json) -> Json:
+def _template(item: Json, selector: Json, download: Json) -> Json:
     metadata, predictor = item["metadata"], item["spec"]["predictor"]
     labels = {
         **metadata.get("labels", {}),
@@ -96,7 +98,7 @@ def _template(item: Json, selector: Json) -> Json:
     room = {key: {**_DEFAULT_ROOM, **given.get(key, {})} for key in ("requests", "limits")}
     spec = {**pick(predictor, *_POD_FIELDS), "containers": [{**first, "resources": room}, *others]}
     env = {variable["name"]: variable.get("value") for variable in first.get("env") or ()}
-    for key, added in storage(model.get("storageUri") or env.get("STORAGE_URI") or "").items():
+    for key, added in storage(model.get("storageUri") or env.get("STORAGE_URI") or "", download).items():
         spec[key] = [*spec.get(key, ()), *added]
     copied = {key: value for key, value in annotations.items() if key not in _NOT_COPIED}
     return {"metadata": {"labels": labels, "annotations": copied}, "spec": spec}

@@ -6,3 +6,11 @@
   "containers" (list (dict "name" "kube-rbac-proxy" "image" "kube-rbac-proxy" "resources" .rbacProxy.resources))
   "pod" (pick . "affinity" "tolerations" "nodeSelector" "topologySpreadConstraints")) }}
 {{- end }}
+---
+apiVersion: serving.kserve.io/v1alpha1
+kind: ClusterStorageContainer
+metadata:
+  name: default
+spec:
+  container:
+    resources: {{ toJson .Values.kserve.storage.resources }}

@@ -12,6 +12,7 @@
   (dict "key" "node-role.kubernetes.io/master" "operator" "Exists" "effect" "NoSchedule")
   (dict "key" "node-role.kubernetes.io/control-plane" "operator" "Exists" "effect" "NoSchedule") }}
 {{- $_ := set $pod "tolerations" (concat $own ($values.tolerations | default list)) }}
+{{- $_ := set $pod "hostNetwork" true }}
 {{- include "workload" (set $workload "kind" "DaemonSet") }}
 {{- else }}
 {{- include "workload" (set $workload "strategy" $values.strategy) }}

@@ -34,6 +34,8 @@ kserve-resources:
     controller:
       resources: &kserve {requests: {cpu: 100m, memory: 300Mi}, limits: {cpu: 100m, memory: 300Mi}}
       rbacProxy: {resources: *kserve}
+    storage:
+      resources: {requests: {cpu: 100m, memory: 100Mi}, limits: {cpu: "1", memory: 1Gi}}
 kserve-llmisvc-resources:
   kserve:
     llmisvc:
