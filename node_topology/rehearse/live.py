@@ -1,0 +1,94 @@
+"""The real cluster, through a client that can neither write nor read a Secret."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+from .. import published
+from ..cluster import ApiError, Cluster, ClusterError
+from ..errors import Problem, ProblemsError
+from ..installation import Record
+from ..names import Json
+from ..preflight import Stack, make_plan
+from ..scheduling import is_finished
+from ..settings import Settings
+from . import copies
+
+_SECRETS = re.compile(r"/api/v1/(namespaces/[^/]+/)?secrets(?P<one>/[^/]+)?")
+
+
+class ReadOnlyCluster(Cluster):
+    """It seems to hold no Secrets and to grant every right, so that preflight can run on read rights."""
+
+    def _request(self, method: str, url: str, body: Mapping[str, Any] | None = None, **options: Any) -> Json:
+        path = url.partition("?")[0]
+        if path.endswith("/selfsubjectaccessreviews"):
+            return {"status": {"allowed": True}}
+        if method != "GET":
+            raise RuntimeError(f"a rehearsal must not {method} {path}")
+        if secrets := _SECRETS.fullmatch(path):
+            if secrets["one"]:
+                raise ApiError(404, "a rehearsal reads no Secrets")
+            return {"items": []}
+        return super()._request(method, url, body, **options)
+
+
+@dataclass(frozen=True)
+class Live:
+    """What bears on scheduling. Pods are cut down as they are read, so no environment value is kept."""
+
+    nodes: list[Json]
+    pods: list[Json]
+    claims: dict[tuple[str, str], Json]
+    volumes: dict[str, Json]
+    storage_classes: list[Json]
+    priority_classes: list[Json]
+    namespaces: list[Json]
+    policy: Json | None
+    record: Record
+
+    @classmethod
+    def read(cls, cluster: Cluster) -> Self:
+        try:
+            nodes = [{**node, "kind": "Node"} for node in cluster.items("/api/v1/nodes")]
+            present = {None, *(node["metadata"]["name"] for node in nodes)}
+            live = cls(
+                nodes,
+                [
+                    copies.cut_down(pod)
+                    for pod in cluster.items("/api/v1/pods")
+                    if pod["spec"].get("nodeName") in present
+                    and not (is_finished(pod) or "deletionTimestamp" in pod["metadata"])
+                ],
+                {copies.key_of(claim): claim for claim in cluster.items("/api/v1/persistentvolumeclaims")},
+                {volume["metadata"]["name"]: volume for volume in cluster.items("/api/v1/persistentvolumes")},
+                list(cluster.items("/apis/storage.k8s.io/v1/storageclasses")),
+                list(cluster.items("/apis/scheduling.k8s.io/v1/priorityclasses")),
+                list(cluster.items("/api/v1/namespaces", metadata_only=True)),
+                cluster.find(published.PATH),
+                Record.read(cluster),
+            )
+        except ApiError as error:
+            if error.status != 403:
+                raise
+            fix = "Ask for the right to get and list everything but Secrets."
+            raise ClusterError(f"The cluster refused: {error}. {fix}") from None
+        if not nodes:
+            raise ClusterError(f"The cluster at {cluster.server} has no nodes. Check the context.")
+        return live
+
+    def volume_of(self, namespace: str, claim: str) -> Json | None:
+        return self.volumes.get(self.claims.get((namespace, claim), {}).get("spec", {}).get("volumeName", ""))
+
+
+def preflight(cluster: Cluster, settings: Settings, stack: str) -> list[Problem]:
+    """What the real `up` would refuse or warn of, asked of the real cluster."""
+    try:
+        return make_plan(settings, cluster, Stack(stack, lambda: None)).warnings
+    except ProblemsError as error:
+        for problem in error.problems:
+            if problem.key == "cluster" and "rights" in problem.found:
+                fix = "Ask for the right to get and list everything but Secrets."
+                raise ClusterError(f"The cluster cannot be read in full: {problem.found}. {fix}") from None
+        return list(error.problems)

@@ -1,0 +1,160 @@
+"""Furnishes a sandbox with what the real cluster has: its storage, its services and other people's pods."""
+
+import json
+from collections.abc import Callable, Collection, Iterable
+from concurrent.futures import ThreadPoolExecutor
+
+import yaml
+
+from .. import names, published, versions
+from ..cluster import ApiError, Cluster
+from ..names import Json
+from ..roles import ROLE_TAINTS, Owned, taints_of
+from ..sandbox import Sandbox, charts, nodes_file
+from ..sandbox.standins.kinds import CLAIM, DEPLOYMENT, NODE, POD, STORAGE_CLASS, VOLUME
+from ..sandbox.standins.volumes import DEFAULT_CLASS
+from ..scheduling import allocatable
+from ..settings import Settings
+from . import bystanders, copies
+from .bystanders import Bystanders
+from .live import Live
+
+_NAMESPACES = "/api/v1/namespaces"
+_PRIORITY_CLASSES = "/apis/scheduling.k8s.io/v1/priorityclasses"
+_EVERY_CRD = {"crds": {"enabled": True, "gatewayAPI": {"enabled": True}, "envoyGateway": {"enabled": True}}}
+
+
+def healthy(node: Json) -> Json:
+    """The node as it was at the install: ready, open, and with no taints but its role's and ours."""
+    ours = Owned.of(node).taints
+    taints = [t for t in taints_of(node) if t["key"] in ROLE_TAINTS or f"{t['key']}:{t['effect']}" in ours]
+    return {**node, "spec": {"taints": taints}, "status": {**node["status"], "conditions": []}}
+
+
+class Replica:
+    def __init__(self, sandbox: Sandbox, cluster: Cluster, live: Live) -> None:
+        self._sandbox, self._cluster, self._live = sandbox, cluster, live
+        anchor = cluster.get(f"{_NAMESPACES}/kube-system")["metadata"]
+        self._owner = {
+            "apiVersion": "v1",
+            "kind": "Namespace",
+            "controller": True,
+            "name": anchor["name"],
+            "uid": anchor["uid"],
+        }
+
+    def furnish(self) -> None:
+        """What the stack needs to find there."""
+        live = self._live
+        self._cluster.delete(STORAGE_CLASS.path(name=DEFAULT_CLASS))
+        self._add(
+            STORAGE_CLASS.path(),
+            (copies.storage_class(each, live.volumes.values()) for each in live.storage_classes),
+        )
+        self._add(_NAMESPACES, map(copies.namespace, live.namespaces))
+        foreign = (
+            each
+            for each in live.priority_classes
+            if not each["metadata"]["name"].startswith(("system-", f"{names.PROJECT}-"))
+        )
+        self._add(_PRIORITY_CLASSES, map(copies.priority_class, foreign))
+        free = (each for each in live.volumes.values() if not each["spec"].get("claimRef"))
+        self._add(VOLUME.path(), map(copies.volume, free))
+        self._add_claims(
+            key for key in live.claims if key[0] in (names.LLM_NAMESPACE, names.PREDICTOR_NAMESPACE)
+        )
+        if live.policy:
+            policy = published.PublishedPolicy.from_config_map(live.policy)
+            self._cluster.apply(published.PATH, policy.config_map())
+
+    def borrow(self, *stacks: Settings) -> None:
+        """For each service that the stack uses but does not install: its kinds, and a stand-in with no pods."""
+        borrowed = {
+            key for settings in stacks for key, service in settings.services.items() if not service.install
+        }
+        if not any(settings.metallb.addresses for settings in stacks):
+            borrowed.discard("metallb")  # the sandbox then acts as a cloud's load balancer
+        for chart in (chart for chart in versions.CHARTS if chart.service in borrowed):
+            template = [
+                "helm",
+                "template",
+                chart.release,
+                str(charts.stand_ins() / chart.name),
+                "-n",
+                chart.namespace,
+            ]
+            text = self._sandbox.run(*template, "--values=-", input=json.dumps(_EVERY_CRD)).stdout
+            self._add(_NAMESPACES, [{"metadata": {"name": chart.namespace}}])
+            for item in filter(None, yaml.safe_load_all(text)):
+                if item["kind"] == "CustomResourceDefinition":
+                    self._add("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", [item])
+                elif item["kind"] == DEPLOYMENT.name:
+                    self._add(
+                        DEPLOYMENT.path(chart.namespace), [{**item, "spec": {**item["spec"], "replicas": 0}}]
+                    )
+
+    def restore_nodes(self) -> None:
+        """Undo `healthy`."""
+        for node in nodes_file.registrable(self._live.nodes):
+            path = NODE.path(name=node["metadata"]["name"])
+            withheld = [taint for taint in taints_of(node) if taint not in taints_of(healthy(node))]
+            if withheld or node["spec"].get("unschedulable"):
+                taints = {
+                    (t["key"], t["effect"]): t for t in (*taints_of(self._cluster.get(path)), *withheld)
+                }
+                self._cluster.patch(path, {"spec": {**node["spec"], "taints": list(taints.values())}})
+            if any(
+                each["type"] == "Ready" and each["status"] != "True" for each in node["status"]["conditions"]
+            ):
+                self._cluster.patch(
+                    f"{path}/status", {"status": {"conditions": node["status"]["conditions"]}}
+                )
+
+    def populate(self, others: Bystanders, drained: Collection[str]) -> None:
+        """Pods that have a node come first, so that the room is taken before any other is scheduled."""
+        moving = (pod for pod in others.single if bystanders.may_move(pod, drained))
+        self._add_claims({(copies.key_of(pod)[0], name) for pod in moving for name in copies.claims_of(pod)})
+        self._each(
+            self._add_ballast,
+            (node for node in self._live.nodes if node["metadata"]["name"] in others.folded),
+            others,
+        )
+        for bound in (True, False):
+            self._each(self.add_pod, (pod for pod in others.single if bool(copies.node_of(pod)) == bound))
+
+    def add_pod(self, original: Json) -> None:
+        copy = copies.pod(original, self._owner)
+        try:
+            self._add(POD.path(copies.key_of(copy)[0]), [copy])
+        except ApiError as error:
+            if error.status != 403 or not copy["spec"].pop("priorityClassName", None):
+                raise
+            self._add(POD.path(copies.key_of(copy)[0]), [copy])  # its class has been deleted since it started
+
+    def _add_ballast(self, node: Json, others: Bystanders) -> None:
+        name = node["metadata"]["name"]
+        pods = others.folded[name]
+        self._add(POD.path("kube-system"), [copies.ballast(name, pods, self._owner)])
+        slots = allocatable(node).get("pods", 0) // 1000 - len(pods) + 1
+        self._cluster.patch(
+            f"{NODE.path(name=name)}/status", {"status": {"allocatable": {"pods": str(max(slots, 1))}}}
+        )
+
+    def _add_claims(self, keys: Iterable[tuple[str, str]]) -> None:
+        for key in (key for key in keys if key in self._live.claims):
+            if volume := self._live.volume_of(*key):
+                self._add(VOLUME.path(), [copies.volume(volume)])
+            self._add(CLAIM.path(key[0]), [copies.claim(self._live.claims[key])])
+
+    def _add(self, collection: str, items: Iterable[Json]) -> None:
+        for item in items:
+            try:
+                self._cluster.create(collection, item)
+            except ApiError as error:
+                if error.status != 409:
+                    raise
+
+    @staticmethod
+    def _each(work: Callable[..., None], items: Iterable[Json], *more: object) -> None:
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(lambda item: work(item, *more), items))

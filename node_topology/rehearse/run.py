@@ -1,0 +1,89 @@
+"""A rehearsal from end to end: read the stack and the cluster, and ask preflight before building a copy."""
+
+import os
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from ..audit import Snapshot, audit
+from ..errors import UserError, nearest
+from ..sandbox import Sandbox
+from ..sandbox.cache import say
+from ..settings import Settings
+from . import config, replica
+from .live import Live, ReadOnlyCluster, preflight
+from .outcome import Outcome
+from .stack import UserStack
+from .trial import Trial
+
+
+def rehearse(
+    directory: Path,
+    *,
+    stack: str | None = None,
+    assignments: Sequence[str] = (),
+    drained: Sequence[str] = (),
+    offline: bool = False,
+) -> Outcome:
+    """What `pulumi up` would do with the project in `directory`, and then a drain of the `drained` nodes."""
+    own = UserStack.find(directory, stack)
+    settings = config.wanted(own.config(), assignments)
+    charts = _charts(settings, own.directory)
+    notes = ["The stack's ESC environments were not read."] * own.has_environments
+    with ReadOnlyCluster(own.target()) as real:
+        say(f"Reading the cluster at {real.server}")
+        live = Live.read(real)
+        _check_nodes(drained, live)
+        recorded = live.record.stack.rpartition("/")[2] == own.short_name
+        located = settings.charts.model_copy(update={"directory": str(charts)}) if charts else settings.charts
+        problems = preflight(
+            real, settings.model_copy(update={"charts": located}), live.record.stack if recorded else own.name
+        )
+        problems = [problem for problem in problems if problem.key != "PATH"]  # the sandbox brings its own
+        if not all(problem.warning for problem in problems):
+            return Outcome(audit(Snapshot.from_cluster(real)), problems, notes=notes)
+
+    before = _deployed(own, live, notes) if live.record.services else None
+    nodes = [replica.healthy(node) for node in live.nodes] if before else live.nodes
+    say(f"Copying {len(nodes)} nodes and {len(live.pods)} pods into a sandbox")
+    with (
+        tempfile.TemporaryDirectory(prefix="rehearsal-") as scratch,
+        Sandbox.start(
+            Path(scratch, "sandbox"), nodes=nodes, charts=charts, offline=offline, scheduler=not before
+        ) as sandbox,
+        sandbox.cluster() as cluster,
+    ):
+        outcome = Trial(sandbox, cluster, live, own.directory, Path(scratch, "project")).run(
+            before, settings, drained
+        )
+        return replace(outcome, problems=problems, notes=[*notes, *_stand_ins(sandbox)])
+
+
+def _charts(settings: Settings, project: Path) -> Path | None:
+    folder = settings.charts.directory or os.environ.get("NODE_TOPOLOGY_CHARTS")
+    return project / os.path.expanduser(folder) if folder else None
+
+
+def _check_nodes(drained: Sequence[str], live: Live) -> None:
+    known = [node["metadata"]["name"] for node in live.nodes]
+    for name in (name for name in drained if name not in known):
+        fix = f"Did you mean {close}?" if (close := nearest(name, known)) else "See `kubectl get nodes`."
+        raise UserError(f"--drain: the cluster has no node {name!r}. {fix}")
+
+
+def _deployed(own: UserStack, live: Live, notes: list[str]) -> Settings:
+    nodes = {node["metadata"]["name"] for node in live.nodes}
+    try:
+        return config.deployed(own.deployed(), own.config(), nodes)
+    except UserError as error:
+        notes.append(
+            f"The config of the last `up` is not known ({str(error).splitlines()[0]}), so the stack file is "
+            "taken to be what runs. Only --set and --drain show as changes."
+        )
+        return config.deployed(own.config(), own.config(), nodes)
+
+
+def _stand_ins(sandbox: Sandbox) -> Iterator[str]:
+    if "Charts: stand-ins" in sandbox.notes:
+        yield "Stand-in charts were used. They pass over extra Helm values that do not place or size a pod."

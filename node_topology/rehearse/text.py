@@ -1,0 +1,80 @@
+"""A rehearsal for people: what changes, then the cluster afterwards, then one line of verdict."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+
+import click
+
+from ..audit import table_text
+from ..audit.summary import counted
+from ..audit.table import columns
+from ..errors import listed
+from .outcome import Change, Outcome
+
+_MOST_CHANGES = 40
+
+
+def outcome_text(outcome: Outcome) -> str:
+    """With colours, which `click.echo` removes in a pipe."""
+    problems = [f"{'Warning' if each.warning else 'Error'}: {each}" for each in outcome.problems]
+    last = [*(f"Note: {note}" for note in outcome.notes), _verdict(outcome)]
+    if outcome.refused:
+        sections = [problems, last]
+    else:
+        afterwards = [click.style("Afterwards:", bold=True), table_text(outcome.report)]
+        sections = [problems, _labels(outcome), _changes(outcome.changes), afterwards, last]
+    return "\n\n".join("\n".join(lines) for lines in sections if lines)
+
+
+def _labels(outcome: Outcome) -> list[str]:
+    nodes = defaultdict(list)
+    for node, (_, label) in outcome.relabelled.items():
+        nodes[label].append(node)
+    return [
+        f"{f'Labelled {label}' if label else 'Unlabelled'}: {listed(found)}" for label, found in nodes.items()
+    ]
+
+
+def _changes(changes: Sequence[Change]) -> list[str]:
+    """The platform's pods that simply start are left to the table that follows."""
+    groups = defaultdict(list)
+    for change in changes:
+        if change.action != "start" or (change.pending and not change.component):
+            who = f"{change.namespace}/{change.name}" if len(changes) <= _MOST_CHANGES else change.namespace
+            groups[change.action, change.component or "-", who].append(change)
+    rows = [
+        [
+            action,
+            component,
+            who if len(changes) <= _MOST_CHANGES else f"{counted(len(group), 'pod')} in {who}",
+            _nodes(each.before or "-" for each in group),
+            _nodes("(Pending)" if each.pending else each.after or "-" for each in group),
+        ]
+        for (action, component, who), group in sorted(groups.items())
+    ]
+    return columns(("CHANGE", "COMPONENT", "POD", "FROM", "TO"), rows) if rows else []
+
+
+def _nodes(names: Iterable[str]) -> str:
+    return listed(sorted(set(names)), 3)
+
+
+def _verdict(outcome: Outcome) -> str:
+    actions = Counter(change.action for change in outcome.changes if not change.pending)
+    parts = [
+        f"{counted(actions[action], 'pod')} would {action}"
+        for action in ("start", "restart", "stop")
+        if actions[action]
+    ]
+    if pending := sum(change.pending for change in outcome.changes):
+        parts.append(f"{counted(pending, 'pod')} would stay Pending")
+    sentences = [f"{', '.join(parts) or 'No pod would start, restart or stop'}."]
+    if outcome.refused:
+        sentences = ["`pulumi up` would refuse, and change nothing."]
+    elif not outcome.finished:
+        sentences.append(
+            "`pulumi up` would wait for a Pending pod until it timed out; later steps were not tried."
+        )
+    if outcome.blocked:
+        sentences.append(f"A disruption budget would hold up the drain at {listed(outcome.blocked)}.")
+    return click.style(" ".join(sentences), bold=True, fg="red" if outcome.exit_code else "green")

@@ -1,0 +1,173 @@
+"""The steps inside the copy: rebuild what is installed, add everyone else, run the stack, drain, and look."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import yaml
+
+from .. import names, project, published, versions
+from ..audit import Snapshot, audit
+from ..cluster import Cluster
+from ..names import CLASS_LABEL, Json
+from ..roles import labels_of
+from ..sandbox import Sandbox
+from ..sandbox.cache import say
+from ..sandbox.standins.kinds import CLAIM, NODE, POD, STORAGE_CLASS, VOLUME
+from ..scheduling import condition
+from ..settings import Settings
+from . import bystanders, config, engine, outcome
+from .bystanders import Bystanders
+from .copies import key_of, node_of
+from .drain import drain
+from .live import Live
+from .outcome import Change, Outcome
+from .replica import Replica
+from .twins import Twins
+from .watch import Pods, is_copy, turned_down
+
+_NAMESPACES = {
+    *(chart.namespace for chart in versions.CHARTS),
+    *(names.KEYCLOAK_NAMESPACE, names.DATABASE_NAMESPACE, names.LLM_NAMESPACE, names.PREDICTOR_NAMESPACE),
+}
+
+
+class Trial:
+    """`origin` is the user's project, which is only read. `folder` is where the copy's is made."""
+
+    def __init__(self, sandbox: Sandbox, cluster: Cluster, live: Live, origin: Path, folder: Path) -> None:
+        self._sandbox, self._cluster, self._live = sandbox, cluster, live
+        self._origin, self._folder = origin, folder
+        self._pods, self._replica = Pods(cluster), Replica(sandbox, cluster, live)
+        self._twins: dict[str, tuple[Json, Json]] = {}
+        """By UID: each rebuilt pod, and the real one that it stands for."""
+
+    def run(self, before: Settings | None, after: Settings, drained: Sequence[str]) -> Outcome:
+        project.create(self._folder)
+        self._sandbox.run("pulumi", "stack", "init", "dev", cwd=self._folder)
+        self._replica.furnish()
+        self._replica.borrow(*filter(None, (before, after)))
+        parked = self._rebuild(before) if before else []
+        others = self._others(after, drained)
+        self._replica.populate(others, drained)
+        for pod in parked:
+            self._cluster.delete(POD.path(*key_of(pod)), {"gracePeriodSeconds": 0})
+        if before:
+            self._sandbox.start_scheduler()
+
+        finished = True
+        if not before or _essence(before) != _essence(after):
+            say("Running `pulumi up` there")
+            finished = engine.up(self._sandbox, self._configured(after), self._pods)
+        dead = [
+            node["metadata"]["name"]
+            for node in self._live.nodes
+            if (condition(node, "Ready") or {}).get("status", "True") != "True"
+        ]
+        self._pods.settle(1.5, dead)
+        if not self._live.record.finished:  # an `up` that completes an install waits for all of its pods
+            finished = finished and not any(map(turned_down, self._pods.ours()))
+        blocked = []
+        if drained:
+            say(f"Draining {', '.join(drained)} there")
+            blocked = drain(self._cluster, self._pods, self._replica, drained, others.single)
+            self._pods.settle(3, dead)
+        return self._outcome(others, finished, blocked)
+
+    def _rebuild(self, settings: Settings) -> list[Json]:
+        """Returns the pods that have no node in the real cluster, and so are the scheduler's to place."""
+        say("Rebuilding what is installed, with each pod on its real node")
+        twins = Twins(self._cluster, self._pods, self._live)
+        engine.up(self._sandbox, self._configured(settings), self._pods, twins.bind)
+        twins.match_autoscalers()
+        self._pods.settle(1, meanwhile=twins.bind)
+        paired, parked = twins.pair()
+        rebuilt = {pod["metadata"]["uid"]: pod for pod in self._pods.ours()}
+        self._twins = {uid: (rebuilt[uid], twin) for uid, twin in paired.items()}
+        self._replica.restore_nodes()
+        return parked
+
+    def _configured(self, settings: Settings) -> Path:
+        file = self._folder / "Pulumi.dev.yaml"
+        entries = {
+            f"{names.PROJECT}:{key}": value
+            for key, value in config.for_sandbox(settings, self._origin).items()
+        }
+        file.write_text(yaml.safe_dump({**(yaml.safe_load(file.read_text()) or {}), "config": entries}))
+        return self._folder
+
+    def _others(self, settings: Settings, drained: Sequence[str]) -> Bystanders:
+        rebuilt = {key_of(twin) for _, twin in self._twins.values()}
+        mentioned = {
+            name
+            for found in bystanders.values_of(config.dump(settings), "namespaces")
+            if isinstance(found, list)
+            for name in found
+        }
+        return bystanders.sort(
+            [pod for pod in self._live.pods if key_of(pod) not in rebuilt],
+            namespaces=_NAMESPACES
+            | mentioned
+            | {chart.namespace or chart.name for chart in settings.workloads},
+            drained=drained,
+            fold=not settings.topology.priority.preempt,
+        )
+
+    def _outcome(self, others: Bystanders, finished: bool, blocked: list[Json]) -> Outcome:
+        ours = {pod["metadata"]["uid"]: pod for pod in self._pods.ours()}
+        gone = [pair for uid, pair in self._twins.items() if uid not in ours]
+        changes = list(outcome.changes(gone, (pod for uid, pod in ours.items() if uid not in self._twins)))
+        pods = [self._under_its_real_name(pod) for pod in ours.values()]
+        pods += [pod for folded in others.folded.values() for pod in folded]
+        pods += self._copied(others.single, changes)
+
+        real = {node["metadata"]["name"]: node for node in self._live.nodes}
+        nodes = [
+            {**node, "kind": "Node", "status": real[key_of(node)[1]]["status"]}
+            for node in self._cluster.items(NODE.path())
+        ]
+        labels = {
+            key_of(node)[1]: (
+                labels_of(real[key_of(node)[1]]).get(CLASS_LABEL),
+                labels_of(node).get(CLASS_LABEL),
+            )
+            for node in nodes
+        }
+        return Outcome(
+            audit(Snapshot.from_objects([*nodes, *pods, *self._surroundings()])),
+            finished=finished,
+            changes=changes,
+            relabelled={name: pair for name, pair in labels.items() if pair[0] != pair[1]},
+            blocked=["/".join(key_of(self._under_its_real_name(pod))) for pod in blocked],
+        )
+
+    def _under_its_real_name(self, pod: Json) -> Json:
+        _, twin = self._twins.get(pod["metadata"]["uid"], (pod, pod))
+        return {**pod, "metadata": {**pod["metadata"], "name": key_of(twin)[1]}}
+
+    def _copied(self, originals: list[Json], changes: list[Change]) -> Iterator[Json]:
+        """The real pods on the nodes where their copies ended. What moved is added to `changes`."""
+        ended = {key_of(pod): node_of(pod) for pod in self._pods.all() if is_copy(pod)}
+        for pod in originals:
+            now = (
+                {**pod, "spec": {**pod["spec"], "nodeName": ended[key_of(pod)]}}
+                if key_of(pod) in ended
+                else None
+            )
+            if not now or node_of(now) != node_of(pod):
+                changes.append(outcome.change(pod, now))
+            if now:
+                yield now
+
+    def _surroundings(self) -> Iterator[Json]:
+        """The real objects first, so that the copy's own win."""
+        yield from ({**each, "kind": CLAIM.name} for each in self._live.claims.values())
+        yield from ({**each, "kind": VOLUME.name} for each in self._live.volumes.values())
+        yield from ({**each, "kind": "Namespace"} for each in self._live.namespaces)
+        for kind in (CLAIM, VOLUME, STORAGE_CLASS):
+            yield from ({**each, "kind": kind.name} for each in self._cluster.items(kind.path()))
+        yield from filter(None, [self._cluster.find(published.PATH)])
+
+
+def _essence(settings: Settings) -> Json:
+    """What an `up` could act on."""
+    return settings.model_dump(mode="json", exclude={"preflight", "charts", "tls"})

@@ -1,0 +1,137 @@
+"""Rebuilds an existing install: the stack is installed with no scheduler, and each of its pods is bound to the
+node where the same pod runs in the real cluster.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
+
+from ..cluster import ApiError, Cluster
+from ..names import Json
+from ..roles import labels_of
+from ..sandbox.standins.kinds import AUTOSCALER, CLAIM, DEPLOYMENT, POD, VOLUME
+from ..sandbox.standins.objects import deleting, dig
+from ..sandbox.standins.volumes import SELECTED_NODE, volume_for
+from .copies import claims_of, controller_of, key_of, node_of
+from .live import Live
+from .watch import Pods
+
+Slot = tuple[str, str]
+"""A namespace, and what a pod shares with its replacements: its Deployment, its ordinal or its node."""
+
+
+def slot_of(pod: Json) -> Slot:
+    (namespace, name), owner, labels = key_of(pod), controller_of(pod), labels_of(pod)
+    if instance := labels.get("cnpg.io/instanceName"):
+        return namespace, f"instance/{instance}"
+    if owner.get("kind") == "ReplicaSet":
+        return (
+            namespace,
+            f"deployment/{owner['name'].removesuffix('-' + labels.get('pod-template-hash', ''))}",
+        )
+    if owner.get("kind") == "DaemonSet":
+        return namespace, f"daemon/{owner['name']}/{_daemon_node(pod)}"
+    return namespace, f"pod/{name}"
+
+
+def by_slot(pods: Iterable[Json]) -> dict[Slot, list[Json]]:
+    found = defaultdict(list)
+    for pod in pods:
+        found[slot_of(pod)].append(pod)
+    return found
+
+
+class Twins:
+    def __init__(self, cluster: Cluster, pods: Pods, live: Live) -> None:
+        self._cluster, self._pods, self._live = cluster, pods, live
+        self._real = _renumbered(by_slot(live.pods))
+        self._bound: dict[str, str] = {}
+        self._anywhere = live.nodes[0]["metadata"]["name"]
+
+    def bind(self) -> None:
+        """Bind the pods that wait. One with no twin on a node is parked, so that the install can finish."""
+        for slot, pods in by_slot(pod for pod in self._pods.ours() if not deleting(pod)).items():
+            for pod in (pod for pod in pods if not self._node(pod)):
+                real = self._real.get(slot, [])
+                free = Counter(node_of(each) for each in real if node_of(each))
+                free -= Counter(
+                    self._node(each) for each in pods if controller_of(each) == controller_of(pod)
+                )
+                node = _daemon_node(pod) or next(iter(free), None) or self._anywhere
+                with suppress(ApiError):  # it went, or is tried again in a moment
+                    self._provide_volumes(pod, real[0] if real else None, node)
+                    binding = {"metadata": {"name": key_of(pod)[1]}, "target": {"name": node}}
+                    self._cluster.create(f"{POD.path(*key_of(pod))}/binding", binding)
+                    self._bound[pod["metadata"]["uid"]] = node
+
+    def match_autoscalers(self) -> None:
+        """The copy has no load, so an autoscaled Deployment is given the size that it really has."""
+        for scaler in self._cluster.items(AUTOSCALER.path()):
+            namespace, name = key_of(scaler)[0], scaler["spec"]["scaleTargetRef"]["name"]
+            count = len(self._real.get((namespace, f"deployment/{name}"), ()))
+            if scaler["spec"]["minReplicas"] < count <= scaler["spec"]["maxReplicas"]:
+                self._cluster.patch(
+                    f"{DEPLOYMENT.path(namespace, name)}/scale", {"spec": {"replicas": count}}
+                )
+
+    def pair(self) -> tuple[dict[str, Json], list[Json]]:
+        """Each real pod by the UID of its twin, and the parked pods."""
+        paired, parked = {}, []
+        for slot, pods in by_slot(self._pods.ours()).items():
+            real = list(self._real.get(slot, ()))
+            for pod in pods:
+                same = (each for each in real if node_of(each) == node_of(pod))
+                twin = next(same, None) or next((each for each in real if not node_of(each)), None)
+                if twin:
+                    real.remove(twin)
+                    paired[pod["metadata"]["uid"]] = twin
+                if not (twin and node_of(twin)):
+                    parked.append(pod)
+        return paired, parked
+
+    def _node(self, pod: Json) -> str | None:
+        return node_of(pod) or self._bound.get(pod["metadata"]["uid"])
+
+    def _provide_volumes(self, pod: Json, twin: Json | None, node: str) -> None:
+        namespace, real_claims = key_of(pod)[0], iter(claims_of(twin) if twin else ())
+        for name in claims_of(pod):
+            claim = self._cluster.get(CLAIM.path(namespace, name))
+            real = self._live.volume_of(namespace, next(real_claims, name))
+            if claim["spec"].get("volumeName"):
+                continue
+            if real:
+                volume = volume_for(claim, real["spec"].get("nodeAffinity"))
+                body = {"apiVersion": VOLUME.api_version, "kind": VOLUME.name, **volume}
+                self._cluster.apply(VOLUME.path(name=volume["metadata"]["name"]), body)
+                self._cluster.patch(
+                    CLAIM.path(namespace, name), {"spec": {"volumeName": volume["metadata"]["name"]}}
+                )
+            elif twin and node_of(twin):
+                self._cluster.patch(
+                    CLAIM.path(namespace, name), {"metadata": {"annotations": {SELECTED_NODE: node}}}
+                )
+
+
+def _renumbered(real: dict[Slot, list[Json]]) -> dict[Slot, list[Json]]:
+    """A new database numbers its instances from 1, the primary first, whatever the real one has come to."""
+    instances = [slot for slot in real if slot[1].startswith("instance/")]
+    instances.sort(key=lambda slot: (labels_of(real[slot][0]).get("cnpg.io/instanceRole") != "primary", slot))
+    renumbered = {slot: pods for slot, pods in real.items() if not slot[1].startswith("instance/")}
+    counts: Counter[Slot] = Counter()
+    for namespace, name in instances:
+        database = (namespace, name.rpartition("-")[0])
+        counts[database] += 1
+        renumbered[namespace, f"{database[1]}-{counts[database]}"] = real[namespace, name]
+    return renumbered
+
+
+def _daemon_node(pod: Json) -> str | None:
+    if controller_of(pod).get("kind") != "DaemonSet":
+        return None
+    required = dig(pod, "spec", "affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution")
+    named = (
+        field["values"][0]
+        for term in dig(required, "nodeSelectorTerms") or ()
+        for field in term.get("matchFields", ())
+    )
+    return node_of(pod) or next(named, None)
