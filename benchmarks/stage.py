@@ -104,6 +104,8 @@ class Stage:
         """
         before = {each["metadata"]["uid"]: each["spec"].get("nodeName") for each in self.pods()}
         self._replace(pod)
+        if any("nodeName" not in each["spec"] for each in self.settled()):
+            time.sleep(_SCHEDULER_LAG * 3)  # a waiting replica keeps its old verdict while it is being bound
         changed = [
             each
             for each in self.settled()

@@ -1,6 +1,7 @@
 """How fast and how small `status` is: at 1,000 nodes beside kubectl, and at ten times that from a file.
 
-Times are the best of several runs, taken in turn. Memory is the peak resident size of the `status` process.
+Each figure is the best of several runs, taken in turn. Memory is the peak resident size of the process.
+From a file, `status` waits for nothing, so growth is measured in CPU time, which other work disturbs less.
 """
 
 import itertools
@@ -32,12 +33,14 @@ _MEASURE = """
 import os, subprocess, sys, time
 start = time.perf_counter()
 _, status, usage = os.wait4(subprocess.Popen(sys.argv[1:], stdout=subprocess.DEVNULL).pid, 0)
-print(os.waitstatus_to_exitcode(status), time.perf_counter() - start, usage.ru_maxrss)
+seconds = time.perf_counter() - start
+print(os.waitstatus_to_exitcode(status), seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss)
 """
 
 
 class _Cost(NamedTuple):
     seconds: float
+    processor: float
     megabytes: float
 
 
@@ -67,7 +70,7 @@ def from_files(folder: Path) -> Iterator[Row]:
         ]
         before, after = _best(commands, runs=2, env=os.environ)
         name = f"status --from, {growth:g}x the input, {'all strays' if strays else 'all placed'}"
-        yield Row.ratio(f"{name}, time", after.seconds, before.seconds, at_most=growth)
+        yield Row.ratio(f"{name}, CPU time", after.processor, before.processor, at_most=growth)
         yield Row.ratio(f"{name}, memory", after.megabytes, before.megabytes, at_most=growth, unit="MB")
 
 
@@ -94,14 +97,18 @@ def _save(path: Path, nodes: int, strays: bool) -> Path:
 def _best(commands: Sequence[tuple[Sequence[str], int]], *, runs: int, env: Mapping[str, str]) -> list[_Cost]:
     """Each command comes with the exit code that it must give."""
     rounds = [[_run(command, code, env) for command, code in commands] for _ in range(runs)]
-    return [min(costs) for costs in zip(*rounds, strict=True)]
+    return [_Cost(*map(min, zip(*costs, strict=True))) for costs in zip(*rounds, strict=True)]
 
 
 def _run(command: Sequence[str], expected: int, env: Mapping[str, str]) -> _Cost:
-    code, seconds, peak = subprocess.check_output([sys.executable, "-c", _MEASURE, *command], env=env).split()
+    code, seconds, processor, peak = subprocess.check_output(
+        [sys.executable, "-c", _MEASURE, *command], env=env
+    ).split()
     if int(code) != expected:
         raise RuntimeError(f"`{' '.join(command)}` exited with {int(code)}")
-    return _Cost(float(seconds), int(peak) * (1 if sys.platform == "darwin" else 1024) / 1e6)
+    return _Cost(
+        float(seconds), float(processor), int(peak) * (1 if sys.platform == "darwin" else 1024) / 1e6
+    )
 
 
 if __name__ == "__main__":

@@ -18,6 +18,7 @@ from .rules import NODE_NAME, NodeRules, Requirement, Selector
 
 NodeSet = int
 
+_FIRST_NODES = 2**256 - 1
 _CORDON = {"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}
 _DOWN = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
 
@@ -42,14 +43,17 @@ class Allowed(NamedTuple):
 
 
 def union(sets: Iterable[NodeSet]) -> NodeSet:
-    return reduce(or_, sets, 0)
+    every = iter(sets)
+    return reduce(or_, every, next(every, 0))  # one set alone is not copied
 
 
 def members(nodes: NodeSet) -> Iterator[int]:
     """The nodes' numbers, from the lowest."""
     while nodes:
-        yield (nodes ^ (rest := nodes & (nodes - 1))).bit_length() - 1
-        nodes = rest
+        low = nodes & _FIRST_NODES or nodes  # arithmetic on a whole set costs in proportion to the cluster
+        number = (low ^ (low - 1)).bit_length() - 1
+        yield number
+        nodes ^= 1 << number
 
 
 class NodeIndex:

@@ -116,14 +116,16 @@ class Report:
             "mislabelled_nodes": sum(node.mislabelled for node in self.nodes),
         }
 
-    def as_json(self) -> Json:
+    def as_json(self, *, lazy: bool = False) -> Json:
+        """With `lazy`, nodes and pods are iterators, so that `json_pieces` never holds them all."""
+        nodes, pods = map(NodeFinding.as_json, self.nodes), map(PodFinding.as_json, self.pods)
         return {
             "ok": self.exit_code == 0,
             "policy": {"enabled": self.enabled, "enforcement": self.enforcement, "published": self.published},
             "summary": self.counts(),
             "notes": list(self.notes),
-            "nodes": [node.as_json() for node in self.nodes],
-            "pods": [pod.as_json() for pod in self.pods],
+            "nodes": nodes if lazy else list(nodes),
+            "pods": pods if lazy else list(pods),
         }
 
 
@@ -149,16 +151,21 @@ def audit(snapshot: Snapshot) -> Report:
 
 
 def json_text(document: Mapping[str, Any]) -> str:
-    """JSON with a list's members one to a line: it can be searched with grep, and is quick to write."""
-    lines = ["{"]
-    for key, value in document.items():
-        if value and isinstance(value, list):
-            lines += [f"  {json.dumps(key)}: [", *(f"    {json.dumps(member)}," for member in value)]
-            lines[-1:] = [lines[-1].removesuffix(","), "  ],"]
+    return "".join(json_pieces(document))
+
+
+def json_pieces(document: Mapping[str, Any]) -> Iterator[str]:
+    """JSON with the members of a list, or of an iterator, one to a line, so that grep can search it."""
+    for number, (key, value) in enumerate(document.items()):
+        yield f"{',' if number else '{'}\n  {json.dumps(key)}: "
+        if isinstance(value, list | Iterator):
+            count = 0
+            for count, member in enumerate(value, 1):
+                yield f"{',' if count > 1 else '['}\n    {json.dumps(member)}"
+            yield "\n  ]" if count else "[]"
         else:
-            lines.append(f"  {json.dumps(key)}: {json.dumps(value)},")
-    lines[-1:] = [lines[-1].removesuffix(","), "}"]
-    return "\n".join(lines)
+            yield json.dumps(value)
+    yield "\n}"
 
 
 def in_units(thousandths: int) -> int | float:

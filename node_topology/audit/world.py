@@ -3,6 +3,7 @@
 from collections import Counter
 from functools import cached_property, lru_cache
 
+from ..names import CLASS_LABEL
 from ..published import PublishedPolicy
 from .census import Census
 from .nodes import NodeIndex, NodeSet, union
@@ -45,9 +46,10 @@ class World:
         return self.nodes.every
 
     def is_placed(self, pod: Pod) -> bool:
-        if (node := self.where.get(pod)) is not None:
-            return bool(self.home(pod) & 1 << node)
-        return pod.node is not None and not self.has_classes
+        node = self.where.get(pod)
+        if not (pod.identity and self.has_classes):
+            return node is not None or pod.node is not None
+        return node is not None and self.nodes.labels[node].get(CLASS_LABEL) == pod.identity.node_class
 
     def move(self, pod: Pod, node: int) -> None:
         if pod in self.where:

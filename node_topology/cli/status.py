@@ -1,8 +1,11 @@
 """`node-topology status`: the audit of a live cluster or of saved files."""
 
+import sys
+
 import click
 
-from ..audit import Snapshot, audit, json_text, prometheus_text, table_text
+from ..audit import Snapshot, audit, prometheus_text, table_text
+from ..audit.report import json_pieces
 from ..audit.snapshot import collector_paused
 from ..cluster import Cluster, Target
 
@@ -49,7 +52,8 @@ def command(
             snapshot = Snapshot.from_cluster(cluster)
     report = audit(snapshot)
     if output == "json":
-        click.echo(json_text(report.as_json()))
+        sys.stdout.writelines(json_pieces(report.as_json(lazy=True)))
+        click.echo()
     else:
         click.echo(
             prometheus_text(report) if output == "prometheus" else table_text(report, everything=everything)
