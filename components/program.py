@@ -41,6 +41,9 @@ def run(extend: Extension | None = None) -> Platform:
             lambda _: asyncio.to_thread(_placement, plan, cluster)
         )
         report.apply(_log)
+        if plan.changing:
+            waiting = "Waiting for the operators to replace their pods"
+            platform.finished.id.apply(lambda _: pulumi.log.info(waiting, ephemeral=True))
     return platform
 
 

@@ -15,6 +15,7 @@ from .workloads import Workload
 FINGERPRINT_ANNOTATION: Final = "node-topology/pods"
 """On a model's resource. It changes exactly when the serving pods do."""
 
+REVISION_VARIABLE: Final = "NODE_TOPOLOGY_REVISION"
 COLLECTIONS: Final = {
     "LLMInferenceService": f"/apis/serving.kserve.io/v1alpha2/namespaces/{names.LLM_NAMESPACE}/llminferenceservices",
     "InferenceService": f"/apis/serving.kserve.io/v1beta1/namespaces/{names.PREDICTOR_NAMESPACE}/inferenceservices",
@@ -43,7 +44,7 @@ def account(model: Model) -> str | None:
 
 def serving(model: Model, policy: TopologyPolicy, images: Images) -> list[Pods]:
     return [
-        Pods(workload, _spec(model, policy, images, path, workload), count, path)
+        Pods(workload, policy.placement(workload) | _stamped(model, _spec(model, images, path)), count, path)
         for path, (workload, count) in workloads(model).items()
     ]
 
@@ -107,16 +108,26 @@ def parallelism(model: Model, workers: int) -> Json:
 
 
 def fingerprint(model: Model, pods: list[Pods]) -> str:
-    shape = (model.workers, model.prefill.workers if model.prefill else 0, vllm.tensor_size(model))
-    return digest([model.model, model.public_name, shape, {one.path: one.spec for one in pods}])
+    workers = (model.workers, model.prefill.workers if model.prefill else 0)
+    return digest([workers, {one.path: one.spec for one in pods}])
 
 
 def digest(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
 
 
-def _spec(model: Model, policy: TopologyPolicy, images: Images, path: str, workload: Workload) -> Json:
-    spec = {**policy.placement(workload), "serviceAccountName": account(model)}
+def _stamped(model: Model, spec: Json) -> Json:
+    """Marks the server with a digest of what it runs, which tells a new pod from an old one."""
+    stamp = {
+        "name": REVISION_VARIABLE,
+        "value": digest([model.model, model.public_name, vllm.tensor_size(model), spec]),
+    }
+    (server,) = spec["containers"]
+    return {**spec, "containers": [{**server, "env": [*server.get("env", ()), stamp]}]}
+
+
+def _spec(model: Model, images: Images, path: str) -> Json:
+    spec: Json = {"serviceAccountName": account(model)}
     if not model.is_llm:
         spec["containers"] = [vllm.predictor_container(model, images)]
         spec["volumes"] = [{"name": "shm", "emptyDir": {"medium": "Memory"}}]

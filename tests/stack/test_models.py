@@ -111,7 +111,7 @@ def test_a_users_chart_takes_its_class(project):
     )
 
 
-def test_a_change_to_a_model_that_holds_the_only_gpu_completes(project, config, eventually):
+def test_a_change_to_a_model_that_holds_the_only_gpu_completes(project, config):
     project.configure(config({**LLM, "args": ["--seed=1"]}, {**PREDICTOR, "args": ["--seed=1"]}))
     preview = project.pulumi("preview").text
     assert (
@@ -121,11 +121,7 @@ def test_a_change_to_a_model_that_holds_the_only_gpu_completes(project, config, 
     steps = project.up().steps
     assert steps.keys() == {"qwen-server", "smol-server"} and steps["smol-server"] == ["update"]
     for name in ("qwen", "smol"):
-        eventually(
-            lambda name=name: (
-                [pod["spec"]["containers"][0]["args"][-1] for pod in running(project, name)] == ["--seed=1"]
-            )
-        )
+        assert [pod["spec"]["containers"][0]["args"][-1] for pod in running(project, name)] == ["--seed=1"]
     assert project.planned() == {}
 
 
