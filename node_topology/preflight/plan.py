@@ -12,7 +12,7 @@ from ..names import Json
 from ..policy import TopologyPolicy
 from ..published import PublishedPolicy
 from ..settings import Settings
-from . import access, capacity, data, neighbours, nodes, releases
+from . import access, capacity, data, neighbours, nodes, objects, releases
 from .survey import Stack, Survey
 
 Check = Callable[[Survey], Iterable[Problem]]
@@ -69,12 +69,12 @@ _CHECKS: tuple[Check, ...] = (
     access.version,
     access.rights,
     access.tools,
-    neighbours.other_stack,
+    objects.other_stack,
     neighbours.services,
     neighbours.borrowed_controllers,
     neighbours.gateway_api,
-    neighbours.taken_names,
-    neighbours.references,
+    objects.taken_names,
+    objects.references,
     data.database,
     data.realm,
     data.model_claims,
@@ -123,7 +123,7 @@ def make_plan(settings: Settings, cluster: Cluster, stack: Stack) -> Plan:
         cluster_id=installation.identity(cluster),
         nodes=survey.nodes,
         published=survey.published,
-        installed_before=bool(survey.record.finished),
+        installed_before=bool(survey.record.finished or (settings.keycloak.install and survey.database)),
         services=services,
         unfinished=[one for one in services if one not in survey.stored_record.finished],
         fingerprint=survey.platform_fingerprint,

@@ -1,18 +1,16 @@
 """The stack's configuration as one validated, frozen value."""
 
+from .charts import Charts, Images, UserChart
 from .loading import load
 from .models import Model
 from .services import (
-    Charts,
     Gateways,
-    Images,
     KeycloakSettings,
     KServeSettings,
     MetalLBSettings,
     PostgreSQLSettings,
     Service,
     Tls,
-    UserChart,
 )
 from .stack import Settings
 from .topology import Topology

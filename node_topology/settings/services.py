@@ -1,25 +1,22 @@
-"""The sections of the platform's services, and of where their charts and images come from."""
+"""The sections of the platform's services."""
 
 import ipaddress
 import itertools
 import re
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, model_validator
+from pydantic import AfterValidator, Field, SecretStr, model_validator
 
-from ..names import NodeClass
 from .base import (
     Bytes,
     Cpu,
     Image,
     InvalidError,
-    Labels,
     Many,
     Name,
     Positive,
     Secret,
     Section,
-    ShortName,
     Text,
     matching,
 )
@@ -189,82 +186,6 @@ class Tls(Section):
         return self
 
 
-class Charts(Section):
-    directory: Text | None = None
-    """A folder of unpacked charts, each under its own name. Unset, NODE_TOPOLOGY_CHARTS."""
-    registry: (
-        Annotated[
-            Text,
-            BeforeValidator(lambda url: url if "://" in str(url) else f"oci://{url}"),
-            matching(
-                r"(oci|https?)://[\w.:/-]+", "a chart registry", "Write oci://host/path, with no password."
-            ),
-            AfterValidator(lambda url: url.rstrip("/")),
-        ]
-        | None
-    ) = None
-    """A mirror that has each chart under its own name: oci://host/path, or a Helm repository's URL."""
-
-    @model_validator(mode="after")
-    def _one_source(self) -> Self:
-        if self.directory and self.registry:
-            raise InvalidError("is set beside charts.directory", "Keep one.", "registry")
-        return self
-
-
-class Images(Section):
-    registry: (
-        Annotated[
-            Text, matching(r"[\w.-]+(:\d+)?(/[\w./-]*)?", "a registry", "Write host/path, with no scheme.")
-        ]
-        | None
-    ) = None
-    """A mirror. It replaces the host of every image that we choose."""
-
-    def mirrored(self, image: str) -> str | None:
-        """The mirror's copy of `image`, which names its host. None with no mirror."""
-        return f"{self.registry.rstrip('/')}/{image.partition('/')[2]}" if self.registry else None
-
-    def of(self, image: str) -> str:
-        return self.mirrored(image) or image
-
-
 class Preflight(Section):
     check_fit: bool = True
     """false turns "fits on no node" into a warning, for a cluster that autoscales from zero."""
-
-
-ValuesPath = Annotated[Text, matching(r"\.|[\w-]+(\.[\w-]+)*", "a values path", "Write keys joined by dots.")]
-
-
-class ChartPods(Section):
-    path: ValuesPath
-    """Where the chart takes affinity, tolerations and nodeSelector. "." is the top level."""
-    match_labels: Labels = Field(default_factory=dict)
-    """These pods' labels. Spread and rules about a workload's own pods need them."""
-    daemon_set: bool = False
-    """Give tolerations only, so that the pods run on both classes' nodes."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _path_alone(cls, data: Any) -> Any:
-        return {"path": data or "."} if isinstance(data, str) else data
-
-
-class UserChart(Section):
-    name: ShortName
-    """The Helm release, and its key in `topology.overrides`."""
-    chart: Text
-    """A name in `repo`, an oci:// address, or a folder."""
-    version: Text | None = None
-    """The chart's version."""
-    repo: Text | None = None
-    """A Helm repository's URL."""
-    namespace: ShortName | None = None
-    """Unset, the release's name."""
-    node_class: NodeClass = Field("platform", alias="class")
-    """The class that its pods take."""
-    paths: Annotated[Many[ChartPods], Field(min_length=1)]
-    """Each pod template of the chart: a values path, or a map."""
-    values: dict[str, Any] = Field(default_factory=dict)
-    """Helm values. The placement goes on top."""

@@ -6,11 +6,10 @@ from ..errors import Problem, nearest
 from ..names import COMPONENTS, INFERENCE
 from ..versions import CHARTS
 from .base import Domain, InvalidError, Section
+from .charts import Charts, Images, UserChart
 from .models import Model
 from .services import (
-    Charts,
     Gateways,
-    Images,
     KeycloakSettings,
     KServeSettings,
     MetalLBSettings,
@@ -18,7 +17,6 @@ from .services import (
     Preflight,
     Service,
     Tls,
-    UserChart,
 )
 from .topology import Topology, refuse_role_tolerations
 
