@@ -75,6 +75,7 @@ def up(
 def execute(directory: Path | None, words: tuple[str, ...]) -> None:
     """Run a command that sees the sandbox: its kubeconfig, programs, Pulumi backend and charts."""
     env = Sandbox.attach(_chosen(directory)).env()
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and the command would inherit that
     try:
         os.execvpe(words[0], words, env)
     except (OSError, ValueError) as error:

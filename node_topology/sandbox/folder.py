@@ -52,6 +52,10 @@ class Folder:
 
     def claim(self) -> IO[str]:
         """Make the folder ready and lock it. Whoever inherits the returned file shares the lock."""
+        if odd := set(str(self.path)) & set(":#?%"):
+            raise UserError(
+                f"{self.path} has {min(odd)!r}, which PATH or a URL cannot hold. Choose another folder."
+            )
         try:
             self.path.mkdir(parents=True, exist_ok=True)
             if not self.exists() and any(self.path.iterdir()):

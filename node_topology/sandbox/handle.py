@@ -6,7 +6,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Collection, Mapping
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import Any, Self
 
@@ -189,7 +189,8 @@ def _await_ready(folder: Folder, supervisor: subprocess.Popen[str]) -> None:
 
 def _end(folder: Folder, supervisor: subprocess.Popen[str] | None) -> None:
     if supervisor and supervisor.returncode is None:  # not reaped, so its id is still its own
-        os.killpg(supervisor.pid, signal.SIGKILL)
+        with suppress(ProcessLookupError, PermissionError):  # macOS says so of a group that has ended
+            os.killpg(supervisor.pid, signal.SIGKILL)
         supervisor.wait()
         if supervisor.stdin:
             supervisor.stdin.close()

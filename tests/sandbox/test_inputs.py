@@ -64,6 +64,7 @@ def test_the_users_cluster_and_login_are_hidden(tmp_path, monkeypatch):
         (["up", "--charts", "."], "holds none of the platform's charts"),
         (["up", "--dir", "."], "holds other files"),
         (["up", "--dir", "pod.json"], "Choose another folder"),
+        (["up", "--dir", "a:b"], "Choose another folder"),
         (["exec", "--", "true"], "No sandbox is running"),
     ],
 )
