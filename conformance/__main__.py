@@ -9,6 +9,7 @@ from pathlib import Path
 
 from node_topology.errors import UserError
 from node_topology.sandbox import Sandbox, charts
+from node_topology.sandbox.environment import offline_by_default
 
 from .harness import build, servers
 
@@ -42,7 +43,7 @@ def _namespace() -> list[str]:
 
 
 def _real_charts(given: Path | None) -> Path:
-    folder = charts.checked(given) if given else charts.best(offline=False)
+    folder = charts.checked(given) if given else charts.best(offline=offline_by_default())
     if folder.resolve() == charts.stand_ins().resolve():
         raise UserError(
             "The suite needs the real charts, and could not download them. "

@@ -17,7 +17,8 @@ from .inputs import expand
 from .network import Namespace
 from .servers import need
 
-_GRACE = 10.0
+# With processes of its own, all of a container ends when its first process does.
+_APART = ("--mount-proc", "--pid", "--fork")
 
 
 class Container:
@@ -40,7 +41,7 @@ class Container:
         words = [*(spec.get("command") or image.entrypoint), *spec.get("args", ())]
         user = (f"--map-user={image.user}", f"--map-group={image.user}")
         enter = [need("unshare"), *user, f"--root={root}", "--wd=/", *(expand(word, env) for word in words)]
-        command = [need("unshare"), "--mount", "/bin/sh", "-ec", _mount_script(root, files), "sh", *enter]
+        command = [need("unshare"), *_APART, "/bin/sh", "-ec", _mount_script(root, files), "sh", *enter]
         with (folder / "log").open("ab") as log:
             self._process = network.within(
                 lambda: subprocess.Popen(
@@ -79,13 +80,12 @@ class Container:
         finally:
             connection.close()
 
-    def stop(self) -> None:
-        self._process.terminate()
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            self._process.wait(_GRACE)
-        with contextlib.suppress(ProcessLookupError):
-            os.killpg(self._process.pid, signal.SIGKILL)
-        self._process.wait()
+    def stop(self, grace: float) -> None:
+        for how, patience in ((signal.SIGTERM, grace), (signal.SIGKILL, None)):
+            if self._process.poll() is None:
+                os.killpg(self._process.pid, how)
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    self._process.wait(patience)
 
 
 def port_of(container: Json, port: int | str) -> int:

@@ -69,7 +69,8 @@ def _keycloak(scratch: Path) -> Image:
     home = Path(shutil.copytree(servers.keycloak(), scratch / "keycloak"))
     java = servers.java_home()
     files = _system() | {str(java): java, "/opt/keycloak": home}
-    env = {"PATH": f"{java}/bin:{_PATH}", "LANG": "C.UTF-8"}
+    # The quick compiler alone, since these servers are started often and asked little.
+    env = {"PATH": f"{java}/bin:{_PATH}", "LANG": "C.UTF-8", "JAVA_TOOL_OPTIONS": "-XX:TieredStopAtLevel=1"}
     entrypoint = ("/opt/keycloak/bin/kc.sh",)
     return Image("keycloak/keycloak", servers.KEYCLOAK_VERSION, entrypoint, files, (5432,), env, user=1000)
 

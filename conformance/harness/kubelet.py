@@ -26,6 +26,7 @@ class Kubelet:
     def __init__(
         self, cluster: Cluster, authority: bytes, folder: Path, catalogue: tuple[images.Image, ...]
     ) -> None:
+        self.images = catalogue
         self.pods: list[Pod] = []  # those that have gone too
         stopped = threading.Event()
         pods, secrets, config_maps, self._services = (
@@ -37,7 +38,7 @@ class Kubelet:
         port = urlsplit(cluster.server).port or 443
         sources = Sources(secrets, config_maps)
         self._node = Node(cluster, port, authority, folder, catalogue, pods, sources, self._dial, stopped)
-        self._network = Namespace(new=False)
+        self._network = Namespace()
         for port in _SERVICE_PORTS:
             self._network.relay(port, self._dial)
         self._thread = threading.Thread(target=self._admit, daemon=True)

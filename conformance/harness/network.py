@@ -32,14 +32,17 @@ def require_isolation() -> None:
 
 
 class Namespace:
-    """A namespace belongs to a thread: sockets and processes made by `within` are inside it."""
+    """A namespace belongs to a thread: sockets and processes made by `within` are inside it.
 
-    def __init__(self, *, new: bool) -> None:
+    With a pod's address it is a new one. Without, it is the suite's own.
+    """
+
+    def __init__(self, address: str | None = None) -> None:
         require_isolation()
         self._thread = ThreadPoolExecutor(1)
         self._listeners: list[socket.socket] = []
-        if new:
-            self.within(_unshare)
+        if address:
+            self.within(lambda: _unshare(address))
 
     def within(self, action: Callable[[], T]) -> T:
         return self._thread.submit(action).result()
@@ -63,10 +66,10 @@ class Namespace:
         self._thread.shutdown()
 
 
-def _unshare() -> None:
+def _unshare(address: str) -> None:
     if ctypes.CDLL(None, use_errno=True).unshare(_CLONE_NEWNET):
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
-    script = f"link set lo up\naddress add {POD_NETWORK}.0/24 dev lo\n"
+    script = f"link set lo up\naddress add {address}/24 dev lo\n"  # on lo, the whole network is local
     subprocess.run([need("ip"), "-batch", "-"], input=script, text=True, check=True)
 
 

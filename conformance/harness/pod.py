@@ -16,6 +16,7 @@ from .network import Dialler, Namespace
 
 _TICK = 0.3
 _SETTLE = 3.0  # stands for a probe's initial delay, which is up to 30 s in the charts
+_GRACE = "terminationGracePeriodSeconds"
 _ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount"
 
 
@@ -46,7 +47,7 @@ class Pod:
         self.address = address
         self.namespace, self.name = pod["metadata"]["namespace"], pod["metadata"]["name"]
         self.folder = node.folder / f"{self.namespace}.{self.name}.{pod['metadata']['uid'][:4]}"
-        self.network = Namespace(new=True)
+        self.network = Namespace(address)
         self.ready = False
         self.crashes = 0
         self._node = node
@@ -102,7 +103,7 @@ class Pod:
             return code
         finally:
             self.ready = False
-            container.stop()
+            container.stop(0 if self._node.stopped.is_set() else self.spec["spec"][_GRACE])
 
     def _start(self, spec: Json) -> Container:
         while True:

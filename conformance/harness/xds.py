@@ -27,6 +27,13 @@ class ProxyConfig:
     def jwt(self) -> Json | None:
         return next((each["typed_config"] for each in self.filters if each["name"] == JWT_FILTER), None)
 
+    def token_provider(self, route: Json) -> Json | None:
+        """The provider whose token the route demands. None if it also passes a request without one."""
+        name = route.get("typed_per_filter_config", {}).get(JWT_FILTER, {}).get("requirement_name")
+        jwt = self.jwt or {}
+        provider = jwt.get("requirement_map", {}).get(name, {}).get("provider_name")
+        return dict(jwt["providers"][provider]) if provider else None
+
 
 def proxy_config(cluster: Cluster, namespace: str, gateway: str) -> ProxyConfig:
     base = f"/api/v1/namespaces/{GATEWAY_NAMESPACE}"

@@ -1,0 +1,136 @@
+"""`pulumi up` finishes on the real operators, and they accept all that it made."""
+
+import pytest
+
+from node_topology import names
+
+from . import scenario
+from .harness import images, metrics
+from .harness.stack import eventually
+
+GATEWAY_API = "gateway.networking.k8s.io/v1"
+ENVOY_API = "gateway.envoyproxy.io/v1alpha1"
+AI_API = "aigateway.envoyproxy.io/v1beta1"
+
+# The conditions that every object of a kind must have: at the top, or for each parent or ancestor.
+VERDICTS = [
+    ("cert-manager.io/v1", "clusterissuers", ["Ready"]),
+    ("cert-manager.io/v1", "certificates", ["Ready"]),
+    ("postgresql.cnpg.io/v1", "clusters", ["Ready"]),
+    (GATEWAY_API, "gatewayclasses", ["Accepted"]),
+    (GATEWAY_API, "gateways", ["Accepted", "Programmed"]),
+    (GATEWAY_API, "httproutes", ["Accepted", "ResolvedRefs"]),
+    (ENVOY_API, "securitypolicies", ["Accepted"]),
+    (ENVOY_API, "clienttrafficpolicies", ["Accepted"]),
+    (ENVOY_API, "backends", ["Accepted"]),
+    (AI_API, "aigatewayroutes", ["Accepted"]),
+    (AI_API, "aiservicebackends", ["Accepted"]),
+    ("inference.networking.k8s.io/v1", "inferencepools", ["Accepted", "ResolvedRefs"]),
+    ("leaderworkerset.x-k8s.io/v1", "leaderworkersets", ["Available"]),
+    ("serving.kserve.io/v1beta1", "inferenceservices", ["Ready"]),
+    ("serving.kserve.io/v1alpha2", "llminferenceservices", ["Ready"]),
+]
+
+
+def holding(verdict):
+    return {each["type"] for each in verdict.get("conditions", ()) if each["status"] == "True"}
+
+
+@pytest.mark.parametrize(("api", "plural", "wanted"), VERDICTS, ids=[entry[1] for entry in VERDICTS])
+def test_the_real_operator_accepts_every_object(stack, api, plural, wanted):
+    def check():
+        items = stack.items(api, plural)
+        assert items
+        for item in items:
+            status = item.get("status", {})
+            for verdict in status.get("parents") or status.get("ancestors") or [status]:
+                assert holding(verdict) >= set(wanted), (item["metadata"]["name"], verdict)
+
+    eventually(check)
+
+
+def test_listeners_have_their_certificates_and_routes(stack):
+    for gateway in stack.items(GATEWAY_API, "gateways"):
+        (listener,) = gateway["status"]["listeners"]
+        assert holding(listener) >= {"Accepted", "Programmed", "ResolvedRefs"}
+        assert listener["attachedRoutes"] > 0
+
+
+def test_every_real_program_ran_at_the_version_of_its_image(stack, real):
+    ran = {pod.spec["spec"]["containers"][0]["image"] for pod in real.kubelet.pods}
+    for image in real.kubelet.images:
+        (reference,) = [each for each in ran if images.find((image,), each)]
+        assert reference.rpartition(":")[2].startswith(image.version)
+
+
+def test_no_program_started_before_what_it_needs(stack, real):
+    # With no image to pull, CloudNativePG can be quicker than the CRDs of its own chart. It then restarts.
+    crashed = [pod for pod in real.kubelet.pods if pod.crashes and pod.namespace != "cnpg-system"]
+    assert {pod.name: pod.log()[-2000:] for pod in crashed} == {}
+
+
+def test_the_real_webhooks_admitted_what_was_created(stack):
+    assert metrics.admitted(stack.sandbox, "CREATE") >= {
+        "webhook.cert-manager.io",
+        "mcluster.cnpg.io",
+        "vcluster.cnpg.io",
+        "inferenceservice.kserve-webhook-server.defaulter",
+        "inferenceservice.kserve-webhook-server.validator",
+        "inferenceservice.kserve-webhook-server.pod-mutator",
+        "llminferenceservice.kserve-webhook-server.v1alpha2.validator",
+        "llminferenceserviceconfig.kserve-webhook-server.v1alpha2.validator",
+        "vleaderworkerset.kb.io",
+        "vpod.kb.io",
+        "ai-gateway-controller.envoy-ai-gateway-system.svc.cluster.local",
+    }
+    assert metrics.refusals(stack.sandbox) == []
+
+
+@pytest.mark.parametrize(
+    ("model", "variable"),
+    [("chat", "HF_TOKEN"), ("plain", "HF_TOKEN"), ("direct", "AWS_SECRET_ACCESS_KEY")],
+)
+def test_kserve_gives_a_models_credentials_to_each_download(stack, model, variable):
+    def check():
+        pods = [pod for pod in stack.pods() if pod["metadata"]["name"].startswith(f"{model}-")]
+        assert pods
+        for pod in pods:
+            (download,) = [c for c in pod["spec"]["initContainers"] if c["name"] == "storage-initializer"]
+            assert variable in {each["name"] for each in download["env"]}, pod["metadata"]["name"]
+
+    eventually(check, 30)
+
+
+def test_exclusive_cpus_survive_what_kserve_adds_to_a_pod(stack):
+    pinned = tuple(f"{model['name']}-" for model in scenario.MODELS if model.get("exclusive_cpus"))
+    pods = [
+        pod
+        for pod in stack.pods()
+        if pod["metadata"]["name"].startswith(pinned) and "router" not in pod["metadata"]["name"]
+    ]
+    assert len(pods) == 3
+    assert [pod["metadata"]["name"] for pod in pods if pod["status"]["qosClass"] != "Guaranteed"] == []
+
+
+def test_kserve_leaves_the_replicas_of_an_autoscaled_model_alone(stack):
+    workload = f"/apis/apps/v1/namespaces/{names.LLM_NAMESPACE}/deployments/chat-kserve"
+    model = f"/apis/serving.kserve.io/v1alpha2/namespaces/{names.LLM_NAMESPACE}/llminferenceservices/chat"
+    note = "prometheus.io/scrape"  # KServe copies this one to the pods, so it must rewrite the Deployment
+
+    def rewritten():
+        spec = stack.cluster.get(workload)["spec"]
+        assert note in spec["template"]["metadata"].get("annotations", {})
+        return spec
+
+    stack.cluster.patch(f"{workload}/scale", {"spec": {"replicas": 2}})
+    stack.cluster.patch(model, {"metadata": {"annotations": {note: "false"}}})
+    try:
+        assert eventually(rewritten)["replicas"] == 2
+    finally:
+        stack.cluster.patch(model, {"metadata": {"annotations": {note: None}}})
+        stack.cluster.patch(f"{workload}/scale", {"spec": {"replicas": 1}})
+
+
+def test_what_the_operators_default_or_add_shows_as_no_change(stack):
+    preview = stack.pulumi("preview", "--refresh", "--diff", "--expect-no-changes", check=False)
+    assert preview.returncode == 0, preview.stdout
