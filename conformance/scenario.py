@@ -3,7 +3,7 @@
 from node_topology.names import Json
 from node_topology.sandbox import shapes
 
-_GPU = {"taints": ["nvidia.com/gpu=present:NoSchedule"], "devices": {"nvidia.com/gpu": 1}}
+_GPU: Json = {"taints": ["nvidia.com/gpu=present:NoSchedule"], "devices": {"nvidia.com/gpu": 1}}
 # Two GPUs for two models, so that neither has room for a second copy.
 NODES = [*shapes.SHAPES["kubeadm"], shapes.node("gpu-1", **_GPU), shapes.node("gpu-2", **_GPU)]
 
