@@ -10,6 +10,8 @@ from . import scenario
 from .harness.real import real_sandbox
 from .harness.stack import stack_on
 
+pytest.register_assert_rewrite("conformance.placement")
+
 
 @pytest.fixture(scope="session")
 def real(tmp_path_factory):

@@ -1,9 +1,12 @@
 """The real webhooks and finalizers let everything go, and the platform can then be installed again."""
 
+import pytest
+
 from node_topology import names
 
 from .harness import metrics
 from .harness.stack import eventually
+from .placement import assert_all_placed, assert_jobs_placed
 
 
 def test_destroy_is_refused_while_the_database_is_protected(stack):
@@ -12,10 +15,13 @@ def test_destroy_is_refused_while_the_database_is_protected(stack):
     assert {pod["metadata"]["uid"] for pod in stack.pods()} == before
 
 
-def test_destroy_leaves_no_pod_webhook_or_finalizer(stack):
+@pytest.fixture(scope="module")
+def destroyed(stack):
     stack.up(postgresql={**stack.config["postgresql"], "protect": False})
     stack.pulumi("destroy", "--yes", "--skip-preview")
 
+
+def test_destroy_leaves_no_pod_webhook_or_finalizer(stack, destroyed):
     def gone():
         assert stack.items("v1", "pods") == []
         namespaces = stack.items("v1", "namespaces")
@@ -32,3 +38,10 @@ def test_destroy_leaves_no_pod_webhook_or_finalizer(stack):
     presets = "llminferenceserviceconfig.kserve-webhook-server.v1alpha2.validator"
     assert presets in metrics.admitted(stack.sandbox, "DELETE")
     assert metrics.refusals(stack.sandbox) == []
+
+
+def test_it_installs_again_and_is_dedicated_from_the_start(stack, destroyed):
+    earlier = len(stack.pods_ever())
+    stack.up(node_topology_enabled=True, topology={"enforcement": "dedicated"})
+    assert_jobs_placed(stack.pods_ever()[earlier:], "dedicated")
+    eventually(lambda: assert_all_placed(stack, "dedicated"))

@@ -51,6 +51,7 @@ class Pod:
         self.ready = False
         self.crashes = 0
         self._node = node
+        self._claims: dict[str, str] = {}
         self._path = f"/api/v1/namespaces/{self.namespace}/pods/{self.name}"
         self.folder.mkdir()
         (self.folder / "log").touch()
@@ -131,10 +132,19 @@ class Pod:
         for volume in self.spec["spec"].get("volumes", ()):
             folder = self.folder / f"volume-{volume['name']}"
             if claim := volume.get("persistentVolumeClaim"):
-                folder = self._node.folder / "claims" / self.namespace / claim["claimName"]
+                folder = self._node.folder / "claims" / self._claim_id(claim["claimName"])
             inputs.write(folder, self._node.sources.files(self.spec, volume))
             folders[volume["name"]] = folder
         return folders
+
+    def _claim_id(self, name: str) -> str:
+        """A claim that is made again under its name starts empty."""
+        if name not in self._claims:
+            claim = self._node.cluster.get(
+                f"/api/v1/namespaces/{self.namespace}/persistentvolumeclaims/{name}"
+            )
+            self._claims[name] = claim["metadata"]["uid"]
+        return self._claims[name]
 
     def _write_account(self) -> None:
         """The pod's own ServiceAccount, so the chart's RBAC is all that it may do."""
