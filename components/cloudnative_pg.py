@@ -44,6 +44,8 @@ def cluster_spec(args: CloudNativePGArgs) -> Json:
         "instances": instances,
         "imageName": args.images.of(versions.POSTGRESQL_IMAGE),
         "primaryUpdateMethod": "switchover",
+        # Keycloak never closes its pool, so a restart would refuse logins for the default three minutes.
+        "smartShutdownTimeout": 5,
         "enablePDB": instances > 1,  # with no replica to switch over to, the budget would block every drain
         "storage": pruned({"size": settings.storage, "storageClass": settings.storage_class}),
         "resources": workload.resources,

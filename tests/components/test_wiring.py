@@ -174,6 +174,10 @@ def test_credentials_are_secret_and_only_in_secrets():
                 )  # Pulumi's wrapper of a secret
 
 
+def test_a_database_restart_does_not_wait_for_keycloaks_pool(on):
+    assert on["postgresql-cluster"].inputs["spec"]["smartShutdownTimeout"] <= 10
+
+
 def test_a_lone_database_has_no_budget_that_would_block_a_drain(on):
     assert on["postgresql-cluster"].inputs["spec"]["enablePDB"] is False
     assert not [one for one in on.values() if one.kind == "PodDisruptionBudget"]
