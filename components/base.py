@@ -116,6 +116,8 @@ class Component(pulumi.ComponentResource):
             values=values,
             timeout=_HELM_SECONDS,
             max_history=5,
+            # The API server checks each object anyway. Helm would parse its OpenAPI document for every one.
+            disable_openapi_validation=True,
             opts=waiting_for(after, parent=self, **options),
         )
 
