@@ -13,7 +13,7 @@ from ..roles import labels_of
 from ..sandbox import Sandbox
 from ..sandbox.cache import say
 from ..sandbox.standins.kinds import CLAIM, NODE, POD, STORAGE_CLASS, VOLUME
-from ..scheduling import condition
+from ..sandbox.standins.objects import holds
 from ..settings import Settings
 from . import bystanders, config, engine, outcome
 from .bystanders import Bystanders
@@ -58,11 +58,7 @@ class Trial:
         if not before or _essence(before) != _essence(after):
             say("Running `pulumi up` there")
             finished = engine.up(self._sandbox, self._configured(after), self._pods)
-        dead = [
-            node["metadata"]["name"]
-            for node in self._live.nodes
-            if (condition(node, "Ready") or {}).get("status", "True") != "True"
-        ]
+        dead = [key_of(node)[1] for node in self._live.nodes if not holds(node, "Ready")]
         self._pods.settle(1.5, dead)
         if not self._live.record.finished:  # an `up` that completes an install waits for all of its pods
             finished = finished and not any(map(turned_down, self._pods.ours()))
@@ -97,17 +93,12 @@ class Trial:
 
     def _others(self, settings: Settings, drained: Sequence[str]) -> Bystanders:
         rebuilt = {key_of(twin) for _, twin in self._twins.values()}
-        mentioned = {
-            name
-            for found in bystanders.values_of(config.dump(settings), "namespaces")
-            if isinstance(found, list)
-            for name in found
-        }
+        lists = bystanders.values_of(config.dump(settings), "namespaces")
+        mentioned = {name for found in lists if isinstance(found, list) for name in found}
+        own = {chart.namespace or chart.name for chart in settings.workloads}
         return bystanders.sort(
             [pod for pod in self._live.pods if key_of(pod) not in rebuilt],
-            namespaces=_NAMESPACES
-            | mentioned
-            | {chart.namespace or chart.name for chart in settings.workloads},
+            namespaces=_NAMESPACES | own | mentioned,
             drained=drained,
             fold=not settings.topology.priority.preempt,
         )
@@ -120,18 +111,10 @@ class Trial:
         pods += [pod for folded in others.folded.values() for pod in folded]
         pods += self._copied(others.single, changes)
 
-        real = {node["metadata"]["name"]: node for node in self._live.nodes}
-        nodes = [
-            {**node, "kind": "Node", "status": real[key_of(node)[1]]["status"]}
-            for node in self._cluster.items(NODE.path())
-        ]
-        labels = {
-            key_of(node)[1]: (
-                labels_of(real[key_of(node)[1]]).get(CLASS_LABEL),
-                labels_of(node).get(CLASS_LABEL),
-            )
-            for node in nodes
-        }
+        real = {key_of(node)[1]: node for node in self._live.nodes}
+        copied = {key_of(node)[1]: node for node in self._cluster.items(NODE.path())}
+        nodes = [{**node, "kind": "Node", "status": real[name]["status"]} for name, node in copied.items()]
+        labels = {name: (_label(real[name]), _label(node)) for name, node in copied.items()}
         return Outcome(
             audit(Snapshot.from_objects([*nodes, *pods, *self._surroundings()])),
             finished=finished,
@@ -166,6 +149,10 @@ class Trial:
         for kind in (CLAIM, VOLUME, STORAGE_CLASS):
             yield from ({**each, "kind": kind.name} for each in self._cluster.items(kind.path()))
         yield from filter(None, [self._cluster.find(published.PATH)])
+
+
+def _label(node: Json) -> str | None:
+    return labels_of(node).get(CLASS_LABEL)
 
 
 def _essence(settings: Settings) -> Json:
