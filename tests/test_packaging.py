@@ -33,7 +33,8 @@ def test_help_does_not_import_pulumi():
         text=True,
         check=True,
     )
-    assert "rehearse" in done.stdout and "click" in done.stderr and "pulumi" not in done.stderr
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "rehearse" in done.stdout and "click" in imported and "pulumi" not in imported
 
 
 def test_the_shell_completes_commands():
