@@ -83,12 +83,12 @@ def stack_on(sandbox: Sandbox, folder: Path) -> Iterator[Stack]:
 
 
 def eventually(check: Callable[[], T], seconds: float = 240) -> T:
-    """Repeat a check until none of its assertions fails. Operators go on working after `up` has returned."""
+    """Repeat a check until it passes. Pods go on restarting after `up` has returned."""
     deadline = time.monotonic() + seconds
     while True:
         try:
             return check()
-        except AssertionError:
+        except (AssertionError, ConnectionError):
             if time.monotonic() > deadline:
                 raise
             time.sleep(1)
