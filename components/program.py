@@ -6,10 +6,10 @@ from dataclasses import replace
 
 import pulumi
 
-from node_topology import settling
 from node_topology.cluster import Cluster
 from node_topology.errors import UserError, listed
-from node_topology.preflight import Plan, Stack, make_plan
+from node_topology.preflight import Stack, make_plan
+from node_topology.settling import Settling
 
 from . import stack_config, stack_state
 from .outputs import outputs
@@ -27,6 +27,7 @@ def run(extend: Extension | None = None) -> Platform:
         cluster = Cluster(target)
         atexit.register(cluster.close)  # the outputs read through it after this function has returned
         plan = make_plan(settings, cluster, Stack(stack, lambda: stack_state.releases(stack)))
+        settling = Settling(cluster, plan.changing)
     except UserError as error:
         raise pulumi.RunError(str(error)) from None
     for warning in plan.warnings:
@@ -38,7 +39,7 @@ def run(extend: Extension | None = None) -> Platform:
         pulumi.export(name, value)
     if not pulumi.runtime.is_dry_run():
         report: pulumi.Output[_Report] = platform.finished.id.apply(
-            lambda _: asyncio.to_thread(_placement, plan, cluster)
+            lambda _: asyncio.to_thread(_placement, settling, cluster)
         )
         report.apply(_log)
         if plan.changing:
@@ -47,12 +48,12 @@ def run(extend: Extension | None = None) -> Platform:
     return platform
 
 
-def _placement(plan: Plan, cluster: Cluster) -> _Report:
+def _placement(settling: Settling, cluster: Cluster) -> _Report:
     """The summary and the warnings, once the operators have replaced their pods."""
     from node_topology.audit import summarise  # a preview never needs it
 
     try:
-        late = settling.wait(cluster, plan.changing, _SETTLING_SECONDS)
+        late = settling.wait(_SETTLING_SECONDS)
         summary, warnings = summarise(cluster)
     except UserError as error:
         return "The install is complete.", [f"Its placement could not be read: {error}"]

@@ -1,40 +1,60 @@
-"""Waits for operators to replace their pods after a change.
+"""Waits for pods to be replaced after a change.
 
-Their resources stay Ready all the while, so Pulumi's own waits end before the pods have moved.
+An operator's resource stays Ready all the while, so Pulumi's own wait ends before the pods have moved. Its wait
+for a StatefulSet can end early too.
 """
 
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 
 from . import scheduling
 from .cluster import Cluster
 from .model_pods import REVISION_VARIABLE, Pods
-from .names import Json
+from .names import KEYCLOAK_NAMESPACE, Json
+
+_KEYCLOAK = f"/apis/apps/v1/namespaces/{KEYCLOAK_NAMESPACE}/statefulsets/keycloak"
 
 
-def wait(cluster: Cluster, expected: Iterable[Pods], seconds: float) -> list[str]:
-    """The pods that are still the old ones, or not yet serving, when the time is up."""
-    deadline, waiting = time.monotonic() + seconds, list(expected)
-    while True:
-        stale = [(pods, found) for pods in waiting if (found := _unsettled(cluster, pods))]
-        if not stale or time.monotonic() > deadline:
-            return [name for _, found in stale for name in found]
-        waiting = [pods for pods, _ in stale]
-        time.sleep(0.5)
+class Settling:
+    """Make it before anything changes."""
 
+    def __init__(self, cluster: Cluster, expected: Iterable[Pods]) -> None:
+        self._cluster, self._expected = cluster, expected
+        self._generation = (cluster.find(_KEYCLOAK) or {}).get("metadata", {}).get("generation")
 
-def _unsettled(cluster: Cluster, pods: Pods) -> list[str]:
-    selector = ",".join(f"{key}={value}" for key, value in pods.workload.labels.items())
-    # Proxies run wherever their controller does, and their labels name their Gateway in full.
-    anywhere = pods.workload.component.endswith("_proxy")
-    path = "/api/v1/pods" if anywhere else f"/api/v1/namespaces/{pods.workload.namespace}/pods"
-    live = [pod for pod in cluster.items(path, labels=selector) if not scheduling.is_finished(pod)]
-    stale = [
-        pod["metadata"]["name"]
-        for pod in live
-        if not (_placed_as(pod["spec"], pods.spec) and _serves(pod, pods.spec))
-    ]
-    return stale or ([] if live else [f"a pod of {pods.workload.component}"])
+    def wait(self, seconds: float) -> list[str]:
+        """The pods that are still the old ones, or not yet serving, when the time is up."""
+        deadline = time.monotonic() + seconds
+        checks: list[Callable[[], list[str]]] = [partial(self._unsettled, pods) for pods in self._expected]
+        checks.append(self._keycloak)
+        while True:
+            late = {check: found for check in checks if (found := check())}
+            if not late or time.monotonic() >= deadline:
+                return [name for found in late.values() for name in found]
+            checks = list(late)
+            time.sleep(0.5)
+
+    def _keycloak(self) -> list[str]:
+        live = self._cluster.find(_KEYCLOAK)
+        if not live or live["metadata"]["generation"] == self._generation:
+            return []
+        status = live["status"]
+        rolled = status.get("updatedReplicas") == status.get("readyReplicas") == live["spec"]["replicas"]
+        return (
+            []
+            if rolled and status.get("observedGeneration") == live["metadata"]["generation"]
+            else ["keycloak"]
+        )
+
+    def _unsettled(self, pods: Pods) -> list[str]:
+        selector = ",".join(f"{key}={value}" for key, value in pods.workload.labels.items())
+        # Proxies run wherever their controller does, and their labels name their Gateway in full.
+        anywhere = pods.workload.component.endswith("_proxy")
+        path = "/api/v1/pods" if anywhere else f"/api/v1/namespaces/{pods.workload.namespace}/pods"
+        live = [pod for pod in self._cluster.items(path, labels=selector) if not scheduling.is_finished(pod)]
+        stale = [pod for pod in live if not (_placed_as(pod["spec"], pods.spec) and _serves(pod, pods.spec))]
+        return [pod["metadata"]["name"] for pod in stale] if live else [f"a pod of {pods.workload.component}"]
 
 
 def _serves(pod: Json, wanted: Json) -> bool:
