@@ -90,7 +90,9 @@ def test_each_output_that_a_command_reads_exists():
 
 def test_the_python_example_places_its_deployment(monkeypatch):
     registered = []
-    monkeypatch.setattr("node_topology.components.run", lambda extend: registered.extend(mocks.register(BASE, extend=extend)))
+    monkeypatch.setattr(
+        "node_topology.components.run", lambda extend: registered.extend(mocks.register(BASE, extend=extend))
+    )
     exec(*blocks("python", "placement.md"), {})
     (exporter,) = [one for one in registered if one.name == "exporter"]
     assert exporter.inputs["spec"]["template"]["spec"]["affinity"] == {"nodeAffinity": PLATFORM_TERMS}
