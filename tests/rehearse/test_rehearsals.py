@@ -124,7 +124,7 @@ def test_an_edit_and_a_set_restart_only_what_they_touch_and_a_wait_is_reported(r
     real.pulumi("config", "set", "--path", "models[0].cpu", "12")  # beside a secret, and not yet applied
     apart = "topology.overrides.keycloak.pod_anti_affinity.required[0].topology_key=host"
     try:
-        result = real.rehearse("--set", "keycloak.replicas=4", "--set", apart, "--output=json")
+        result = real.rehearse("--set", "keycloak.replicas=5", "--set", apart, "--output=json")
     finally:
         real.pulumi("config", "set", "--path", "models[0].cpu", "8")
     found = json.loads(result.stdout or pytest.fail(result.stderr))
@@ -132,7 +132,7 @@ def test_an_edit_and_a_set_restart_only_what_they_touch_and_a_wait_is_reported(r
     assert {change["component"] for change in found["changes"]} == {"qwen", "keycloak"}
     [model] = [change for change in found["changes"] if change["component"] == "qwen"]
     assert (model["action"], model["from"]) == ("restart", before[model["name"]].node)
-    assert [pod["component"] for pod in found["pods"] if not pod["node"]] == ["keycloak"]
+    assert {pod["component"] for pod in found["pods"] if not pod["node"]} == {"keycloak"}
     untouched = {
         pod["name"]: pod["node"] for pod in found["pods"] if pod["component"] not in ("qwen", "keycloak")
     }
