@@ -26,7 +26,10 @@ def _section(rng):
         return [make() for _ in range(rng.randint(0, most))]
 
     def key():
-        return pick(["pool", "example.com/rack", "tier", "a.b_c-d"], ["workload-class", "a b", "-x", "a/b/c", "", "k" * 64])
+        return pick(
+            ["pool", "example.com/rack", "tier", "a.b_c-d"],
+            ["workload-class", "a b", "-x", "a/b/c", "", "k" * 64],
+        )
 
     def value():
         return pick(["a", "b", 7, True, "A_b.c"], ["a b", "-1", "v" * 64, "é"])
@@ -34,7 +37,11 @@ def _section(rng):
     def expression(operators=("In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt")):
         operator = pick(operators, ["Gt", "Is"])
         values = {"In": [value(), value()], "NotIn": [value()], "Gt": [rng.randint(0, 9)], "Lt": ["12"]}
-        return {"key": key(), "operator": operator, "values": pick([values.get(operator, [])], [[], ["x"], [1, 2]])}
+        return {
+            "key": key(),
+            "operator": operator,
+            "values": pick([values.get(operator, [])], [[], ["x"], [1, 2]]),
+        }
 
     def node_term():
         return {"match_expressions": [expression(), *some(expression, 1)]}
@@ -48,7 +55,10 @@ def _section(rng):
         }
 
     def affinity(term):
-        return {"required": some(term), "preferred": some(lambda: {**term(), "weight": pick([1, 100], [0, 101])}, 1)}
+        return {
+            "required": some(term),
+            "preferred": some(lambda: {**term(), "weight": pick([1, 100], [0, 101])}, 1),
+        }
 
     def toleration():
         effect = pick([None, "NoSchedule", "PreferNoSchedule", "NoExecute"])
@@ -59,7 +69,12 @@ def _section(rng):
     def spread():
         mode = pick(["ScheduleAnyway", "DoNotSchedule"])
         domains = pick([None, 2] if mode == "DoNotSchedule" else [None], [0, 3])
-        return {"topology_key": pick(["host", "zone"]), "max_skew": pick([1, 5], [0]), "when_unsatisfiable": mode, "min_domains": domains}
+        return {
+            "topology_key": pick(["host", "zone"]),
+            "max_skew": pick([1, 5], [0]),
+            "when_unsatisfiable": mode,
+            "min_domains": domains,
+        }
 
     def rules(**more):
         every = {
@@ -92,7 +107,11 @@ def _section(rng):
 def policies(count, seed=0):
     rng = random.Random(seed)
     while count:
-        config = {"topology": _section(rng), "high_availability": rng.random() < 0.5, "models": [{"name": "qwen", "model": "a/b"}]}
+        config = {
+            "topology": _section(rng),
+            "high_availability": rng.random() < 0.5,
+            "models": [{"name": "qwen", "model": "a/b"}],
+        }
         try:
             loaded = settings.load(config)
         except ProblemsError:

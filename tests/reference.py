@@ -30,4 +30,8 @@ ROLE_TOLERATIONS = [
 
 QWEN = {"name": "qwen", "model": "Qwen/Qwen2.5-0.5B-Instruct", "cpu": 8, "memory": "16Gi"}
 SMOL = {"name": "smol", "kind": "InferenceService", "model": "HuggingFaceTB/SmolLM2-360M-Instruct"}
-BASE = {"domain": "ai.example.com", "metallb": {"addresses": ["192.0.2.240-192.0.2.250"]}, "models": [QWEN, SMOL]}
+BASE = {
+    "domain": "ai.example.com",
+    "metallb": {"addresses": ["192.0.2.240-192.0.2.250"]},
+    "models": [QWEN, SMOL],
+}
