@@ -26,9 +26,8 @@ def values(args: EnvoyGatewayArgs) -> Json:
     controller, certgen = workloads.ENVOY_GATEWAY, workloads.ENVOY_GATEWAY_CERTGEN
     return merged(
         at("crds.enabled", False),  # GatewayCrds applies them, from the standard channel
-        at(
-            "topologyInjector.enabled", False
-        ),  # a webhook on every pod's binding, for zone routing we do not use
+        # A webhook on every pod's binding, for zone routing that we do not use.
+        at("topologyInjector.enabled", False),
         placed(args.policy, controller, "deployment.pod", "deployment.priorityClassName"),
         at("deployment.replicas", args.policy.replicas(controller)),
         at("deployment.envoyGateway.resources", controller.resources),

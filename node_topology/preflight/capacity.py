@@ -74,9 +74,8 @@ def rollouts(survey: Survey) -> Rollouts:
         if not live or _fingerprint(live) != model_pods.fingerprint(model, survey.serving_pods[model.name]):
             plan.changed.add(model.name)
         elif "deploymentStrategy" in live["spec"].get("predictor", {}):
-            plan.stop_first.add(
-                model.name
-            )  # keep the last decision: a node's coming or going changes nothing
+            # Keep the last decision: a node's coming or going changes nothing.
+            plan.stop_first.add(model.name)
     growing = [m for m in models if m.name in plan.changed or _grows(m, survey.live(m))]
     if not growing:
         return plan

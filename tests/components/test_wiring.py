@@ -168,10 +168,8 @@ def test_credentials_are_secret_and_only_in_secrets():
     for one in register(EVERYTHING):
         for path, value in leaves(one.inputs):
             if value in ("hf-token-text", "s3-key-text", "generated"):
-                assert (one.kind, path[:2]) == (
-                    "Secret",
-                    ("stringData", "value"),
-                )  # Pulumi's wrapper of a secret
+                # "value" is Pulumi's wrapper of a secret.
+                assert (one.kind, path[:2]) == ("Secret", ("stringData", "value"))
 
 
 def test_a_database_restart_does_not_wait_for_keycloaks_pool(on):
