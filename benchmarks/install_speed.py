@@ -86,6 +86,8 @@ def _grow(cluster: Cluster) -> None:
 
 def _by_hand(sandbox: Sandbox, folder: Path, resources: list[Json]) -> None:
     """The stack's own releases and objects, one command each, in the order in which Pulumi finished them."""
+    # Helm 4's own wait reads custom resources through conversion webhooks, which a sandbox does not run.
+    wait = "--wait" if sandbox.run("helm", "version", "--short").stdout.startswith("v3") else "--wait=legacy"
     for resource in resources:
         kind, inputs = resource["type"], _revealed(resource.get("inputs", {}))
         if "namespaces" in inputs:
@@ -96,7 +98,7 @@ def _by_hand(sandbox: Sandbox, folder: Path, resources: list[Json]) -> None:
         elif kind.endswith(":Release"):
             release = (inputs["name"], inputs["chart"], f"--namespace={inputs['namespace']}", "--values=-")
             values = json.dumps(inputs.get("values") or {})
-            sandbox.run("helm", "upgrade", "--install", "--wait", *release, input=values, cwd=folder)
+            sandbox.run("helm", "upgrade", "--install", wait, *release, input=values, cwd=folder)
         elif kind.startswith("kubernetes:"):
             sandbox.run("kubectl", "apply", "--filename=-", input=json.dumps(inputs))
 
