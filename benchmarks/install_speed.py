@@ -6,8 +6,9 @@ import statistics
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 from node_topology import installation, project
@@ -34,39 +35,57 @@ _SPEAKERS = "/apis/apps/v1/namespaces/metallb-system/daemonsets/metallb-speaker"
 
 
 def measure() -> Iterator[Row]:
-    real = os.environ.get("CHARTS")
-    source = Path(real).resolve() if real else charts.stand_ins()
-    used = "real charts" if real else "stand-in charts"
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch, "project")
         project.create(folder, CONFIG)
-        with Sandbox.start(Path(scratch, "ours"), charts=source, offline=True) as sandbox:
+        yield from _measure(folder)
 
-            def run(*command: str) -> float:
-                return _seconds(lambda: sandbox.run(*command, cwd=folder))
 
-            def median(*command: str) -> float:
-                return statistics.median(run(*command) for _ in range(REPEATS))
-
-            run("pulumi", "stack", "init", "dev")
-            first_up, preview = run(*_UP), median(*_PREVIEW)
+def _measure(folder: Path) -> Iterator[Row]:
+    real = os.environ.get("CHARTS")
+    source = Path(real).resolve() if real else charts.stand_ins()
+    used = "real charts" if real else "stand-in charts"
+    start = partial(Sandbox.start, folder.with_name("sandbox"), charts=source, offline=True)
+    ours, theirs = [], []
+    for turn in range(1, REPEATS + 1):  # in turns, so that a machine's slow minute falls on both
+        with start() as sandbox:
+            sandbox.run("pulumi", "stack", "init", "dev", cwd=folder)
+            ours.append(_command(sandbox, folder, _UP))
             state = json.loads(sandbox.run("pulumi", "stack", "export", "--show-secrets", cwd=folder).stdout)
-            with sandbox.cluster() as cluster:
-                _grow(cluster)
-            labelling = run(*_UP) - median(*_UP)
-            large_preview = median(*_PREVIEW)
-            size = len(sandbox.run("pulumi", "stack", "export", cwd=folder).stdout)
-            kubectl = run("kubectl", "label", "nodes", "--all", "benchmark=baseline")
-        with Sandbox.start(Path(scratch, "theirs"), charts=source, offline=True) as sandbox:
-            resources = state["deployment"]["resources"]
-            by_hand, again = (_seconds(lambda: _by_hand(sandbox, folder, resources)) for _ in range(2))
+            if turn == REPEATS:
+                preview = _median(sandbox, folder, _PREVIEW)
+                at_scale = list(_at_scale(sandbox, folder, preview))
+        with start() as sandbox:
+            install = partial(_by_hand, sandbox, folder, state["deployment"]["resources"])
+            theirs.append(_seconds(install))
+            if turn == REPEATS:
+                again = _seconds(install)
+    first_up, by_hand = statistics.median(ours), statistics.median(theirs)
     yield Row.ratio(f"First up / helm and kubectl ({used})", first_up, by_hand, at_most=0.8)
     yield Row.ratio(f"Preview, no change / those again ({used})", preview, again, at_most=0.2)
-    yield Row.ratio(f"Preview at {NODES:,} nodes / at 6", large_preview, preview, at_most=1.3)
+    yield from at_scale
+
+
+def _at_scale(sandbox: Sandbox, folder: Path, small_preview: float) -> Iterator[Row]:
+    with sandbox.cluster() as cluster:
+        _grow(cluster)
+    labelling = _command(sandbox, folder, _UP) - _median(sandbox, folder, _UP)
+    preview = _median(sandbox, folder, _PREVIEW)
+    size = len(sandbox.run("pulumi", "stack", "export", cwd=folder).stdout)
+    kubectl = _command(sandbox, folder, ("kubectl", "label", "nodes", "--all", "benchmark=baseline"))
+    yield Row.ratio(f"Preview at {NODES:,} nodes / at 6", preview, small_preview, at_most=1.3)
     yield Row.ratio(
         f"Time that labelling {NODES:,} nodes adds / kubectl label", labelling, kubectl, at_most=1
     )
     yield Row.limit(f"State at {NODES:,} nodes", size / 1e6, at_most=2, unit="MB")
+
+
+def _command(sandbox: Sandbox, folder: Path, command: Sequence[str]) -> float:
+    return _seconds(lambda: sandbox.run(*command, cwd=folder))
+
+
+def _median(sandbox: Sandbox, folder: Path, command: Sequence[str]) -> float:
+    return statistics.median(_command(sandbox, folder, command) for _ in range(REPEATS))
 
 
 def _seconds(work: Callable[[], object]) -> float:
