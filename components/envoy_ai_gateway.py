@@ -41,6 +41,8 @@ def values(args: EnvoyAIGatewayArgs) -> Json:
 
 class EnvoyAIGateway(Component):
     release: pulumi.Resource | None = None
+    needs: After = ()
+    """What that release waits for."""
     host: str
     """Where Envoy Gateway reaches it."""
 
@@ -50,9 +52,9 @@ class EnvoyAIGateway(Component):
         super().__init__("EnvoyAIGateway", name, opts)
         self.host = f"ai-gateway-controller.{args.namespace}.svc.cluster.local"
         if args.settings.install:
-            crds = self._release("crds", versions.AI_GATEWAY_CRDS, args.charts, {})
+            self.needs = [self._release("crds", versions.AI_GATEWAY_CRDS, args.charts, {}), *args.after]
             self.release = self._release(
-                "release", versions.AI_GATEWAY, args.charts, values(args), [crds, *args.after]
+                "release", versions.AI_GATEWAY, args.charts, values(args), self.needs
             )
             self._budget(workloads.AI_GATEWAY, args.policy.replicas(workloads.AI_GATEWAY))
         self.register_outputs({})

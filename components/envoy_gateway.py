@@ -17,7 +17,8 @@ from .values import at, merged, placed
 class EnvoyGatewayArgs(Args):
     settings: Service = field(default_factory=Service)
     extension: EnvoyAIGateway | None = None
-    """The AI Gateway that it consults. That comes first: its chart grants the right to watch InferencePools."""
+    """The AI Gateway that it consults. The two start together: its chart grants the right to watch
+    InferencePools, which Envoy Gateway keeps asking for during its start."""
     namespace: str = versions.GATEWAY.namespace
     """Where an existing Envoy Gateway runs, and so where it puts the proxies."""
 
@@ -65,7 +66,9 @@ class EnvoyGateway(Component):
         self.namespace = args.namespace
         self.controllers = [args.extension and args.extension.release]
         if args.settings.install:
-            release = self._release("release", versions.GATEWAY, args.charts, values(args), self.controllers)
-            self.controllers = [*self.controllers, release]
+            after = args.extension.needs if args.extension else ()
+            self.controllers.append(
+                self._release("release", versions.GATEWAY, args.charts, values(args), after)
+            )
             self._budget(workloads.ENVOY_GATEWAY, args.policy.replicas(workloads.ENVOY_GATEWAY))
         self.register_outputs({})
