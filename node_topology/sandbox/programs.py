@@ -59,6 +59,11 @@ def find(program: str) -> Path:
     return cache.entry(name, lambda prefix: _install(package, prefix)) / "bin" / program
 
 
+# Without inlining or debug data a cold build takes half the time. The code that parses charts keeps its inlining.
+_HOT = ("std", "go.yaml.in/...", "gopkg.in/yaml...", "sigs.k8s.io/yaml/...", "sigs.k8s.io/json/...")
+_COMPILER_FLAGS = ("-gcflags=all=-l -dwarf=false", *(f"-gcflags={hot}=-dwarf=false" for hot in _HOT))
+
+
 def go_build(
     name: str,
     module: str,
@@ -87,8 +92,7 @@ def go_build(
                 (work / "go.mod").write_text("\n".join([*lines, ""]))
             if main:
                 (work / "main.go").write_text(main)
-            # Without inlining or debug data, and with a lazier collector, a cold build takes half the time.
-            flags = ["-mod=mod", "-gcflags=all=-l -dwarf=false", f"-ldflags={' '.join(['-s -w', *ldflags])}"]
+            flags = ["-mod=mod", *_COMPILER_FLAGS, f"-ldflags={' '.join(['-s -w', *ldflags])}"]
             target = "." if main else f"{module}/{package}".removesuffix("/.")
             cache.step(
                 f"Building {name} with Go, once (up to {minutes} minutes on two cores)",
