@@ -10,6 +10,8 @@ from node_topology import versions
 from node_topology.errors import UserError
 from node_topology.sandbox import cache, charts, plugins, programs
 
+TO_OUTPUT = 'while test "$1" != -o; do shift; done'  # in a fake `go build`, leaves the output path in $2
+
 
 @pytest.fixture
 def script(tmp_path, monkeypatch):
@@ -100,7 +102,7 @@ def test_go_build_applies_the_modules_own_replacements(script, tmp_path):
         "version ") echo go1.26.1;;
         "mod download") echo '{{"GoMod": "upstream.mod"}}';;
         "mod edit") echo '{replace}';;
-        build*) cat go.mod > "$6";;
+        build*) {TO_OUTPUT}; cat go.mod > "$2";;
         esac""",
     )
     built = programs.go_build("tool", "example.com/tool", "v1.0.0", package="cmd/tool", replacements=True)
@@ -125,7 +127,7 @@ def test_a_failed_pull_gives_stand_ins_and_is_not_tried_again(script, tmp_path):
 def test_offline_nothing_is_downloaded(script, tmp_path):
     for name in ("helm", "pulumi", "pulumi-language-python"):
         script(name, "echo v3.200.0")
-    script("go", 'echo go1.26.1; test "$1" = version || : > "$6"')
+    script("go", f'echo go1.26.1; test "$1" = version || {{ {TO_OUTPUT}; : > "$2"; }}')
     assert charts.describe(charts.best(offline=True)) == "Charts: stand-ins"
     built, stand_in = plugins.install(tmp_path / "home", offline=True)
     assert "built from source" in built and "stand-in" in stand_in
