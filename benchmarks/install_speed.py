@@ -56,7 +56,7 @@ def _measure(folder: Path) -> Iterator[Row]:
                 preview = _median(sandbox, folder, _PREVIEW)
                 at_scale = list(_at_scale(sandbox, folder, preview))
         with start() as sandbox:
-            install = partial(_by_hand, sandbox, folder, state["deployment"]["resources"])
+            install = partial(_by_hand, sandbox, folder, state["deployment"]["resources"], _wait(sandbox))
             theirs.append(_seconds(install))
             if turn == REPEATS:
                 again = _seconds(install)
@@ -103,10 +103,13 @@ def _grow(cluster: Cluster) -> None:
         time.sleep(1)
 
 
-def _by_hand(sandbox: Sandbox, folder: Path, resources: list[Json]) -> None:
+def _wait(sandbox: Sandbox) -> str:
+    """Helm 4's own wait reads custom resources through conversion webhooks, which a sandbox does not run."""
+    return "--wait" if sandbox.run("helm", "version", "--short").stdout.startswith("v3") else "--wait=legacy"
+
+
+def _by_hand(sandbox: Sandbox, folder: Path, resources: list[Json], wait: str) -> None:
     """The stack's own releases and objects, one command each, in the order in which Pulumi finished them."""
-    # Helm 4's own wait reads custom resources through conversion webhooks, which a sandbox does not run.
-    wait = "--wait" if sandbox.run("helm", "version", "--short").stdout.startswith("v3") else "--wait=legacy"
     for resource in resources:
         kind, inputs = resource["type"], _revealed(resource.get("inputs", {}))
         if "namespaces" in inputs:
