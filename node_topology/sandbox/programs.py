@@ -59,7 +59,8 @@ def find(program: str) -> Path:
     return cache.entry(name, lambda prefix: _install(package, prefix)) / "bin" / program
 
 
-# Without inlining or debug data a cold build takes half the time. The code that parses charts keeps its inlining.
+# Without inlining or debug data, and with a lazier collector (GOGC), a cold build takes half the time.
+# The code that parses charts keeps its inlining.
 _HOT = ("std", "go.yaml.in/...", "gopkg.in/yaml...", "sigs.k8s.io/yaml/...", "sigs.k8s.io/json/...")
 _COMPILER_FLAGS = ("-gcflags=all=-l -dwarf=false", *(f"-gcflags={hot}=-dwarf=false" for hot in _HOT))
 
