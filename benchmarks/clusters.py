@@ -13,7 +13,7 @@ from node_topology.names import (
     Json,
     NodeClass,
 )
-from node_topology.roles import ROLE_TAINTS, role_class
+from node_topology.nodes.roles import ROLE_TAINTS, role_class
 from node_topology.sandbox import shapes
 
 NAMESPACE = "default"

@@ -11,8 +11,8 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
-from node_topology import installation, project
-from node_topology.cluster import Cluster
+from node_topology.install import installation, project
+from node_topology.kube.cluster import Cluster
 from node_topology.names import Json
 from node_topology.sandbox import Sandbox, charts
 from node_topology.sandbox.shapes import node

@@ -16,7 +16,7 @@ from node_topology.names import (
     Json,
     NodeClass,
 )
-from node_topology.roles import ROLE_TAINTS
+from node_topology.nodes.roles import ROLE_TAINTS
 from node_topology.sandbox import shapes
 
 from .clusters import NAMESPACE, class_affinity

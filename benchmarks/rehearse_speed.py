@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from node_topology import project
-from node_topology.cluster import Cluster
+from node_topology.install import project
+from node_topology.kube.cluster import Cluster
 from node_topology.names import Json
 from node_topology.sandbox import Sandbox, charts, demo
 from node_topology.sandbox.standins.kubelet import HOLD_ANNOTATION

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from node_topology.cluster import Cluster
+from node_topology.kube.cluster import Cluster
 from node_topology.names import CLASS_LABEL, Json
 from node_topology.sandbox.standins.volumes import PROVISIONER, SELECTED_NODE, TOPOLOGY_PARAMETER
 

@@ -16,7 +16,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
-from node_topology.cluster import Cluster
+from node_topology.kube.cluster import Cluster
 from node_topology.names import Json
 from node_topology.sandbox import Sandbox
 

@@ -8,11 +8,11 @@ from typing import Any
 import pulumi
 from pulumi_kubernetes.helm.v3 import Release, RepositoryOptsArgs
 
+from node_topology.catalog.versions import Chart
+from node_topology.kube.objects import pruned
 from node_topology.names import PROJECT, Json
 from node_topology.policy import TopologyPolicy
 from node_topology.settings import Charts, Images
-from node_topology.terms import pruned
-from node_topology.versions import Chart
 from node_topology.workloads import Workload
 
 from .values import locate

@@ -4,10 +4,11 @@ from dataclasses import dataclass, field
 
 import pulumi
 
-from node_topology import names, versions, workloads
+from node_topology import names, workloads
+from node_topology.catalog import versions
+from node_topology.kube.objects import pruned
 from node_topology.names import Json
 from node_topology.settings import PostgreSQLSettings
-from node_topology.terms import pruned
 
 from .base import READY, Args, Component, waiting_for
 from .providers import Password

@@ -4,7 +4,8 @@ from dataclasses import dataclass, field
 
 import pulumi
 
-from node_topology import versions, workloads
+from node_topology import workloads
+from node_topology.catalog import versions
 from node_topology.names import Json
 from node_topology.settings import Service
 

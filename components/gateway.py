@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 import pulumi
 
 from node_topology import names, workloads
+from node_topology.kube.objects import pruned
 from node_topology.names import PROJECT, Json
-from node_topology.terms import pruned
 from node_topology.workloads import Workload
 
 from .base import ACCEPTED, READY, After, Args, Component

@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 import pulumi
 from pulumi_command import local
 
-from node_topology import versions
-from node_topology.cluster import Target
+from node_topology.catalog import versions
+from node_topology.kube.cluster import Target
+from node_topology.kube.objects import pruned
 from node_topology.names import PROJECT
 from node_topology.settings import Charts
-from node_topology.terms import pruned
 
 from .base import Component
 from .values import locate

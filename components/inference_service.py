@@ -2,8 +2,8 @@
 
 import pulumi
 
-from node_topology.model_pods import Pods
 from node_topology.names import Json
+from node_topology.serving.model_pods import Pods
 
 from .model import START_TIMEOUTS, ModelArgs, ModelComponent
 

@@ -2,9 +2,9 @@
 
 import pulumi
 
-from node_topology.cluster import Target
-from node_topology.preflight import Plan
-from node_topology.terms import pruned
+from node_topology.install.preflight import Plan
+from node_topology.kube.cluster import Target
+from node_topology.kube.objects import pruned
 
 from .base import After, Component, waiting_for
 from .providers import BEGIN, FINISH, TO_DO, Checkpoint, connection

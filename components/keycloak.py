@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 
 import pulumi
 
-from node_topology import names, versions, workloads
+from node_topology import names, workloads
+from node_topology.catalog import versions
 from node_topology.names import Json
 from node_topology.settings import KeycloakSettings
 

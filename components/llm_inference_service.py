@@ -2,9 +2,9 @@
 
 import pulumi
 
-from node_topology import model_pods
-from node_topology.model_pods import Pods
 from node_topology.names import LLM_NAMESPACE, Json
+from node_topology.serving import model_pods
+from node_topology.serving.model_pods import Pods
 from node_topology.settings.models import Autoscale
 
 from .base import READY

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import pulumi
 
-from node_topology import model_pods
+from node_topology.kube.objects import pruned
 from node_topology.names import Json
+from node_topology.serving import model_pods
 from node_topology.settings import Model
-from node_topology.terms import pruned
 
 from .base import ACCEPTED, After, Args, Component
 from .gateway import Gateway

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 
 import pulumi
 
-from node_topology import labelling, published
-from node_topology.cluster import Cluster, Target
 from node_topology.errors import listed
+from node_topology.kube.cluster import Cluster, Target
 from node_topology.names import Json
+from node_topology.nodes import labelling, published
+from node_topology.nodes.published import PublishedPolicy
 from node_topology.policy import TopologyPolicy
-from node_topology.published import PublishedPolicy
 
 from .base import After, Component, waiting_for
 from .providers import NODE_MARKS, TO_DO, NodeMarks, connection

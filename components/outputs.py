@@ -5,7 +5,7 @@ from typing import Any
 
 import pulumi
 
-from node_topology.cluster import Cluster
+from node_topology.kube.cluster import Cluster
 
 from .gateway import Gateway
 from .keycloak import ADMIN

@@ -6,8 +6,8 @@ from typing import Any
 import pulumi
 import pulumi_kubernetes as k8s
 
-from node_topology.cluster import Target
-from node_topology.preflight import Plan
+from node_topology.install.preflight import Plan
+from node_topology.kube.cluster import Target
 
 from .base import After, waiting_for
 from .cert_manager import CertManager, CertManagerArgs

@@ -6,10 +6,10 @@ from dataclasses import replace
 
 import pulumi
 
-from node_topology.cluster import Cluster
 from node_topology.errors import UserError, listed
-from node_topology.preflight import Stack, make_plan
-from node_topology.settling import Settling
+from node_topology.install.preflight import Stack, make_plan
+from node_topology.install.settling import Settling
+from node_topology.kube.cluster import Cluster
 
 from . import stack_config, stack_state
 from .outputs import outputs

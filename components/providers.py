@@ -14,11 +14,12 @@ from typing import Any
 import pulumi
 from pulumi import dynamic
 
-from node_topology import installation, labelling, published
-from node_topology.cluster import Cluster, Target
-from node_topology.installation import Record
+from node_topology.install import installation
+from node_topology.install.installation import Record
+from node_topology.kube.cluster import Cluster, Target
 from node_topology.names import Json
-from node_topology.published import PublishedPolicy
+from node_topology.nodes import labelling, published
+from node_topology.nodes.published import PublishedPolicy
 
 from . import stack_state
 

@@ -9,8 +9,8 @@ import pulumi
 from pulumi.runtime import config as runtime_config
 
 from node_topology import settings as settings_module
-from node_topology.cluster import Target
 from node_topology.errors import Problem, ProblemsError, nearest
+from node_topology.kube.cluster import Target
 from node_topology.names import PROJECT
 from node_topology.settings import Settings
 

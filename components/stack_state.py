@@ -4,7 +4,7 @@ import json
 import subprocess
 from typing import Any
 
-from node_topology.cluster import Target
+from node_topology.kube.cluster import Target
 
 
 def releases(stack: str) -> set[str] | None:

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
+from node_topology.catalog.versions import Chart
 from node_topology.names import Json
 from node_topology.policy import TopologyPolicy
 from node_topology.settings import Charts
-from node_topology.versions import Chart
 from node_topology.workloads import Workload
 
 

@@ -1,7 +1,9 @@
 """Where each pod of the scenario must be, and by which rules. A mode is an enforcement, or `off`."""
 
-from node_topology import names, scheduling
+from node_topology import names
+from node_topology.kube.objects import condition
 from node_topology.names import Json
+from node_topology.scheduler import scheduling
 
 from . import scenario
 from .harness import workloads
@@ -46,7 +48,7 @@ def assert_all_placed(stack: Stack, mode: str) -> None:
     assert sorted(map(workloads.name_of, pods)) == sorted([*scenario.PLATFORM_PODS, *scenario.MODEL_PODS])
     for pod in pods:
         assert_placed(pod, mode)
-        assert (scheduling.condition(pod, "Ready") or {}).get("status") == "True", pod["metadata"]["name"]
+        assert (condition(pod, "Ready") or {}).get("status") == "True", pod["metadata"]["name"]
 
 
 def assert_jobs_placed(pods: list[Json], mode: str) -> None:

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Self
 
-from . import terms
 from .errors import Problem, ProblemsError
+from .kube.objects import pruned
 from .names import (
     CLASS_LABEL,
     CLASSES,
@@ -17,8 +17,9 @@ from .names import (
     Json,
     NodeClass,
 )
-from .published import Layout, PublishedPolicy
-from .roles import ROLE_TAINTS
+from .nodes.published import Layout, PublishedPolicy
+from .nodes.roles import ROLE_TAINTS
+from .scheduler import terms
 from .settings import Settings, Topology
 from .settings.rules import PodAffinity, PreferredPodTerm, Rules
 from .settings.topology import Override
@@ -60,7 +61,7 @@ class TopologyPolicy:
             fields["topologySpreadConstraints"] = self._spread(workload)
         if "priority_class" not in workload.lacks:
             fields["priorityClassName"] = self._priority_class(workload)
-        return terms.pruned(fields)
+        return pruned(fields)
 
     def replicas(self, workload: Workload) -> int:
         return 2 if self.high_availability and workload.scalable else 1
@@ -85,7 +86,7 @@ class TopologyPolicy:
         marks: dict[NodeClass, Json] = {
             name: {
                 "labels": {CLASS_LABEL: name, **self.topology.of(name).labels},
-                "taints": [terms.pruned(taint.model_dump()) for taint in self.topology.of(name).taints],
+                "taints": [pruned(taint.model_dump()) for taint in self.topology.of(name).taints],
             }
             for name in CLASSES
         }
@@ -174,7 +175,7 @@ class TopologyPolicy:
         # With one platform node, this term would outvote the preference. The database's operator adds its own.
         if self.replicas(workload) > 1 and workload.kind != "Database":
             away += [_APART] if self.layout.several_platform_nodes or not self.enabled else []
-        return terms.pruned(
+        return pruned(
             {
                 "nodeAffinity": self._node_affinity(workload) if self.enabled else None,
                 "podAffinity": self._pod_affinity([rules.pod_affinity for rules in layers], workload),
@@ -200,7 +201,7 @@ class TopologyPolicy:
             ]
             if own.required:
                 required.append([terms.expressions(term.match_expressions) for term in own.required])
-        return terms.pruned({terms.REQUIRED: terms.all_of(required), terms.PREFERRED: preferred})
+        return pruned({terms.REQUIRED: terms.all_of(required), terms.PREFERRED: preferred})
 
     def _pod_affinity(self, layers: list[PodAffinity], workload: Workload) -> Json:
         required = [
@@ -215,7 +216,7 @@ class TopologyPolicy:
             for entry in layer.preferred
             if self._exists(entry.topology_key) and (term := terms.pod_term(entry, workload))
         ]
-        return terms.pruned({terms.REQUIRED: required, terms.PREFERRED: preferred})
+        return pruned({terms.REQUIRED: required, terms.PREFERRED: preferred})
 
     def _spread(self, workload: Workload) -> list[Json]:
         if "spread" in workload.lacks or not workload.labels:

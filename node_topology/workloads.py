@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Final, Literal
 
-from . import names, versions
+from . import names
+from .catalog import versions
 from .names import Json, NodeClass
 from .settings import PostgreSQLSettings, Settings, UserChart
 

@@ -4,8 +4,8 @@ import random
 
 from node_topology import settings
 from node_topology.errors import ProblemsError
+from node_topology.nodes.published import Layout
 from node_topology.policy import TopologyPolicy
-from node_topology.published import Layout
 from node_topology.workloads import DATABASE, KEYCLOAK, METALLB_SPEAKER, PLATFORM_PROXY, Workload
 
 WORKLOADS = [

@@ -1,6 +1,6 @@
 import pytest
 
-from node_topology.quantity import parse, show
+from node_topology.kube.quantity import parse, show
 
 
 @pytest.mark.parametrize(

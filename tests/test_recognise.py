@@ -1,7 +1,7 @@
 import pytest
 
+from node_topology.catalog.recognise import Identity, identify
 from node_topology.names import COMPONENTS
-from node_topology.recognise import Identity, identify
 
 NAME, PART = "app.kubernetes.io/name", "app.kubernetes.io/component"
 LLM = {"app.kubernetes.io/part-of": "llminferenceservice", NAME: "opt"}

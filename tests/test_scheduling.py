@@ -1,7 +1,7 @@
 import pytest
 
-from node_topology import scheduling
-from node_topology.scheduling import pod_requests
+from node_topology.scheduler import scheduling
+from node_topology.scheduler.scheduling import pod_requests
 
 
 def asks(cpu, **more):

@@ -9,7 +9,7 @@ import threading
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from node_topology.cluster import Cluster
+from node_topology.kube.cluster import Cluster
 
 from . import images
 from .container import port_of

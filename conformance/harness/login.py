@@ -11,7 +11,7 @@ from urllib.parse import urlencode, urlsplit
 from cryptography.hazmat.primitives.asymmetric import padding, rsa
 from cryptography.hazmat.primitives.hashes import SHA256
 
-from node_topology.cluster import Cluster
+from node_topology.kube.cluster import Cluster
 from node_topology.names import KEYCLOAK_NAMESPACE, Json
 
 

@@ -3,7 +3,7 @@
 import contextlib
 import threading
 
-from node_topology.cluster import Cluster, ClusterError
+from node_topology.kube.cluster import Cluster, ClusterError
 from node_topology.names import Json
 
 

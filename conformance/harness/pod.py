@@ -6,7 +6,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from node_topology.cluster import ApiError, Cluster
+from node_topology.kube.cluster import ApiError, Cluster
 from node_topology.names import Json
 
 from . import images, inputs

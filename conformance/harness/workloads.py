@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable
 
-from node_topology import scheduling
 from node_topology.names import Json
+from node_topology.scheduler import scheduling
 
 PLACEMENT = ("affinity", "tolerations", "nodeSelector", "topologySpreadConstraints", "priorityClassName")
 # Hashes, ids and versions, and LeaderWorkerSet's subgroups, which KServe makes as large as the group.

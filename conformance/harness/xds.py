@@ -10,7 +10,7 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from node_topology.cluster import Cluster
+from node_topology.kube.cluster import Cluster
 from node_topology.names import GATEWAY_NAMESPACE, Json
 
 from . import build, inputs

@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Mapping
 from typing import Final, Literal, NamedTuple, get_args
 
+from ..catalog.recognise import Identity
 from ..errors import listed
+from ..kube.quantity import show
 from ..names import CLASS_LABEL, COMPONENTS, PLATFORM
-from ..quantity import show
-from ..recognise import Identity
 from .filters import Attempt, Filter, Step
 from .nodes import NodeSet, Taint, union
 from .pods import Pod

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
 from ..names import INFERENCE, NodeClass
-from ..roles import labelled_class
+from ..nodes.roles import labelled_class
 from .causes import amounts
 from .pods import Pod
 from .world import World

@@ -11,9 +11,9 @@ from itertools import islice
 from operator import and_, or_
 from typing import NamedTuple
 
+from ..kube.objects import condition, labels_of, taints_of
 from ..names import CLASS_LABEL, Json, NodeClass
-from ..roles import labels_of, taints_of
-from ..scheduling import condition, satisfies, tolerates
+from ..scheduler.scheduling import satisfies, tolerates
 from .rules import NODE_NAME, NodeRules, Requirement, Selector
 
 NodeSet = int

@@ -7,9 +7,10 @@ from operator import attrgetter
 from sys import intern
 from typing import NamedTuple, Self
 
+from ..catalog.recognise import Identity, identify
+from ..kube.objects import condition
 from ..names import Json
-from ..recognise import Identity, identify
-from ..scheduling import condition, pod_requests
+from ..scheduler.scheduling import pod_requests
 from .rules import NodeRules, PeerRules, node_rules, peer_rules
 
 # What the scheduler's scores, but not its filters, take a container with no request to use.

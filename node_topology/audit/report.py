@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..errors import listed
+from ..kube.objects import labels_of
 from ..names import CLASS_LABEL, CLASSES, HOSTNAME_LABEL, Enforcement, Json, NodeClass
-from ..roles import foreign_label, labelled_class, labels_of
+from ..nodes.roles import foreign_label, labelled_class
 from .causes import Cause, Diagnosis, diagnose
 from .costs import costs
 from .pods import Pod

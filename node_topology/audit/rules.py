@@ -11,7 +11,7 @@ from functools import lru_cache
 from typing import Any, Final, NamedTuple
 
 from ..names import CLASS_LABEL, CLASSES, Json, NodeClass
-from ..scheduling import satisfies
+from ..scheduler.scheduling import satisfies
 from .objects import text
 
 NODE_NAME: Final = ".metadata.name"

@@ -7,13 +7,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Self
 
-from .. import published
-from ..cluster import ApiError, Cluster, ClusterError
 from ..errors import UserError
+from ..kube.cluster import ApiError, Cluster, ClusterError
+from ..kube.objects import condition, is_finished, labels_of, taints_of
 from ..names import Json
-from ..published import PublishedPolicy
-from ..roles import OWNED_ANNOTATION, labels_of, taints_of
-from ..scheduling import allocatable, condition, is_finished
+from ..nodes import published
+from ..nodes.published import PublishedPolicy
+from ..nodes.roles import OWNED_ANNOTATION
+from ..scheduler.scheduling import allocatable
 from .files import SAVE_AGAIN, read_objects
 from .pods import Pod
 from .storage import Claim, StorageClass, Volume

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Self
 
+from ..kube.quantity import parse
 from ..names import ZONE_LABEL, Json
-from ..quantity import parse
 from .rules import Requirement, Selector, label_selector, node_terms
 
 _PLACE_LABELS = (ZONE_LABEL, "topology.kubernetes.io/region")

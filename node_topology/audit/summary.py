@@ -2,8 +2,8 @@
 
 from collections import Counter
 
-from ..cluster import Cluster
 from ..errors import listed
+from ..kube.cluster import Cluster
 from ..names import CLASSES
 from .report import PodFinding, Report, audit
 from .snapshot import Snapshot

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 import click
 
 from ..errors import listed
+from ..kube.quantity import show
 from ..names import CLASSES
-from ..quantity import show
 from .causes import CAUSES
 from .report import NodeFinding, PodFinding, Report
 from .summary import counted, verdict

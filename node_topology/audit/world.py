@@ -4,7 +4,7 @@ from collections import Counter
 from functools import cached_property, lru_cache
 
 from ..names import CLASS_LABEL
-from ..published import PublishedPolicy
+from ..nodes.published import PublishedPolicy
 from .census import Census
 from .nodes import NodeIndex, NodeSet, union
 from .pods import Pod

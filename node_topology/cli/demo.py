@@ -6,9 +6,9 @@ from pathlib import Path
 
 import click
 
-from .. import project
 from ..audit import Snapshot, audit, table_text
 from ..audit.table import columns
+from ..install import project
 from ..sandbox import Sandbox, demo
 from .sandbox import charts_option, offline_option, unwinding
 

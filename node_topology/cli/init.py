@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from .. import project
+from ..install import project
 
 
 @click.command("init")

@@ -7,8 +7,8 @@ import click
 from ..audit import json_text, verdict
 from ..audit.summary import counted
 from ..audit.table import columns
-from ..cluster import Cluster, Target
 from ..errors import UserError
+from ..kube.cluster import Cluster, Target
 from ..rebalance import Move, Outcome, preview, rebalance
 from ..rebalance.run import DEFAULT_TIMEOUT
 

@@ -7,7 +7,7 @@ import click
 from ..audit import Snapshot, audit, prometheus_text, table_text
 from ..audit.report import json_pieces
 from ..audit.snapshot import collector_paused
-from ..cluster import Cluster, Target
+from ..kube.cluster import Cluster, Target
 
 _FILE = click.Path(allow_dash=True)
 

@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
-from ..cluster import ApiError, Cluster, ClusterError
+from ..kube.cluster import ApiError, Cluster, ClusterError
 from ..names import Json
 from .plan import Move
 from .safety import MISSED_ANNOTATION, Unsafe

@@ -11,7 +11,7 @@ from ..audit.rules import PeerRules, PeerTerm, Spread
 from ..audit.scores import Ballot
 from ..audit.snapshot import Snapshot
 from ..audit.world import World
-from ..cluster import Cluster
+from ..kube.cluster import Cluster
 from ..names import Json
 from .safety import Method, Safety, Unsafe
 from .workloads import TEMPLATE_HASH, Workload

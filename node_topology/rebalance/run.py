@@ -8,7 +8,7 @@ from typing import Final
 
 from ..audit import Report, Snapshot, audit
 from ..audit.scores import nodes_scored
-from ..cluster import Cluster
+from ..kube.cluster import Cluster
 from ..names import Json
 from .mover import carry_out, mark_missed
 from .plan import Left, Move, Planner

@@ -8,9 +8,10 @@ from typing import Final, Literal
 from ..audit.pods import Owner, Pod
 from ..audit.rules import Selection, label_selector
 from ..audit.world import World
-from ..cluster import ApiError, Cluster
+from ..kube.cluster import ApiError, Cluster
+from ..kube.objects import condition
 from ..names import Json
-from ..scheduling import condition, selects_labels
+from ..scheduler.scheduling import selects_labels
 from .workloads import Workload, path_of
 
 Method = Literal["evict", "rollout"]

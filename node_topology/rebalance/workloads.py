@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from typing import Self
 
 from ..audit.pods import Owner
-from ..cluster import Cluster
+from ..kube.cluster import Cluster
+from ..kube.objects import condition, is_finished
 from ..names import Json
-from ..scheduling import condition, is_finished
 
 TEMPLATE_HASH = "pod-template-hash"
 

@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
+from ..kube.objects import labels_of
 from ..names import HOSTNAME_LABEL, ZONE_LABEL, Json
-from ..roles import labels_of
 from ..sandbox.standins.kubelet import HOLD_ANNOTATION
 from ..sandbox.standins.objects import dig, pick
 from ..sandbox.standins.volumes import DEFAULT_ANNOTATION, PROVISIONER, TOPOLOGY_PARAMETER
-from ..scheduling import pod_requests
+from ..scheduler.scheduling import pod_requests
 
 COPY_ANNOTATION = "node-topology/copy"
 STATIC = "kubernetes.io/no-provisioner"

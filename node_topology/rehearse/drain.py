@@ -3,9 +3,9 @@
 import time
 from collections.abc import Collection
 
-from ..cluster import ApiError, Cluster
+from ..kube.cluster import ApiError, Cluster
+from ..kube.kinds import NODE, POD
 from ..names import Json
-from ..sandbox.standins.kinds import NODE, POD
 from .bystanders import stays
 from .copies import controller_of, key_of, node_of
 from .replica import Replica

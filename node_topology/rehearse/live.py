@@ -5,13 +5,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
-from .. import published
-from ..cluster import ApiError, Cluster, ClusterError
 from ..errors import Problem, ProblemsError
-from ..installation import Record
+from ..install.installation import Record
+from ..install.preflight import Stack, make_plan
+from ..kube.cluster import ApiError, Cluster, ClusterError
+from ..kube.objects import is_finished
 from ..names import Json
-from ..preflight import Stack, make_plan
-from ..scheduling import is_finished
+from ..nodes import published
 from ..settings import Settings
 from . import copies
 

@@ -6,9 +6,9 @@ from itertools import zip_longest
 from typing import Literal
 
 from ..audit import Report
+from ..catalog.recognise import identify
 from ..errors import Problem
 from ..names import Json
-from ..recognise import identify
 from .copies import key_of, node_of
 from .twins import by_slot
 

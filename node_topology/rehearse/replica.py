@@ -6,14 +6,17 @@ from concurrent.futures import ThreadPoolExecutor
 
 import yaml
 
-from .. import names, published, versions
-from ..cluster import ApiError, Cluster
+from .. import names
+from ..catalog import versions
+from ..kube.cluster import ApiError, Cluster
+from ..kube.kinds import CLAIM, DEPLOYMENT, NODE, POD, STORAGE_CLASS, VOLUME
+from ..kube.objects import taints_of
 from ..names import Json
-from ..roles import ROLE_TAINTS, Owned, taints_of
+from ..nodes import published
+from ..nodes.roles import ROLE_TAINTS, Owned
 from ..sandbox import Sandbox, charts, nodes_file
-from ..sandbox.standins.kinds import CLAIM, DEPLOYMENT, NODE, POD, STORAGE_CLASS, VOLUME
 from ..sandbox.standins.volumes import DEFAULT_CLASS
-from ..scheduling import allocatable
+from ..scheduler.scheduling import allocatable
 from ..settings import Settings
 from . import bystanders, copies
 from .bystanders import Bystanders

@@ -9,8 +9,8 @@ from typing import Any, Self
 
 import yaml
 
-from ..cluster import Target
 from ..errors import UserError, listed
+from ..kube.cluster import Target
 from ..names import Json
 
 

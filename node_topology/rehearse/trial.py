@@ -5,14 +5,17 @@ from pathlib import Path
 
 import yaml
 
-from .. import names, project, published, versions
+from .. import names
 from ..audit import Snapshot, audit
-from ..cluster import Cluster
+from ..catalog import versions
+from ..install import project
+from ..kube.cluster import Cluster
+from ..kube.kinds import CLAIM, NODE, POD, STORAGE_CLASS, VOLUME
+from ..kube.objects import labels_of
 from ..names import CLASS_LABEL, Json
-from ..roles import labels_of
+from ..nodes import published
 from ..sandbox import Sandbox
 from ..sandbox.cache import say
-from ..sandbox.standins.kinds import CLAIM, NODE, POD, STORAGE_CLASS, VOLUME
 from ..sandbox.standins.objects import holds
 from ..settings import Settings
 from . import bystanders, config, engine, outcome

@@ -6,10 +6,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 
-from ..cluster import ApiError, Cluster
+from ..kube.cluster import ApiError, Cluster
+from ..kube.kinds import AUTOSCALER, CLAIM, DEPLOYMENT, POD, VOLUME
+from ..kube.objects import labels_of
 from ..names import Json
-from ..roles import labels_of
-from ..sandbox.standins.kinds import AUTOSCALER, CLAIM, DEPLOYMENT, POD, VOLUME
 from ..sandbox.standins.objects import deleting, dig
 from ..sandbox.standins.volumes import SELECTED_NODE, volume_for
 from .copies import claims_of, controller_of, key_of, node_of

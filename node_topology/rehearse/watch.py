@@ -4,13 +4,13 @@ import threading
 import time
 from collections.abc import Callable, Collection
 
-from ..cluster import Cluster, ClusterError
 from ..errors import UserError
+from ..kube.cluster import Cluster, ClusterError
+from ..kube.kinds import POD
+from ..kube.objects import condition, is_finished
+from ..kube.store import Store
 from ..names import Json
-from ..sandbox.standins.kinds import POD
 from ..sandbox.standins.objects import deleting, dig
-from ..sandbox.standins.store import Store
-from ..scheduling import condition, is_finished
 from .copies import COPY_ANNOTATION, node_of
 
 _PATIENCE = 300.0

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import yaml
 
-from .. import versions
+from ..catalog import versions
 from ..errors import UserError
 from . import cache, programs
 

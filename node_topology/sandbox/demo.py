@@ -8,7 +8,7 @@ from typing import Final, NamedTuple
 
 from ..errors import UserError
 from ..names import Json
-from ..terms import PREFERRED
+from ..scheduler.terms import PREFERRED
 from .cache import tail
 from .handle import Sandbox
 from .standins.objects import dig

@@ -10,8 +10,8 @@ from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import Any, Self
 
-from ..cluster import Cluster, Target
 from ..errors import UserError
+from ..kube.cluster import Cluster, Target
 from ..names import Json
 from . import charts as chart_sources
 from . import control_plane, nodes_file, plugins, programs, session, shapes, standins

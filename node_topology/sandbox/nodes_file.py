@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ..errors import UserError, listed
 from ..names import Json
-from ..roles import OWNED_ANNOTATION
+from ..nodes.roles import OWNED_ANNOTATION
 
 _READY = {"type": "Ready", "status": "True", "reason": "KubeletReady"}
 

@@ -17,8 +17,8 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
-from ..cluster import ApiError, Cluster, ClusterError, Target
 from ..errors import UserError
+from ..kube.cluster import ApiError, Cluster, ClusterError, Target
 from ..names import Json
 from . import control_plane, standins
 from .cache import tail

@@ -10,7 +10,7 @@ from typing import Annotated, Any, TypeVar
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, SecretStr, model_validator
 from pydantic.alias_generators import to_snake
 
-from .. import canonical, quantity
+from ..kube import canonical, quantity
 
 T = TypeVar("T")
 

@@ -5,15 +5,7 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from ..names import NodeClass
-from .base import (
-    InvalidError,
-    Labels,
-    Many,
-    Section,
-    ShortName,
-    Text,
-    matching,
-)
+from .base import InvalidError, Labels, Many, Section, ShortName, Text, matching
 
 
 class Charts(Section):

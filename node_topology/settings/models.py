@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from .. import quantity
+from ..kube import quantity
 from .base import (
     Bytes,
     Count,

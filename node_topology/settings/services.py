@@ -7,19 +7,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, Field, SecretStr, model_validator
 
-from .base import (
-    Bytes,
-    Cpu,
-    Image,
-    InvalidError,
-    Many,
-    Name,
-    Positive,
-    Secret,
-    Section,
-    Text,
-    matching,
-)
+from .base import Bytes, Cpu, Image, InvalidError, Many, Name, Positive, Secret, Section, Text, matching
 
 _PLACEMENT_KEYS = (
     "affinity",

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
+from ..catalog.versions import CHARTS
 from ..errors import Problem, nearest
 from ..names import COMPONENTS, INFERENCE
-from ..versions import CHARTS
 from .base import Domain, InvalidError, Section
 from .charts import Charts, Images, UserChart
 from .models import Model

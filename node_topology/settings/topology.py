@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from ..names import OS_LABEL, PLATFORM, Enforcement, NodeClass
-from ..roles import ROLE_TAINTS, NodeChoice
+from ..nodes.roles import ROLE_TAINTS, NodeChoice
 from .base import Integer, InvalidError, Many, Section, Text
 from .rules import KeyedLabels, Rules, Taint
 

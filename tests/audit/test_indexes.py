@@ -5,12 +5,12 @@ import random
 import pytest
 
 from benchmarks.clusters import random_scenario
-from node_topology import scheduling
 from node_topology.audit import Snapshot
 from node_topology.audit.filters import Attempt
 from node_topology.audit.nodes import members
 from node_topology.audit.scores import Ballot
 from node_topology.audit.world import World
+from node_topology.scheduler import scheduling
 
 
 def populated(seed):

@@ -7,7 +7,7 @@ import click
 import yaml
 
 from node_topology.audit import CAUSES, files, prometheus_text, table_text
-from node_topology.published import PublishedPolicy
+from node_topology.nodes.published import PublishedPolicy
 from node_topology.rebalance.run import DEFAULT_TIMEOUT, most_tries
 from tests.audit.build import control_plane, model, pod, report_of, worker
 

@@ -4,8 +4,8 @@ import re
 import click
 
 from node_topology.audit import CAUSES, json_text, prometheus_text, table_text
-from node_topology.published import PublishedPolicy
-from node_topology.roles import OWNED_ANNOTATION, NodeChoice, Owned
+from node_topology.nodes.published import PublishedPolicy
+from node_topology.nodes.roles import OWNED_ANNOTATION, NodeChoice, Owned
 from node_topology.sandbox import shapes
 from tests.audit.build import REQUIRED, control_plane, model, pod, report_of, siblings, worker
 

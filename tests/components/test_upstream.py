@@ -9,9 +9,10 @@ import jsonschema
 import pytest
 import yaml
 
-from node_topology import versions, workloads
+from node_topology import workloads
+from node_topology.catalog import versions
 from node_topology.sandbox import programs
-from node_topology.scheduling import selects_labels
+from node_topology.scheduler.scheduling import selects_labels
 from node_topology.settings import load
 from tests.components.mocks import EVERYTHING, leaves, register
 from tests.reference import BASE, PLATFORM_TERMS, QWEN, ROLE_TOLERATIONS

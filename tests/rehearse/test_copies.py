@@ -7,7 +7,7 @@ import pytest
 from benchmarks import large_cluster
 from node_topology.names import HOSTNAME_LABEL, ZONE_LABEL
 from node_topology.rehearse import bystanders, copies, outcome
-from node_topology.scheduling import pod_requests
+from node_topology.scheduler.scheduling import pod_requests
 
 OWNER = {"kind": "Namespace", "name": "kube-system"}
 

@@ -6,9 +6,9 @@ import sys
 import pytest
 
 from benchmarks import rehearse_accuracy
-from node_topology import project
 from node_topology.audit import Snapshot, audit
-from node_topology.cluster import Target
+from node_topology.install import project
+from node_topology.kube.cluster import Target
 from node_topology.rehearse.live import ReadOnlyCluster
 from node_topology.sandbox import charts, shapes
 from node_topology.sandbox.standins.kubelet import HOLD_ANNOTATION

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from node_topology.cluster import ApiError
+from node_topology.kube.cluster import ApiError
 from node_topology.sandbox import shapes
 from node_topology.sandbox.folder import Folder
 from node_topology.sandbox.standins.kubelet import HOLD_ANNOTATION

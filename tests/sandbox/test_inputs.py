@@ -7,7 +7,7 @@ from click.testing import CliRunner
 
 from node_topology.cli import main
 from node_topology.errors import UserError
-from node_topology.roles import NodeChoice, classify
+from node_topology.nodes.roles import NodeChoice, classify
 from node_topology.sandbox import Sandbox, nodes_file, shapes
 from node_topology.sandbox.environment import environment
 from node_topology.sandbox.folder import Folder, Record

@@ -6,9 +6,9 @@ import json
 import pytest
 from cryptography import x509
 
-from node_topology import versions
+from node_topology.catalog import versions
+from node_topology.kube import kinds
 from node_topology.sandbox import charts
-from node_topology.sandbox.standins import kinds
 from node_topology.sandbox.standins.objects import deleting, dig, holds
 
 pytestmark = pytest.mark.sandbox

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from node_topology import versions
+from node_topology.catalog import versions
 from node_topology.errors import UserError
 from node_topology.sandbox import cache, charts, plugins, programs
 

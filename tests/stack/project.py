@@ -6,9 +6,9 @@ from pathlib import Path
 
 import yaml
 
-from node_topology.recognise import identify
-from node_topology.roles import labels_of, taints_of
-from node_topology.scheduling import is_finished, node_affinity
+from node_topology.catalog.recognise import identify
+from node_topology.kube.objects import is_finished, labels_of, taints_of
+from node_topology.scheduler.scheduling import node_affinity
 
 ROOT = Path(__file__).resolve().parents[2]
 HANG_SECONDS = 900  # only ends a hang

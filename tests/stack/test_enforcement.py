@@ -4,7 +4,7 @@ from collections import defaultdict
 
 import pytest
 
-from node_topology.cluster import ApiError
+from node_topology.kube.cluster import ApiError
 from node_topology.sandbox.shapes import SHAPES, node
 from tests.reference import BASE, REQUIRED
 

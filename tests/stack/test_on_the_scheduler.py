@@ -6,10 +6,11 @@ from collections import Counter
 
 import pytest
 
-from node_topology import labelling, settings
+from node_topology import settings
+from node_topology.kube.objects import condition
+from node_topology.nodes import labelling
 from node_topology.policy import TopologyPolicy
 from node_topology.sandbox.shapes import SHAPES, node
-from node_topology.scheduling import condition
 from node_topology.workloads import Workload
 from tests.distributions import ROWS, row_node
 from tests.random_policies import WORKLOADS, policies

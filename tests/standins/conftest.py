@@ -8,9 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from node_topology import versions
+from node_topology.catalog import versions
+from node_topology.kube.kinds import POD
 from node_topology.sandbox import Sandbox, charts, shapes
-from node_topology.sandbox.standins.kinds import POD
 
 VALUES = {
     "kserve-resources": {"kserve": {"storage": {"resources": {"requests": {"cpu": "250m"}}}}},

@@ -2,8 +2,8 @@
 
 import pytest
 
-from node_topology import quantity, scheduling
-from node_topology.sandbox.standins.kinds import (
+from node_topology.kube import quantity
+from node_topology.kube.kinds import (
     AI_ROUTE,
     CLAIM,
     DEPLOYMENT,
@@ -11,6 +11,7 @@ from node_topology.sandbox.standins.kinds import (
     INFERENCE_SERVICE,
     LLM_SERVICE,
 )
+from node_topology.scheduler import scheduling
 
 pytestmark = pytest.mark.sandbox
 

@@ -1,6 +1,7 @@
-from node_topology import labelling, settings
+from node_topology import settings
+from node_topology.kube.objects import labels_of, taints_of
+from node_topology.nodes import labelling
 from node_topology.policy import TopologyPolicy
-from node_topology.roles import labels_of, taints_of
 from node_topology.sandbox.shapes import node
 from tests.reference import CONTROL_PLANE
 

@@ -2,8 +2,8 @@ import subprocess
 
 import pytest
 
-from node_topology import model_pods
 from node_topology.policy import TopologyPolicy
+from node_topology.serving import model_pods
 from node_topology.settings import Images, Model
 
 KINDS = ["LLMInferenceService", "InferenceService"]

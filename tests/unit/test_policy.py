@@ -5,11 +5,12 @@ import json
 
 import pytest
 
-from node_topology import scheduling, settings, workloads
+from node_topology import settings, workloads
 from node_topology.errors import ProblemsError
+from node_topology.nodes.published import Layout
 from node_topology.policy import TopologyPolicy
-from node_topology.published import Layout
 from node_topology.sandbox.shapes import node
+from node_topology.scheduler import scheduling
 from tests.random_policies import WORKLOADS, policies
 from tests.reference import INFERENCE_TERMS, PLATFORM_TERMS, PREFERRED, REQUIRED, ROLE_TOLERATIONS
 

@@ -1,6 +1,6 @@
 import pytest
 
-from node_topology.roles import NodeChoice, classify
+from node_topology.nodes.roles import NodeChoice, classify
 from node_topology.sandbox.shapes import SHAPES, node
 from tests.distributions import ROWS, row_node
 

@@ -1,7 +1,7 @@
-from node_topology import model_pods
+from node_topology.install.settling import Settling
 from node_topology.policy import TopologyPolicy
+from node_topology.serving import model_pods
 from node_topology.settings import Images, Model
-from node_topology.settling import Settling
 
 
 class FakeCluster:

@@ -5,13 +5,13 @@ They read only the objects in the cluster, never the policy.
 
 from collections.abc import Collection
 
-from ...cluster import Cluster
 from ...errors import UserError
+from ...kube.cluster import Cluster
+from ...kube.store import Stores
 from ..folder import Record
 from . import cert_manager, cloudnative_pg, envoy_gateway, kserve, llmisvc, load_balancers, lws, routes
 from .kubelet import Kubelet
 from .operator import Operator
-from .store import Stores
 from .volumes import Provisioner, Reclaimer
 
 _BARE: dict[str, tuple[type[Operator], ...]] = {"kubelet": (Kubelet,), "volumes": (Provisioner, Reclaimer)}

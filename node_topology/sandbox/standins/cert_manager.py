@@ -2,9 +2,9 @@
 
 import base64
 
+from ...kube.kinds import CERTIFICATE, CLUSTER_ISSUER, ISSUER, SECRET
 from ...names import Json
 from .. import pki
-from .kinds import CERTIFICATE, CLUSTER_ISSUER, ISSUER, SECRET
 from .objects import condition, dig, digest, holds
 from .operator import Operator
 

@@ -1,11 +1,11 @@
 """CloudNativePG: each instance is a claim, a Job that fills it, and then a bare pod, one step at a time."""
 
+from ...kube.kinds import BUDGET, CLAIM, DATABASE, JOB, NODE, POD, SERVICE, Kind
+from ...kube.store import key_of
 from ...names import Json
 from . import cloudnative_pg_objects as make
-from .kinds import BUDGET, CLAIM, DATABASE, JOB, NODE, POD, SERVICE, Kind
 from .objects import condition, deleting, dig, holds
 from .operator import Operator, reference
-from .store import key_of
 
 _HEALTHY = "Cluster in healthy state"
 

@@ -2,12 +2,12 @@
 
 import hashlib
 
+from ...kube.kinds import BUDGET, DEPLOYMENT, ENVOY_PROXY, GATEWAY, GATEWAY_CLASS, SERVICE
+from ...kube.store import key_of
 from ...names import Json
-from .kinds import BUDGET, DEPLOYMENT, ENVOY_PROXY, GATEWAY, GATEWAY_CLASS, SERVICE
 from .load_balancers import address_of
 from .objects import condition, deleting, deployment, dig, pick
 from .operator import Operator
-from .store import key_of
 
 CONTROLLER = {"control-plane": "envoy-gateway"}
 CONTROLLER_NAME = "gateway.envoyproxy.io/gatewayclass-controller"

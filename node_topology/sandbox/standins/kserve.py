@@ -1,10 +1,10 @@
 """KServe in Standard mode: an InferenceService's predictor becomes a Deployment, a Service and an HPA."""
 
+from ...kube.kinds import AUTOSCALER, DEPLOYMENT, INFERENCE_SERVICE, SERVICE, STORAGE_CONTAINER
+from ...kube.store import key_of
 from ...names import Json
-from .kinds import AUTOSCALER, DEPLOYMENT, INFERENCE_SERVICE, SERVICE, STORAGE_CONTAINER
 from .objects import condition, deployment, dig, holds, pick, service
 from .operator import Operator
-from .store import key_of
 
 CONTROLLER = {"control-plane": "kserve-controller-manager"}
 STOP_ANNOTATION = "serving.kserve.io/stop"

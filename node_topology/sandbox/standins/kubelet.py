@@ -3,11 +3,11 @@
 import ipaddress
 import itertools
 
+from ...kube.kinds import NODE, POD
+from ...kube.store import key_of
 from ...names import Json
-from .kinds import NODE, POD
 from .objects import dig, holds, now
 from .operator import Operator
-from .store import key_of
 
 HOLD_ANNOTATION = "node-topology/sandbox-hold"
 """On a pod: leave its status alone. It then takes its room on the node, but never becomes ready."""

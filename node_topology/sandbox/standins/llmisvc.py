@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from ...kube.kinds import AI_ROUTE, DEPLOYMENT, INFERENCE_POOL, LEADER_WORKER_SET, LLM_SERVICE, SERVICE, Kind
 from ...names import Json
-from .kinds import AI_ROUTE, DEPLOYMENT, INFERENCE_POOL, LEADER_WORKER_SET, LLM_SERVICE, SERVICE, Kind
 from .kserve import DOWNLOAD, conditions, stopped, storage
 from .objects import deployment, dig, holds, pick, service
 from .operator import Operator

@@ -3,8 +3,8 @@
 import ipaddress
 from collections.abc import Iterator
 
+from ...kube.kinds import ADDRESS_POOL, DEPLOYMENT, SERVICE
 from ...names import Json
-from .kinds import ADDRESS_POOL, DEPLOYMENT, SERVICE
 from .objects import dig
 from .operator import Operator
 

@@ -1,10 +1,10 @@
 """LeaderWorkerSet: one StatefulSet of leaders, and one of workers for each leader."""
 
+from ...kube.kinds import LEADER_WORKER_SET, POD, STATEFUL_SET
+from ...kube.store import key_of
 from ...names import Json
-from .kinds import LEADER_WORKER_SET, POD, STATEFUL_SET
 from .objects import condition, labelled, rolled_out
 from .operator import Operator
-from .store import key_of
 
 CONTROLLER = {"app.kubernetes.io/name": "lws"}
 _PREFIX = "leaderworkerset.sigs.k8s.io/"

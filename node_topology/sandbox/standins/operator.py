@@ -5,12 +5,12 @@ import threading
 from collections.abc import Callable, Collection, Mapping
 from typing import Any, ClassVar
 
-from ...cluster import ApiError, Cluster
+from ...kube.cluster import ApiError, Cluster
+from ...kube.kinds import DEPLOYMENT, Kind
+from ...kube.store import Key, Stores, key_of
 from ...names import Json
 from ..folder import Record
-from .kinds import DEPLOYMENT, Kind
 from .objects import deleting, dig, labelled
-from .store import Key, Stores, key_of
 
 _MANAGER = "stand-in"
 

@@ -1,8 +1,8 @@
 """Routes, policies and AI backends make no pods. They are accepted once what they name exists."""
 
+from ...kube.kinds import AI_BACKEND, AI_ROUTE, CLIENT_POLICY, GATEWAY, HTTP_ROUTE, SECURITY_POLICY
 from ...names import Json
 from .envoy_gateway import CONTROLLER, CONTROLLER_NAME
-from .kinds import AI_BACKEND, AI_ROUTE, CLIENT_POLICY, GATEWAY, HTTP_ROUTE, SECURITY_POLICY
 from .objects import condition
 from .operator import Operator
 

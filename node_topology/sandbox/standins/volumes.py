@@ -1,7 +1,7 @@
 """A default StorageClass whose volumes are tied to the node that first used them, as local disks are."""
 
+from ...kube.kinds import CLAIM, NODE, STORAGE_CLASS, VOLUME
 from ...names import HOSTNAME_LABEL, Json
-from .kinds import CLAIM, NODE, STORAGE_CLASS, VOLUME
 from .objects import dig, pick
 from .operator import Operator
 

@@ -8,8 +8,8 @@ from typing import Any
 
 import yaml
 
-from .errors import UserError
-from .names import PROJECT
+from ..errors import UserError
+from ..names import PROJECT
 
 SCHEMA_FILE = "stack.schema.json"
 
@@ -64,7 +64,7 @@ config:
 
 def create(directory: Path, config: Mapping[str, Any] | None = None) -> list[str]:
     """Write the project and return its files' names. `config` replaces the commented example; its keys are bare."""
-    from .settings.schema import stack_schema
+    from ..settings.schema import stack_schema
 
     prefixed = {key if ":" in key else f"{PROJECT}:{key}": value for key, value in (config or {}).items()}
     pins = "".join(f"{name}=={version(name)}\n" for name in ("pulumi", "pulumi-command", "pulumi-kubernetes"))

@@ -1,20 +1,15 @@
 """Spells the settings' placement vocabulary the way the Kubernetes API does. It decides nothing."""
 
 import itertools
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
 
-from .names import Json
-from .settings.rules import Expression, PodTerm, Spread, Toleration
-from .workloads import Workload
+from ..kube.objects import pruned
+from ..names import Json
+from ..settings.rules import Expression, PodTerm, Spread, Toleration
+from ..workloads import Workload
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
-
-
-def pruned(fields: Mapping[str, Any]) -> Json:
-    """Without the fields that are unset or empty."""
-    return {key: value for key, value in fields.items() if value not in (None, "", {}, [], ())}
 
 
 def expression(key: str, operator: str, *values: str) -> Json:

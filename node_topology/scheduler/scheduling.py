@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 
-from .names import Json
-from .quantity import parse
-from .roles import labels_of, taints_of
+from ..kube.objects import condition, labels_of, taints_of
+from ..kube.quantity import parse
+from ..names import Json
 
 _POD_LEVEL = ("cpu", "memory", "hugepages-")
 _INTEGER = re.compile(r"[+-]?[0-9]{1,19}")
@@ -105,21 +105,11 @@ def selects_labels(label_selector: Json | None, labels: Mapping[str, str]) -> bo
     )
 
 
-def condition(item: Json, kind: str) -> Json | None:
-    conditions: list[Json] = (item.get("status") or {}).get("conditions") or []
-    return next((found for found in conditions if found.get("type") == kind), None)
-
-
 def is_available(node: Json) -> bool:
     """Ready and not cordoned. A node saved without its conditions counts as ready."""
     ready = condition(node, "Ready")
     cordoned = (node.get("spec") or {}).get("unschedulable")
     return not cordoned and (ready is None or str(ready.get("status")) == "True")
-
-
-def is_finished(pod: Json) -> bool:
-    """A finished pod holds nothing on its node."""
-    return (pod.get("status") or {}).get("phase") in ("Succeeded", "Failed")
 
 
 def satisfies(value: str | None, operator: str, values: Sequence[str]) -> bool:

@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from .. import names, versions
-from ..errors import Problem
-from ..names import Json
-from ..roles import labels_of
-from ..versions import Chart
+from ... import names
+from ...catalog import versions
+from ...catalog.versions import Chart
+from ...errors import Problem
+from ...kube.objects import labels_of
+from ...names import Json
 from .access import major_minor
 from .survey import Survey
 

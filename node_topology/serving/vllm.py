@@ -3,10 +3,11 @@
 import json
 import shlex
 
-from . import canonical, quantity, versions
-from .names import Json
-from .settings import Images, Model
-from .terms import pruned
+from ..catalog import versions
+from ..kube import canonical, quantity
+from ..kube.objects import pruned
+from ..names import Json
+from ..settings import Images, Model
 
 PREDICTOR_PORT = 8080
 _GIB = quantity.parse("1Gi")

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Final
 
-from .names import AI_GATEWAY_NAMESPACE, GATEWAY_NAMESPACE
+from ..names import AI_GATEWAY_NAMESPACE, GATEWAY_NAMESPACE
 
 
 @dataclass(frozen=True)

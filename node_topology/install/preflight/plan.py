@@ -4,14 +4,16 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from .. import installation, names, versions
-from ..cluster import ApiError, Cluster
-from ..errors import Problem, ProblemsError
-from ..model_pods import Pods
-from ..names import Json
-from ..policy import TopologyPolicy
-from ..published import PublishedPolicy
-from ..settings import Settings
+from ... import names
+from ...catalog import versions
+from ...errors import Problem, ProblemsError
+from ...kube.cluster import ApiError, Cluster
+from ...names import Json
+from ...nodes.published import PublishedPolicy
+from ...policy import TopologyPolicy
+from ...serving.model_pods import Pods
+from ...settings import Settings
+from .. import installation
 from . import access, capacity, data, neighbours, nodes, objects, releases
 from .survey import Stack, Survey
 

@@ -6,10 +6,10 @@ Deleting a record deletes none of the release's objects. They keep Helm's marks,
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from .. import versions
-from ..errors import Problem
-from ..names import Json
-from ..settings import Settings
+from ...catalog import versions
+from ...errors import Problem
+from ...names import Json
+from ...settings import Settings
 from .survey import Survey
 
 

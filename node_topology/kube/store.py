@@ -5,8 +5,8 @@ import threading
 import time
 from collections.abc import Callable
 
-from ...cluster import ApiError, Cluster, ClusterError
-from ...names import Json
+from ..names import Json
+from .cluster import ApiError, Cluster, ClusterError
 from .kinds import API_SERVICE, Kind
 
 Key = tuple[str, str]

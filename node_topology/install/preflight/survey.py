@@ -4,17 +4,20 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from .. import labelling, model_pods, names, scheduling, workloads
-from ..cluster import Cluster
+from ... import names, workloads
+from ...catalog.versions import CHARTS
+from ...kube.cluster import Cluster
+from ...kube.objects import is_finished, labels_of
+from ...names import Json
+from ...nodes import labelling
+from ...nodes.published import Layout, PublishedPolicy
+from ...nodes.roles import Classes
+from ...policy import TopologyPolicy
+from ...serving import model_pods
+from ...serving.model_pods import Pods
+from ...settings import Model, Settings
+from ...workloads import Workload
 from ..installation import Record
-from ..model_pods import Pods
-from ..names import Json
-from ..policy import TopologyPolicy
-from ..published import Layout, PublishedPolicy
-from ..roles import Classes, labels_of
-from ..settings import Model, Settings
-from ..versions import CHARTS
-from ..workloads import Workload
 
 _DATABASE = f"/apis/postgresql.cnpg.io/v1/namespaces/{names.DATABASE_NAMESPACE}/clusters/{names.DATABASE}"
 
@@ -80,7 +83,7 @@ class Survey:
         return [
             {"metadata": _without(pod["metadata"], "managedFields", "annotations"), "spec": pod["spec"]}
             for pod in self.cluster.items("/api/v1/pods", fields="spec.nodeName!=")
-            if not scheduling.is_finished(pod)
+            if not is_finished(pod)
         ]
 
     @cached_property

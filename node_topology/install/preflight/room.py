@@ -6,12 +6,13 @@ It packs as tightly as it can and ignores rules between pods, so "does not fit" 
 from collections import Counter
 from collections.abc import Iterable
 
-from .. import quantity, scheduling
-from ..errors import listed
-from ..model_pods import Pods
-from ..names import Json
-from ..roles import labelled_class
-from ..terms import REQUIRED
+from ...errors import listed
+from ...kube import quantity
+from ...names import Json
+from ...nodes.roles import labelled_class
+from ...scheduler import scheduling
+from ...scheduler.terms import REQUIRED
+from ...serving.model_pods import Pods
 
 
 class Room:

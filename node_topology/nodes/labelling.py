@@ -8,10 +8,11 @@ from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import Literal
 
-from .cluster import ApiError, Cluster, ClusterError
-from .names import CLASS_LABEL, Json, NodeClass
+from ..kube.cluster import ApiError, Cluster, ClusterError
+from ..kube.objects import labels_of, taints_of
+from ..names import CLASS_LABEL, Json, NodeClass
 from .published import PublishedPolicy
-from .roles import OWNED_ANNOTATION, Owned, labels_of, taints_of
+from .roles import OWNED_ANNOTATION, Owned
 
 Step = Literal["open", "close", "both"]
 Marks = Mapping[NodeClass, Json]

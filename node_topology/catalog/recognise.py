@@ -7,8 +7,8 @@ Gateways are things that anybody may run: those count only in the platform's nam
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from . import names
-from .names import INFERENCE, PLATFORM, Json, NodeClass
+from .. import names
+from ..names import INFERENCE, PLATFORM, Json, NodeClass
 
 _NAME = "app.kubernetes.io/name"
 _PART = "app.kubernetes.io/component"

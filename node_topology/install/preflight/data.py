@@ -4,9 +4,10 @@ import base64
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
-from .. import names, quantity
-from ..errors import Problem, listed
-from ..model_pods import namespace
+from ... import names
+from ...errors import Problem, listed
+from ...kube import quantity
+from ...serving.model_pods import namespace
 from .survey import Survey
 
 _DEFAULT = ("storageclass.kubernetes.io/is-default-class", "storageclass.beta.kubernetes.io/is-default-class")

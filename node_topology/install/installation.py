@@ -9,9 +9,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Final, Self
 
-from .cluster import Cluster, ClusterError
-from .errors import UserError, listed
-from .names import DATABASE, PROJECT
+from ..errors import UserError, listed
+from ..kube.cluster import Cluster, ClusterError
+from ..names import DATABASE, PROJECT
 
 NAMESPACE: Final = "kube-system"
 NAME: Final = "node-topology-install"

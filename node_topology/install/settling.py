@@ -8,10 +8,11 @@ import time
 from collections.abc import Callable, Iterable
 from functools import partial
 
-from . import scheduling
-from .cluster import Cluster
-from .model_pods import REVISION_VARIABLE, Pods
-from .names import KEYCLOAK_NAMESPACE, Json
+from ..kube.cluster import Cluster
+from ..kube.objects import condition, is_finished
+from ..names import KEYCLOAK_NAMESPACE, Json
+from ..scheduler import scheduling
+from ..serving.model_pods import REVISION_VARIABLE, Pods
 
 _KEYCLOAK = f"/apis/apps/v1/namespaces/{KEYCLOAK_NAMESPACE}/statefulsets/keycloak"
 
@@ -52,7 +53,7 @@ class Settling:
         # Proxies run wherever their controller does, and their labels name their Gateway in full.
         anywhere = pods.workload.component.endswith("_proxy")
         path = "/api/v1/pods" if anywhere else f"/api/v1/namespaces/{pods.workload.namespace}/pods"
-        live = [pod for pod in self._cluster.items(path, labels=selector) if not scheduling.is_finished(pod)]
+        live = [pod for pod in self._cluster.items(path, labels=selector) if not is_finished(pod)]
         stale = [pod for pod in live if not (_placed_as(pod["spec"], pods.spec) and _serves(pod, pods.spec))]
         return [pod["metadata"]["name"] for pod in stale] if live else [f"a pod of {pods.workload.component}"]
 
@@ -61,7 +62,7 @@ def _serves(pod: Json, wanted: Json) -> bool:
     """Whether a model's pod runs what is wanted, and is ready. True of any other pod."""
     if not (revision := _revision(wanted)):
         return True
-    ready = scheduling.condition(pod, "Ready") or {}
+    ready = condition(pod, "Ready") or {}
     return _revision(pod["spec"]) == revision and ready.get("status") == "True"
 
 

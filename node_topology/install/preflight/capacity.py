@@ -6,12 +6,14 @@ Only what this `up` changes is checked. What already runs cannot fail it, and `s
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
-from .. import model_pods, quantity, scheduling
-from ..errors import Problem, listed
-from ..model_pods import FINGERPRINT_ANNOTATION, Pods
-from ..names import INFERENCE, LLM_NAMESPACE, PREDICTOR_NAMESPACE, Json
-from ..recognise import identify
-from ..settings import Model
+from ...catalog.recognise import identify
+from ...errors import Problem, listed
+from ...kube import quantity
+from ...names import INFERENCE, LLM_NAMESPACE, PREDICTOR_NAMESPACE, Json
+from ...scheduler import scheduling
+from ...serving import model_pods
+from ...serving.model_pods import FINGERPRINT_ANNOTATION, Pods
+from ...settings import Model
 from .room import Room, largest_first
 from .survey import Survey
 

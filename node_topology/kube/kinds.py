@@ -1,6 +1,11 @@
-"""The kinds that stand-ins read and write, and their API paths."""
+"""The kinds that we read and write, and their API paths."""
 
 from typing import NamedTuple
+
+_BUILT_IN = (
+    "admissionregistration", "apiextensions", "apiregistration", "authorization", "discovery", "node",
+    "rbac.authorization", "resource", "scheduling", "storage",
+)  # fmt: skip
 
 
 class Kind(NamedTuple):
@@ -15,7 +20,7 @@ class Kind(NamedTuple):
     @property
     def custom(self) -> bool:
         """Whether a CRD has to bring it."""
-        return "." in self.group and self.group not in ("apiregistration.k8s.io", "storage.k8s.io")
+        return "." in self.group and self.group.removesuffix(".k8s.io") not in _BUILT_IN
 
     def path(self, namespace: str = "", name: str = "") -> str:
         parts = ["apis" if self.group else "api", self.api_version]
@@ -36,11 +41,26 @@ STATEFUL_SET = Kind("apps/v1", "StatefulSet", "statefulsets")
 JOB = Kind("batch/v1", "Job", "jobs")
 BUDGET = Kind("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets")
 AUTOSCALER = Kind("autoscaling/v2", "HorizontalPodAutoscaler", "horizontalpodautoscalers")
+NAMESPACE = Kind("v1", "Namespace", "namespaces")
+CONFIG_MAP = Kind("v1", "ConfigMap", "configmaps")
+SERVICE_ACCOUNT = Kind("v1", "ServiceAccount", "serviceaccounts")
+EVENT = Kind("v1", "Event", "events")
+LIMIT_RANGE = Kind("v1", "LimitRange", "limitranges")
+QUOTA = Kind("v1", "ResourceQuota", "resourcequotas")
+REPLICA_SET = Kind("apps/v1", "ReplicaSet", "replicasets")
+DAEMON_SET = Kind("apps/v1", "DaemonSet", "daemonsets")
+CSI_NODE = Kind("storage.k8s.io/v1", "CSINode", "csinodes")
+PRIORITY_CLASS = Kind("scheduling.k8s.io/v1", "PriorityClass", "priorityclasses")
+RUNTIME_CLASS = Kind("node.k8s.io/v1", "RuntimeClass", "runtimeclasses")
+ENDPOINT_SLICE = Kind("discovery.k8s.io/v1", "EndpointSlice", "endpointslices")
+CRD = Kind("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions")
+ACCESS_REVIEW = Kind("authorization.k8s.io/v1", "SelfSubjectAccessReview", "selfsubjectaccessreviews")
 
 ISSUER = Kind("cert-manager.io/v1", "Issuer", "issuers")
 CLUSTER_ISSUER = Kind("cert-manager.io/v1", "ClusterIssuer", "clusterissuers")
 CERTIFICATE = Kind("cert-manager.io/v1", "Certificate", "certificates")
 ADDRESS_POOL = Kind("metallb.io/v1beta1", "IPAddressPool", "ipaddresspools")
+L2_ADVERTISEMENT = Kind("metallb.io/v1beta1", "L2Advertisement", "l2advertisements")
 DATABASE = Kind("postgresql.cnpg.io/v1", "Cluster", "clusters")
 GATEWAY_CLASS = Kind("gateway.networking.k8s.io/v1", "GatewayClass", "gatewayclasses")
 GATEWAY = Kind("gateway.networking.k8s.io/v1", "Gateway", "gateways")
@@ -49,6 +69,7 @@ ENVOY_PROXY = Kind("gateway.envoyproxy.io/v1alpha1", "EnvoyProxy", "envoyproxies
 BACKEND = Kind("gateway.envoyproxy.io/v1alpha1", "Backend", "backends")
 SECURITY_POLICY = Kind("gateway.envoyproxy.io/v1alpha1", "SecurityPolicy", "securitypolicies")
 CLIENT_POLICY = Kind("gateway.envoyproxy.io/v1alpha1", "ClientTrafficPolicy", "clienttrafficpolicies")
+BACKEND_POLICY = Kind("gateway.envoyproxy.io/v1alpha1", "BackendTrafficPolicy", "backendtrafficpolicies")
 AI_ROUTE = Kind("aigateway.envoyproxy.io/v1beta1", "AIGatewayRoute", "aigatewayroutes")
 AI_BACKEND = Kind("aigateway.envoyproxy.io/v1beta1", "AIServiceBackend", "aiservicebackends")
 INFERENCE_SERVICE = Kind("serving.kserve.io/v1beta1", "InferenceService", "inferenceservices")

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Final, Self
 
-from .names import CLASS_LABEL, CLASSES, INFERENCE, OS_LABEL, PLATFORM, Json, NodeClass
+from ..kube.objects import labels_of, taints_of
+from ..names import CLASS_LABEL, CLASSES, INFERENCE, OS_LABEL, PLATFORM, Json, NodeClass
 
 OWNED_ANNOTATION: Final = "node-topology/owned"
 """On a node: the labels and taints that we set there, and any values that they displaced."""
@@ -75,14 +76,6 @@ class Classes:
 
     def members(self, node_class: NodeClass) -> list[str]:
         return sorted(name for name, found in self.by_node.items() if found == node_class)
-
-
-def labels_of(node: Json) -> dict[str, str]:
-    return node["metadata"].get("labels") or {}
-
-
-def taints_of(node: Json) -> list[Json]:
-    return (node.get("spec") or {}).get("taints") or []
 
 
 def labelled_class(node: Json) -> NodeClass | None:

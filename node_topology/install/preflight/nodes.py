@@ -3,11 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from .. import scheduling
-from ..errors import Problem, listed, nearest
-from ..names import CLASSES, HOSTNAME_LABEL, PLATFORM, Json
-from ..recognise import identify
-from ..roles import labelled_class, labels_of, runs_linux_pods, taints_of
+from ...catalog.recognise import identify
+from ...errors import Problem, listed, nearest
+from ...kube.objects import labels_of, taints_of
+from ...names import CLASSES, HOSTNAME_LABEL, PLATFORM, Json
+from ...nodes.roles import labelled_class, runs_linux_pods
+from ...scheduler import scheduling
 from .survey import Survey
 
 _SAMPLING_STARTS = 100  # above this many nodes, the scheduler scores only some of them

@@ -3,9 +3,10 @@
 import json
 from collections.abc import Iterator
 
-from .. import installation, names
-from ..errors import Problem, listed, nearest
-from ..model_pods import FINGERPRINT_ANNOTATION, namespace
+from ... import names
+from ...errors import Problem, listed, nearest
+from ...serving.model_pods import FINGERPRINT_ANNOTATION, namespace
+from .. import installation
 from .survey import Survey
 
 

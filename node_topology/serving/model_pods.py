@@ -5,12 +5,15 @@ import json
 from dataclasses import dataclass
 from typing import Final
 
-from . import names, quantity, versions, vllm
-from .names import Json
-from .policy import TopologyPolicy
-from .settings import Images, Model
-from .terms import pruned
-from .workloads import Workload
+from .. import names
+from ..catalog import versions
+from ..kube import quantity
+from ..kube.objects import pruned
+from ..names import Json
+from ..policy import TopologyPolicy
+from ..settings import Images, Model
+from ..workloads import Workload
+from . import vllm
 
 FINGERPRINT_ANNOTATION: Final = "node-topology/pods"
 """On a model's resource. It changes exactly when the serving pods do."""

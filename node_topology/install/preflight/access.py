@@ -5,8 +5,8 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from .. import versions
-from ..errors import Problem
+from ...catalog import versions
+from ...errors import Problem
 from .survey import Survey
 
 _REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"

@@ -1,0 +1,1 @@
+"""What an install needs besides its resources: preflight, its record, and waiting."""

@@ -1,0 +1,56 @@
+"""Reads and builds the parts that all Kubernetes objects share."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from ..names import Json
+
+
+def pruned(fields: Mapping[str, Any]) -> Json:
+    """Without the fields that are unset or empty."""
+    return {key: value for key, value in fields.items() if value not in (None, "", {}, [], ())}
+
+
+def labels_of(item: Json) -> dict[str, str]:
+    return item["metadata"].get("labels") or {}
+
+
+def annotations_of(item: Json) -> dict[str, str]:
+    return item["metadata"].get("annotations") or {}
+
+
+def taints_of(node: Json) -> list[Json]:
+    return (node.get("spec") or {}).get("taints") or []
+
+
+def condition(item: Json, kind: str) -> Json | None:
+    conditions: list[Json] = (item.get("status") or {}).get("conditions") or []
+    return next((found for found in conditions if found.get("type") == kind), None)
+
+
+def is_ready(item: Json) -> bool:
+    return str((condition(item, "Ready") or {}).get("status")) == "True"
+
+
+def is_finished(pod: Json) -> bool:
+    """A finished pod holds nothing on its node."""
+    return (pod.get("status") or {}).get("phase") in ("Succeeded", "Failed")
+
+
+def is_terminating(item: Json) -> bool:
+    return bool(item["metadata"].get("deletionTimestamp"))
+
+
+def controller_of(item: Json) -> Json | None:
+    """The owner reference of the object's controller, or else of its first owner."""
+    owners: list[Json] = item["metadata"].get("ownerReferences") or []
+    return next((owner for owner in owners if owner.get("controller")), owners[0] if owners else None)
+
+
+def workload_of(pod: Json) -> tuple[str, str]:
+    """The kind and name of what keeps the pod running: for a ReplicaSet's pod, the Deployment."""
+    owner = controller_of(pod) or {"kind": "Pod", "name": pod["metadata"]["name"]}
+    kind, name = owner.get("kind", ""), owner.get("name", "")
+    if kind == "ReplicaSet" and (revision := labels_of(pod).get("pod-template-hash")):
+        return "Deployment", name.removesuffix(f"-{revision}")
+    return kind, name

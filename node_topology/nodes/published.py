@@ -1,0 +1,78 @@
+"""The resolved policy, published in a ConfigMap so that `status` needs no stack."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, field
+from typing import Final, Self
+
+from ..errors import UserError
+from ..kube.cluster import Cluster
+from ..names import Enforcement, Json
+from .roles import Classes, NodeChoice, classify
+
+NAMESPACE: Final = "kube-system"
+NAME: Final = "node-topology-policy"
+PATH: Final = f"/api/v1/namespaces/{NAMESPACE}/configmaps/{NAME}"
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What the rules need to know about the nodes.
+
+    It is decided at install and when the config changes, and read back in between, so that a node's coming
+    or going restarts nothing.
+    """
+
+    platform_outside_control_plane: bool = False
+    several_platform_nodes: bool = True
+
+
+@dataclass(frozen=True)
+class PublishedPolicy:
+    """With no arguments, the defaults: what `status` assumes where nothing is published."""
+
+    enabled: bool = True
+    enforcement: Enforcement = "soft"
+    platform: NodeChoice = field(default_factory=NodeChoice)
+    inference: NodeChoice = field(default_factory=NodeChoice)
+    high_availability: bool = False
+    layout: Layout = field(default_factory=Layout)
+
+    def classify(self, nodes: Iterable[Json]) -> Classes:
+        return classify(nodes, self.platform, self.inference)
+
+    def text(self) -> str:
+        return json.dumps(asdict(self), sort_keys=True)
+
+    def config_map(self) -> Json:
+        return {
+            "apiVersion": "v1",
+            "kind": "ConfigMap",
+            "metadata": {"name": NAME, "namespace": NAMESPACE},
+            "data": {"policy.json": self.text()},
+        }
+
+    @classmethod
+    def from_config_map(cls, config_map: Json) -> Self:
+        return cls.from_text((config_map.get("data") or {}).get("policy.json", ""))
+
+    @classmethod
+    def from_text(cls, text: str) -> Self:
+        try:
+            data = json.loads(text)
+            platform, inference = (
+                NodeChoice(tuple(data[name]["nodes"]), data[name]["node_selector"])
+                for name in ("platform", "inference")
+            )
+            layout = Layout(**{name: data["layout"][name] for name in asdict(Layout())})
+            high_availability = data["high_availability"]
+            return cls(data["enabled"], data["enforcement"], platform, inference, high_availability, layout)
+        except (KeyError, TypeError, ValueError):
+            raise UserError(
+                f"The ConfigMap {NAMESPACE}/{NAME} is damaged. Delete it; `pulumi up` writes it again."
+            ) from None
+
+    @classmethod
+    def read(cls, cluster: Cluster) -> Self | None:
+        config_map = cluster.find(PATH)
+        return cls.from_config_map(config_map) if config_map else None

@@ -1,0 +1,1 @@
+"""A model of kube-scheduler, in its own words: filters, scores and free room."""

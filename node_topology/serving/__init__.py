@@ -1,0 +1,1 @@
+"""What serves a model: its pods, vLLM's container, and whether it fits them."""
