@@ -1,4 +1,4 @@
-"""What is free on each node: resources and host ports."""
+"""Free room and host ports, indexed to answer for every node at once."""
 
 from bisect import bisect_left
 from collections import Counter, defaultdict
@@ -6,16 +6,16 @@ from collections.abc import Mapping, Sequence
 from itertools import accumulate
 from operator import or_
 
+from ..scheduler.room import Room
 from .nodes import NodeSet, members
 from .pods import HostPort, Pod
 
 _MOST_STALE = 32
 
 
-class Room:
+class RoomIndex(Room[int]):
     def __init__(self, allocatable: Sequence[Mapping[str, int]]) -> None:
-        self.allocatable = allocatable
-        self.free = [dict(amounts) for amounts in allocatable]
+        super().__init__(dict(enumerate(allocatable)))
         self.assumed = [[0, 0] for _ in allocatable]
         self._listeners: dict[tuple[int, str], Counter[tuple[str, int]]] = defaultdict(Counter)
         self._busy: dict[HostPort, NodeSet] = {}
@@ -24,9 +24,8 @@ class Room:
 
     def hold(self, pod: Pod, node: int, copies: int = 1) -> None:
         """Count the pod on the node; with -1 copies, take it off."""
-        free, assumed = self.free[node], self.assumed[node]
-        for resource, amount in pod.requests.items():
-            free[resource] = free.get(resource, 0) - amount * copies
+        self.take(node, pod.requests, copies)
+        assumed = self.assumed[node]
         assumed[0] += pod.assumed[0] * copies
         assumed[1] += pod.assumed[1] * copies
         for port in pod.ports:
@@ -67,7 +66,7 @@ class Room:
         """The free amounts in rising order, and for each the nodes that have at least that."""
         if resource not in self._ladders:
             exactly: dict[int, NodeSet] = defaultdict(int)
-            for node, free in enumerate(self.free):
+            for node, free in self.free.items():
                 exactly[free.get(resource, 0)] |= 1 << node
             amounts = sorted(exactly)
             sets = list(accumulate((exactly.pop(amount) for amount in reversed(amounts)), or_, initial=0))

@@ -8,7 +8,7 @@ from ..nodes.published import PublishedPolicy
 from .census import Census
 from .nodes import NodeIndex, NodeSet, union
 from .pods import Pod
-from .room import Room
+from .room import RoomIndex
 from .rules import NODE_NAME
 from .snapshot import Snapshot
 from .storage import Claim, Volume
@@ -19,7 +19,7 @@ class World:
         self.snapshot = snapshot
         self.policy = snapshot.policy or PublishedPolicy()
         self.nodes = NodeIndex(snapshot.nodes)
-        self.room = Room([snapshot.allocatable[name] for name in self.nodes.names])
+        self.room = RoomIndex([snapshot.allocatable[name] for name in self.nodes.names])
         self.where: dict[Pod, int] = {}
         pods = list(snapshot.pods.values())
         for pod in pods:

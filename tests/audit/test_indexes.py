@@ -45,7 +45,7 @@ def test_room_follows_moves():
         for pod in world.reported:
             world.move(pod, rng.randrange(len(world.nodes.names)))
             amount = rng.randrange(20_000)
-            expected = [node for node, free in enumerate(world.room.free) if free["cpu"] >= amount]
+            expected = [node for node, free in world.room.free.items() if free["cpu"] >= amount]
             assert list(members(world.room.having("cpu", amount))) == expected
 
 
