@@ -4,6 +4,8 @@ config:
   node-topology:domain: ai.example.com
   node-topology:metallb:
     addresses: [192.0.2.240-192.0.2.250]
+  node-topology:keycloak: {admin_console: false}
+  node-topology:gateways: {model_hosts: false}
   node-topology:models:
     - name: qwen
       kind: LLMInferenceService

@@ -11,12 +11,16 @@ import pulumi
 from node_topology import names, workloads
 from node_topology.kube.objects import pruned
 from node_topology.names import PROJECT, Json
+from node_topology.settings import Gateways
 from node_topology.workloads import Workload
 
 from .base import ACCEPTED, READY, After, Args, Component
 from .cert_manager import CertManager
 from .envoy_gateway import EnvoyGateway
+from .gateway_policies import TokenRule, duration, policies
 from .metallb import MetalLB
+
+__all__ = ["Gateway", "GatewayArgs", "TokenRule"]
 
 _API = "gateway.networking.k8s.io"
 _ENVOY_API = "gateway.envoyproxy.io"
@@ -48,13 +52,6 @@ MODELS = DataPlane(
 )
 
 
-@dataclass(frozen=True)
-class TokenRule:
-    issuer: str
-    audience: str
-    keys_url: str
-
-
 @dataclass(frozen=True, kw_only=True)
 class GatewayArgs(Args):
     hosts: Sequence[str]
@@ -64,6 +61,7 @@ class GatewayArgs(Args):
     token: TokenRule | None = None
     """With one, this is the models' gateway. Without, Keycloak's."""
     service_annotations: Mapping[str, str] = field(default_factory=dict)
+    settings: Gateways = field(default_factory=Gateways)
 
     @property
     def plane(self) -> DataPlane:
@@ -85,15 +83,19 @@ def proxy_spec(args: GatewayArgs) -> Json:
     service = {
         "type": "LoadBalancer" if args.load_balancer.exposes else "ClusterIP",
         "annotations": pruned(
-            {"metallb.io/address-pool": args.load_balancer.pool, **args.service_annotations}
+            {
+                "metallb.io/address-pool": args.load_balancer.pool,
+                **args.settings.service_annotations,
+                **args.service_annotations,
+            }
         ),
     }
-    return {
-        "provider": {
-            "type": "Kubernetes",
-            "kubernetes": {"envoyService": pruned(service), "envoyDeployment": pruned(deployment)},
-        }
-    }
+    kubernetes = {"envoyService": pruned(service), "envoyDeployment": pruned(deployment)}
+    spec: Json = {"provider": {"type": "Kubernetes", "kubernetes": kubernetes}}
+    if args.token:
+        # Envoy cuts calls this long after its pod is deleted, and after any change that adds or moves a router.
+        spec["shutdown"] = {"drainTimeout": duration(args.settings.request_timeout)}
+    return spec
 
 
 def gateway_spec(plane: DataPlane, secret: str) -> Json:
@@ -116,6 +118,7 @@ class Gateway(Component):
     def __init__(self, name: str, args: GatewayArgs, opts: pulumi.ResourceOptions | None = None) -> None:
         super().__init__("Gateway", name, opts)
         plane, controllers = args.plane, args.envoy.controllers
+        self.settings, self.hosts = args.settings, args.hosts
         self.reference = {"group": _API, "kind": "Gateway", "name": plane.name, "namespace": plane.namespace}
         config = {"name": plane.proxy_config, "namespace": plane.namespace}
         proxy = self._object(
@@ -139,7 +142,7 @@ class Gateway(Component):
         )
         secret, certificate = self._certificate(args)
         # The token rule comes before the Gateway and goes after it, so no route is ever open.
-        rules = self._rules(plane, args.token, controllers) if args.token else []
+        rules = self._rules(plane, args.token, args.settings, controllers) if args.token else []
         self.ready = self._object(
             "gateway",
             f"{_API}/v1:Gateway",
@@ -174,26 +177,16 @@ class Gateway(Component):
             after=[source.release, source.authority],
         )
 
-    def _rules(self, plane: DataPlane, token: TokenRule, after: After) -> list[pulumi.Resource]:
-        provider = {
-            "name": "keycloak",
-            "issuer": token.issuer,
-            "audiences": [token.audience],
-            "remoteJWKS": {"uri": token.keys_url},
-        }
-        policies: dict[str, tuple[str, Json]] = {
-            "token": ("SecurityPolicy", {"jwt": {"providers": [provider]}}),
-            # AI Gateway reads the whole request to find the model, and the default buffer is 32 KiB.
-            "buffer": ("ClientTrafficPolicy", {"connection": {"bufferLimit": "50Mi"}}),
-        }
-        target = {"targetRefs": [{"group": _API, "kind": "Gateway", "name": plane.name}]}
+    def _rules(
+        self, plane: DataPlane, token: TokenRule, settings: Gateways, after: After
+    ) -> list[pulumi.Resource]:
         return [
             self._object(
                 role,
                 f"{_ENVOY_API}/v1alpha1:{kind}",
                 f"{plane.namespace}/{plane.name}-{role}",
-                {"spec": target | spec},
+                {"spec": spec},
                 after=after,
             )
-            for role, (kind, spec) in policies.items()
+            for role, (kind, spec) in policies(plane.namespace, plane.name, token, settings).items()
         ]

@@ -2,13 +2,18 @@
 
 import pulumi
 
-from node_topology.names import Json
+from node_topology.names import PREDICTOR_NAMESPACE, Json
 from node_topology.serving.model_pods import Pods
 
-from .model import START_TIMEOUTS, ModelArgs, ModelComponent
+from .gateway import Gateway
+from .gateway_policies import duration
+from .model import HTTP_ROUTE, ModelArgs, ModelComponent
 
-# `condition=Ready` can hang here: KServe copies observedGeneration from the Deployment.
-_READY = 'jsonpath={.status.conditions[?(@.type=="Ready")].status}=True'
+# What a model's own host serves. vLLM's other paths, such as /metrics, stay inside the cluster.
+_INFERENCE_PATHS = (
+    *("/v1", "/v2", "/rerank", "/score", "/classify", "/pooling"),
+    *("/tokenize", "/detokenize", "/invocations", "/health"),
+)
 
 
 def spec(args: ModelArgs, pods: Pods) -> Json:
@@ -28,21 +33,37 @@ def spec(args: ModelArgs, pods: Pods) -> Json:
     return {"predictor": predictor}
 
 
+def host_route_spec(args: ModelArgs, gateway: Gateway, wildcard: str) -> Json:
+    """The two hosts that KServe would give the model, under `wildcard`."""
+    name = args.model.name
+    rule = {
+        "matches": [{"path": {"type": "PathPrefix", "value": path}} for path in _INFERENCE_PATHS],
+        "backendRefs": [{"name": f"{name}-predictor", "port": 80}],
+        "timeouts": {"request": duration(gateway.settings.request_timeout)},
+    }
+    hosts = [wildcard.replace("*", f"{one}-{PREDICTOR_NAMESPACE}") for one in (name, f"{name}-predictor")]
+    return {"parentRefs": [gateway.reference], "hostnames": hosts, "rules": [rule]}
+
+
 class InferenceService(ModelComponent):
     def __init__(self, name: str, args: ModelArgs, opts: pulumi.ResourceOptions | None = None) -> None:
         super().__init__("InferenceService", name, args, opts)
-        # Somebody else's KServe would publish its own route on their gateway, past our token rule.
-        private = not (args.kserve and args.kserve.ours and args.gateway)
+        full_name = f"{self._home}/{args.model.name}"
+        # The provider cannot wait for this kind. It wants the object's generation in its status, and KServe
+        # puts the Deployment's there. The program waits for the pods.
         server = self._object(
             "server",
             "serving.kserve.io/v1beta1:InferenceService",
-            f"{self._home}/{args.model.name}",
+            full_name,
             {"spec": spec(args, self._pods[0])},
-            wait=_READY,
             annotations={**self._annotations, "serving.kserve.io/deploymentMode": "Standard"},
-            labels={"networking.kserve.io/visibility": "cluster-local"} if private else None,
+            labels={"networking.kserve.io/visibility": "cluster-local"},  # KServe's routes pass every path
             after=self._needs,
-            custom_timeouts=START_TIMEOUTS,
         )
         self._route((f"{args.model.name}-predictor", 80), [server])
+        gateway = args.gateway
+        if gateway and gateway.settings.model_hosts and args.kserve and args.kserve.ours:
+            for wildcard in [host for host in gateway.hosts if host.startswith("*.")][:1]:
+                body = {"spec": host_route_spec(args, gateway, wildcard)}
+                self._object("host-route", HTTP_ROUTE, f"{full_name}.by-host", body, after=[server])
         self.register_outputs({})

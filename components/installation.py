@@ -40,6 +40,7 @@ class Installation(Component):
 
         Its name is all that Pulumi's refusal shows of it.
         """
-        inputs = {**self._inputs, "fingerprint": self._plan.fingerprint, TO_DO: self._plan.unfinished}
+        to_do = pruned({"finish": self._plan.unfinished, "delete": self._plan.clear_last})
+        inputs = {**self._inputs, "fingerprint": self._plan.fingerprint, TO_DO: to_do}
         options = waiting_for([self.begun, *after], parent=self, protect=self._protect)
         return Checkpoint(FINISH, "to-destroy-set-postgresql.protect-false-then-up", inputs, options)

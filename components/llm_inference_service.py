@@ -3,12 +3,12 @@
 import pulumi
 
 from node_topology.names import LLM_NAMESPACE, Json
-from node_topology.serving import model_pods
+from node_topology.serving import download, model_pods
 from node_topology.serving.model_pods import Pods
 from node_topology.settings.models import Autoscale
 
 from .base import READY
-from .model import START_TIMEOUTS, ModelArgs, ModelComponent
+from .model import ModelArgs, ModelComponent
 from .values import at, merged
 
 
@@ -18,6 +18,7 @@ def spec(args: ModelArgs, pods: list[Pods]) -> Json:
         {"model": {"uri": model.model, "name": model.public_name}},
         at("replicas", None if model.autoscale else model.replicas),  # set, it would undo the HPA's work
         at("parallelism", model_pods.parallelism(model, model.workers) or None),
+        at("storageInitializer.enabled", False if download.is_ours(model) else None),
         *(at(one.path, one.spec) for one in pods),
     ]
     if model.prefill:
@@ -29,7 +30,10 @@ def spec(args: ModelArgs, pods: list[Pods]) -> Json:
         gateway = (
             {} if ours else {"refs": [{key: args.gateway.reference[key] for key in ("name", "namespace")}]}
         )
-        scheduler = {"template": model_pods.router_spec(model, args.policy, args.images)}
+        scheduler = {
+            "replicas": args.policy.replicas(model_pods.router_workload(model)),
+            "template": model_pods.router_spec(model, args.policy, args.images, args.limits),
+        }
         layers.append(
             {"router": {"gateway": gateway, "route": _own_route(model.name), "scheduler": scheduler}}
         )
@@ -80,6 +84,7 @@ class LLMInferenceService(ModelComponent):
         route = self._route(
             pool if "router" in body else (f"{model.name}-kserve-workload-svc", 8000), self._needs
         )
+        patience = f"{model_pods.start_seconds(model)}s"
         server = self._object(
             "server",
             "serving.kserve.io/v1alpha2:LLMInferenceService",
@@ -88,11 +93,13 @@ class LLMInferenceService(ModelComponent):
             wait=READY,
             annotations=self._annotations,
             after=[*self._needs, route],
-            custom_timeouts=START_TIMEOUTS,
+            custom_timeouts=pulumi.CustomTimeouts(create=patience, update=patience),
             # This kind has no rollout strategy, so stopping first means deleting first.
             replace_on_changes=["spec"] if args.stop_first else None,
             delete_before_replace=True,
         )
+        if "router" in body:
+            self._budget(model_pods.router_workload(model), body["router"]["scheduler"]["replicas"])
         if model.autoscale:
             scaler = {"spec": autoscaler_spec(model.name, model.replicas, model.autoscale)}
             self._object(

@@ -1,22 +1,24 @@
 """What both kinds of model share: their arguments, their credentials and their route by name."""
 
+import json
 from dataclasses import dataclass
 
 import pulumi
 
 from node_topology.kube.objects import pruned
-from node_topology.names import Json
-from node_topology.serving import model_pods
-from node_topology.settings import Model
+from node_topology.names import PROJECT, Json
+from node_topology.serving import download, model_pods
+from node_topology.serving.model_pods import Size
+from node_topology.settings import Gateways, Model
 
 from .base import ACCEPTED, After, Args, Component
 from .gateway import Gateway
+from .gateway_policies import duration
 from .kserve import KServe
 
 _AI_API = "aigateway.envoyproxy.io/v1beta1"
 _ENVOY_API = "gateway.envoyproxy.io"
-# The first start downloads the weights and the image, each of many gigabytes.
-START_TIMEOUTS = pulumi.CustomTimeouts(create="60m", update="60m")
+HTTP_ROUTE = "gateway.networking.k8s.io/v1:HTTPRoute"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,6 +29,12 @@ class ModelArgs(Args):
     """Without one, the model answers only inside the cluster."""
     stop_first: bool = False
     """Stop the old copy before a changed one starts, because there is no room for both."""
+    size: Size | None = None
+    """What preflight learnt from the hub. Without it, the pod asks for no disk and vLLM fits the length itself."""
+
+    @property
+    def limits(self) -> Gateways:
+        return self.gateway.settings if self.gateway else Gateways()
 
 
 class ModelComponent(Component):
@@ -36,9 +44,10 @@ class ModelComponent(Component):
         super().__init__(kind, name, opts)
         self._args = args
         self._home = model_pods.namespace(args.model)
-        self._pods = model_pods.serving(args.model, args.policy, args.images)
+        self._pods = model_pods.serving(args.model, args.policy, args.images, args.limits, args.size)
         self._annotations = {
-            model_pods.FINGERPRINT_ANNOTATION: model_pods.fingerprint(args.model, self._pods)
+            model_pods.FINGERPRINT_ANNOTATION: model_pods.fingerprint(args.model, self._pods),
+            **({model_pods.SIZE_ANNOTATION: args.size.text()} if args.size else {}),
         }
         self._needs: After = [
             *(args.kserve.ready if args.kserve else ()),
@@ -49,7 +58,7 @@ class ModelComponent(Component):
     def _account(self) -> pulumi.Resource | None:
         """KServe's download step gets the secrets that the pod's ServiceAccount lists."""
         model = self._args.model
-        if not (name := model_pods.account(model)):
+        if not (name := download.account(model)):
             return None
         secrets = []
         if model.hf_token:
@@ -75,12 +84,32 @@ class ModelComponent(Component):
             after=[resource for _, resource in secrets],
         )
 
+    def _description(self, gateway: Gateway, full_name: str) -> None:
+        """Answers GET /v1/models/<name>, which OpenAI's clients ask and AI Gateway does not serve."""
+        model = self._args.model
+        about = {"id": model.public_name, "object": "model", "created": 0, "owned_by": PROJECT}
+        answer = {"contentType": "application/json", "body": {"type": "Inline", "inline": json.dumps(about)}}
+        body: Json = {"spec": {"directResponse": {"statusCode": 200, **answer}}}
+        made = self._object(
+            "description", f"{_ENVOY_API}/v1alpha1:HTTPRouteFilter", full_name, body, after=[gateway.ready]
+        )
+        reference = {"group": _ENVOY_API, "kind": "HTTPRouteFilter", "name": model.name}
+        rule = {
+            "matches": [
+                {"method": "GET", "path": {"type": "Exact", "value": f"/v1/models/{model.public_name}"}}
+            ],
+            "filters": [{"type": "ExtensionRef", "extensionRef": reference}],
+        }
+        body = {"spec": {"parentRefs": [gateway.reference], "rules": [rule]}}
+        self._object("description-route", HTTP_ROUTE, f"{full_name}.description", body, after=[made])
+
     def _route(self, backend: Json | tuple[str, int], after: After) -> pulumi.Resource | None:
         """`backend` is an InferencePool's reference, or a Service's name and port."""
         model, gateway = self._args.model, self._args.gateway
         if not gateway:
             return None
         full_name = f"{self._home}/{model.name}"
+        self._description(gateway, full_name)
         if isinstance(backend, tuple):  # an AIServiceBackend cannot name a Service, only a Backend
             spec: Json = {
                 "endpoints": [
@@ -93,7 +122,9 @@ class ModelComponent(Component):
                 )
             ]
             spec = {
-                "schema": {"name": "OpenAI"},
+                "schema": {"name": "Cohere", "version": "v2"}
+                if model.task == "rerank"
+                else {"name": "OpenAI"},
                 "backendRef": {"group": _ENVOY_API, "kind": "Backend", "name": model.name},
             }
             after = [
@@ -112,7 +143,7 @@ class ModelComponent(Component):
                 {"headers": [{"type": "Exact", "name": "x-ai-eg-model", "value": model.public_name}]}
             ],
             "backendRefs": [backend],
-            "timeouts": {"request": "600s"},
+            "timeouts": {"request": duration(gateway.settings.request_timeout)},
         }
         # It makes an HTTPRoute of its own name, and KServe makes one of the model's. No model's name has a dot.
         spec = {"parentRefs": [gateway.reference], "rules": [rule]}

@@ -23,6 +23,8 @@ def outputs(platform: Platform, cluster: Cluster) -> dict[str, Any]:
         "client_id": settings.keycloak.client_id,
         "ca_certificate": _ca_certificate(platform, cluster),
     }
+    if tasks := {model.public_name: model.task for model in settings.models if model.task != "chat"}:
+        found["model_tasks"] = tasks
     if platform.keycloak and platform.database and platform.login_gateway:
         found |= {
             "keycloak_address": _address(platform.login_gateway, cluster),

@@ -122,7 +122,7 @@ class Platform:
                 certificates=self.cert_manager,
                 load_balancer=self.metallb,
                 token=token,
-                service_annotations=settings.gateways.service_annotations,
+                settings=settings.gateways,
             )
             return Gateway(name, args, pulumi.ResourceOptions(parent=parent))
 
@@ -130,9 +130,8 @@ class Platform:
         # Inside the cluster the keys come over plain HTTP, so Envoy need not trust the private CA.
         keys = f"{keycloak.url or SERVICE_URL}{realm}/protocol/openid-connect/certs"
         token = TokenRule(self.keycloak_url + realm, keycloak.client_id, keys)
-        self.model_gateway = gateway(
-            "ai-gateway", self.envoy_ai, [settings.domain, f"*.models.{settings.domain}"], token
-        )
+        hosts = [settings.domain, *[f"*.models.{settings.domain}"] * settings.gateways.model_hosts]
+        self.model_gateway = gateway("ai-gateway", self.envoy_ai, hosts, token)
         if keycloak.install:
             self.login_gateway = gateway("platform-gateway", self.envoy, [settings.auth_host], None)
             database_args = CloudNativePGArgs(
@@ -158,6 +157,7 @@ class Platform:
                 kserve=self.kserve,
                 gateway=self.model_gateway,
                 stop_first=model.name in plan.stop_first,
+                size=plan.sizes.get(model.name),
             )
             kind = LLMInferenceService if model.is_llm else InferenceService
             parts.append(kind(model.name, args, self.options()))

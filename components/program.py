@@ -10,6 +10,7 @@ from node_topology.errors import UserError, listed
 from node_topology.install.preflight import Stack, make_plan
 from node_topology.install.settling import Settling
 from node_topology.kube.cluster import Cluster
+from node_topology.serving.model_pods import start_seconds
 
 from . import stack_config, stack_state
 from .outputs import outputs
@@ -38,8 +39,9 @@ def run(extend: Extension | None = None) -> Platform:
     for name, value in outputs(platform, cluster).items():
         pulumi.export(name, value)
     if not pulumi.runtime.is_dry_run():
+        patience = max([_SETTLING_SECONDS, *map(start_seconds, settings.models)])
         report: pulumi.Output[_Report] = platform.finished.id.apply(
-            lambda _: asyncio.to_thread(_placement, settling, cluster)
+            lambda _: asyncio.to_thread(_placement, settling, cluster, patience)
         )
         report.apply(_log)
         if plan.changing:
@@ -48,15 +50,21 @@ def run(extend: Extension | None = None) -> Platform:
     return platform
 
 
-def _placement(settling: Settling, cluster: Cluster) -> _Report:
+def _placement(settling: Settling, cluster: Cluster, patience: int) -> _Report:
     """The summary and the warnings, once the operators have replaced their pods."""
     from node_topology.audit import summarise  # a preview never needs it
 
     try:
-        late = settling.wait(_SETTLING_SECONDS)
+        late = settling.wait(patience)
+        starting = settling.starting()
         summary, warnings = summarise(cluster)
     except UserError as error:
         return "The install is complete.", [f"Its placement could not be read: {error}"]
+    if starting:
+        raise pulumi.RunError(
+            f"No new pod of {listed(starting)} became ready in {patience // 60} minutes. "
+            "Run `node-topology status` to see why."
+        )
     if late:
         warnings.append(f"Still rolling out: {listed(late)}. Run `node-topology status` later.")
     return summary, warnings
@@ -67,3 +75,4 @@ def _log(report: _Report) -> None:
     pulumi.log.info(summary)
     for warning in warnings:
         pulumi.log.warn(warning)
+    pulumi.log.info("To log in and call each model through the gateway, run `node-topology check`.")

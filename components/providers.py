@@ -116,6 +116,7 @@ class _Finish(_ClusterStep):
     """Last in every `up`, and so first in `destroy`, which does not run the program."""
 
     def run(self, cluster: Cluster, props: Json) -> None:
+        installation.delete(cluster, props.get(TO_DO, {}).get("delete", []))
         services = tuple(props["services"])
         Record(props["stack"], services, services, props["fingerprint"]).write(cluster)
 

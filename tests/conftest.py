@@ -12,6 +12,8 @@ import pytest
 
 from node_topology.sandbox import Sandbox, charts
 
+os.environ["NODE_TOPOLOGY_OFFLINE"] = "1"  # no test asks the real Hugging Face hub
+
 
 @pytest.fixture(scope="session")
 def real_charts():

@@ -70,8 +70,9 @@ CHARTS: Final = (
 
 KEYCLOAK_IMAGE: Final = "quay.io/keycloak/keycloak:26.6.4"
 POSTGRESQL_IMAGE: Final = "ghcr.io/cloudnative-pg/postgresql:18.4-system-trixie"
-VLLM_CPU_IMAGE: Final = "public.ecr.aws/q9t5s3a7/vllm-cpu-release-repo:v0.19.0"
-VLLM_CUDA_IMAGE: Final = "docker.io/vllm/vllm-openai:v0.19.0"
+VLLM_CPU_IMAGE: Final = "docker.io/vllm/vllm-openai-cpu:v0.32.0"
+VLLM_CUDA_IMAGE: Final = "docker.io/vllm/vllm-openai:v0.32.0"
+DOWNLOAD_IMAGE: Final = f"docker.io/kserve/storage-initializer:{KSERVE.version}"
 
 # The images of KServe's presets. A mirror needs them spelt out, since the presets take no registry.
 LLM_CUDA_IMAGE: Final = "ghcr.io/llm-d/llm-d-cuda:v0.8.0"

@@ -53,6 +53,12 @@ config:
   # {PROJECT}:postgresql:
   #   protect: true
 
+  # Publish only the login and the models' API: no admin console, and no host for each model.
+  {PROJECT}:keycloak:
+    admin_console: false
+  {PROJECT}:gateways:
+    model_hosts: false
+
   {PROJECT}:models:
     - name: qwen
       model: Qwen/Qwen2.5-0.5B-Instruct

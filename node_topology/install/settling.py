@@ -36,6 +36,16 @@ class Settling:
             checks = list(late)
             time.sleep(0.5)
 
+    def starting(self) -> list[str]:
+        """The models that have no ready pod of their new revision."""
+        return sorted(
+            {
+                pods.workload.component
+                for pods in self._expected
+                if _revision(pods.spec) and not any(_serves(pod, pods.spec) for pod in self._live(pods))
+            }
+        )
+
     def _keycloak(self) -> list[str]:
         live = self._cluster.find(_KEYCLOAK)
         if not live or live["metadata"]["generation"] == self._generation:
@@ -48,12 +58,15 @@ class Settling:
             else ["keycloak"]
         )
 
-    def _unsettled(self, pods: Pods) -> list[str]:
+    def _live(self, pods: Pods) -> list[Json]:
         selector = ",".join(f"{key}={value}" for key, value in pods.workload.labels.items())
         # Proxies run wherever their controller does, and their labels name their Gateway in full.
         anywhere = pods.workload.component.endswith("_proxy")
         path = "/api/v1/pods" if anywhere else f"/api/v1/namespaces/{pods.workload.namespace}/pods"
-        live = [pod for pod in self._cluster.items(path, labels=selector) if not is_finished(pod)]
+        return [pod for pod in self._cluster.items(path, labels=selector) if not is_finished(pod)]
+
+    def _unsettled(self, pods: Pods) -> list[str]:
+        live = self._live(pods)
         stale = [pod for pod in live if not (_placed_as(pod["spec"], pods.spec) and _serves(pod, pods.spec))]
         return [pod["metadata"]["name"] for pod in stale] if live else [f"a pod of {pods.workload.component}"]
 

@@ -24,6 +24,7 @@ def environment(folder: Folder, record: Record) -> dict[str, str]:
         "no_proxy": unproxied,
         "KUBECONFIG": str(folder.kubeconfig),
         "KUBECACHEDIR": str(folder.home / "kube"),
+        "NODE_TOPOLOGY_SANDBOX": "1",
         "KUBERC": "off",
         "HELM_CACHE_HOME": str(folder.home / "helm" / "cache"),
         "HELM_CONFIG_HOME": str(folder.home / "helm" / "config"),

@@ -2,26 +2,31 @@
 
 import hashlib
 import json
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Final
 
 from .. import names
 from ..catalog import versions
-from ..kube import quantity
+from ..kube.kinds import INFERENCE_SERVICE, LLM_SERVICE
 from ..kube.objects import pruned
 from ..names import Json
 from ..policy import TopologyPolicy
-from ..settings import Images, Model
+from ..settings import Gateways, Images, Model
 from ..workloads import Workload
-from . import vllm
+from . import download, sizing, vllm
+from .containers import fixed_resources
+from .weights import Weights
 
 FINGERPRINT_ANNOTATION: Final = "node-topology/pods"
 """On a model's resource. It changes exactly when the serving pods do."""
 
+SIZE_ANNOTATION: Final = "node-topology/size"
+"""On a model's resource: its `Size`, as JSON."""
+
 REVISION_VARIABLE: Final = "NODE_TOPOLOGY_REVISION"
 COLLECTIONS: Final = {
-    "LLMInferenceService": f"/apis/serving.kserve.io/v1alpha2/namespaces/{names.LLM_NAMESPACE}/llminferenceservices",
-    "InferenceService": f"/apis/serving.kserve.io/v1beta1/namespaces/{names.PREDICTOR_NAMESPACE}/inferenceservices",
+    LLM_SERVICE.name: LLM_SERVICE.path(names.LLM_NAMESPACE),
+    INFERENCE_SERVICE.name: INFERENCE_SERVICE.path(names.PREDICTOR_NAMESPACE),
 }
 _NAME, _PART = "app.kubernetes.io/name", "app.kubernetes.io/component"
 
@@ -36,19 +41,40 @@ class Pods:
     path: str = ""
 
 
+@dataclass(frozen=True)
+class Size:
+    """What the hub said of `source`, if anything. `asked` is a digest of the keys that were checked against it."""
+
+    source: str
+    asked: str
+    weights: Weights | None
+
+    def text(self) -> str:
+        return json.dumps(asdict(self), sort_keys=True)
+
+
 def namespace(model: Model) -> str:
     return names.LLM_NAMESPACE if model.is_llm else names.PREDICTOR_NAMESPACE
 
 
-def account(model: Model) -> str | None:
-    """The ServiceAccount through which KServe finds the model's credentials."""
-    return f"{model.name}-source" if model.hf_token or model.s3 else None
+def start_seconds(model: Model) -> int:
+    """How long a new pod is waited for: half an hour to pull its image and weights, and then vLLM's start."""
+    return 1800 + model.startup_timeout
 
 
-def serving(model: Model, policy: TopologyPolicy, images: Images) -> list[Pods]:
+def serving(
+    model: Model,
+    policy: TopologyPolicy,
+    images: Images,
+    gateways: Gateways | None = None,
+    size: Size | None = None,
+) -> list[Pods]:
+    drain, weights = (gateways or Gateways()).request_timeout, size.weights if size else None
     return [
-        Pods(workload, policy.placement(workload) | _stamped(model, _spec(model, images, path)), count, path)
-        for path, (workload, count) in workloads(model).items()
+        Pods(
+            one, policy.placement(one) | _stamped(model, _spec(model, images, path, drain, weights)), n, path
+        )
+        for path, (one, n) in workloads(model).items()
     ]
 
 
@@ -89,21 +115,40 @@ def router_workload(model: Model) -> Workload:
     return Workload(
         "model_router",
         labels=labels,
-        name=f"{model.name}'s router",
+        scalable=True,
+        name=f"{model.name}-router",
         namespace=namespace(model),
         cpu="1",
         memory="2Gi",
     )
 
 
-def router_spec(model: Model, policy: TopologyPolicy, images: Images) -> Json:
-    container = pruned({"name": "main", "image": images.mirrored(versions.LLM_ROUTER_IMAGE)})
-    return {**policy.placement(router_workload(model)), "containers": [container]}
+def router_spec(model: Model, policy: TopologyPolicy, images: Images, gateways: Gateways) -> Json:
+    """It holds nothing of the model's source or size: KServe stops all of a router's pods to change any."""
+    workload = router_workload(model)
+    largest = sizing.to_bytes(gateways.max_request_size) + 2**20  # a body and its headers
+    args = [f"--grpc-max-{way}-msg-size={largest}" for way in ("recv", "send")]
+    if policy.replicas(workload) > 1:
+        # KServe adds the first unless it is there, and only a leader is ready. With the second, all pods serve.
+        args += ["--ha-enable-leader-election", "--ha-enable-leader-election=false"]
+    container = {
+        "name": "main",
+        "image": images.mirrored(versions.LLM_ROUTER_IMAGE),
+        "args": args,
+        # The preset's waits 30 seconds, during which a lone router's model is down.
+        "readinessProbe": {
+            "grpc": {"port": 9003, "service": "readiness"},
+            "initialDelaySeconds": 1,
+            "periodSeconds": 2,
+            "timeoutSeconds": 5,
+        },
+    }
+    return {**policy.placement(workload), "containers": [pruned(container)]}
 
 
 def parallelism(model: Model, workers: int) -> Json:
     """KServe ships a multi-node preset for data parallelism only."""
-    tensor = vllm.tensor_size(model)
+    tensor = model.tensor_size
     return {
         **({"tensor": tensor} if tensor > 1 else {}),
         **({"data": workers + 1, "dataLocal": 1} if workers else {}),
@@ -123,31 +168,40 @@ def _stamped(model: Model, spec: Json) -> Json:
     """Marks the server with a digest of what it runs, which tells a new pod from an old one."""
     stamp = {
         "name": REVISION_VARIABLE,
-        "value": digest([model.model, model.public_name, vllm.tensor_size(model), spec]),
+        "value": digest([model.model, model.public_name, model.tensor_size, spec]),
     }
     (server,) = spec["containers"]
     return {**spec, "containers": [{**server, "env": [*server.get("env", ()), stamp]}]}
 
 
-def _spec(model: Model, images: Images, path: str) -> Json:
-    spec: Json = {"serviceAccountName": account(model)}
-    if not model.is_llm:
-        spec["containers"] = [vllm.predictor_container(model, images)]
-        spec["volumes"] = [{"name": "shm", "emptyDir": {"medium": "Memory"}}]
-        return pruned(spec)
+def _spec(model: Model, images: Images, path: str, drain: int, weights: Weights | None) -> Json:
     stage = model.prefill if path.startswith("prefill.") else None
     cpu, memory = (stage and stage.cpu) or model.cpu, (stage and stage.memory) or model.memory
-    spec["containers"] = [vllm.llm_container(model, images, cpu, memory, probed=path.endswith("template"))]
-    # The kubelet pins a pod only if every container of it, these too, has requests equal to limits.
-    spec["initContainers"] = []
-    if model.prefill and path == "template":
+    server, starters = vllm.Server(model, images, cpu, memory, weights), []
+    if not model.is_llm:
+        container = vllm.predictor_container(server, drain)
+    elif model.prefill and path == "template":
+        container = vllm.llm_container(server, model.port + 1)  # the sidecar has the model's port
         sidecar = {"name": "llm-d-routing-sidecar", "image": images.of(versions.LLM_SIDECAR_IMAGE)}
-        spec["initContainers"].append({**sidecar, "restartPolicy": "Always", **_fixed("500m", "256Mi")})
-    if not model.claim:
-        download = _fixed(min(cpu, "1", key=quantity.parse), min(memory, "4Gi", key=quantity.parse))
-        spec["initContainers"].append({"name": "storage-initializer", **download})
-    return pruned(spec)
-
-
-def _fixed(cpu: str, memory: str) -> Json:
-    return {"resources": {key: {"cpu": cpu, "memory": memory} for key in ("requests", "limits")}}
+        starters.append({**sidecar, "restartPolicy": "Always", **fixed_resources("500m", "256Mi")})
+    else:
+        container = vllm.llm_container(server, model.port if path.endswith("template") else None)
+    shared = {"medium": "Memory", "sizeLimit": model.shared_memory or memory}
+    volumes: list[Json] = [{"name": "dshm", "emptyDir": shared}]
+    if download.is_ours(model):
+        volumes.append({"name": download.VOLUME, "emptyDir": {}})
+        mount = {"name": download.VOLUME, "mountPath": download.FOLDER, "readOnly": True}
+        container["volumeMounts"] = [*container.get("volumeMounts", ()), mount]
+    if download.is_ours(model) or (model.is_llm and not model.claim):
+        starters.append(download.container(model, images, cpu, memory))
+    return pruned(
+        {
+            "serviceAccountName": download.account(model),
+            "runtimeClassName": model.runtime_class,
+            # The presets give vLLM this, less the pause before it is stopped and five seconds, to finish its calls.
+            "terminationGracePeriodSeconds": drain + vllm.PRE_STOP_SECONDS + 5,
+            "initContainers": starters,
+            "containers": [container],
+            "volumes": volumes,
+        }
+    )

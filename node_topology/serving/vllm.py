@@ -1,104 +1,149 @@
-"""The vLLM container of a model: its image, arguments, environment and resources, for either kind."""
+"""The vLLM container of a model: its image, arguments, environment, probes and resources, for either kind."""
 
 import json
+import math
 import shlex
+from dataclasses import dataclass
+from typing import Final
 
 from ..catalog import versions
 from ..kube import canonical, quantity
 from ..kube.objects import pruned
 from ..names import Json
 from ..settings import Images, Model
+from . import download, sizing
+from .containers import literal, variables
+from .weights import Weights
 
-PREDICTOR_PORT = 8080
-_GIB = quantity.parse("1Gi")
+PRE_STOP_SECONDS: Final = 15
+"""A stopping pod goes on taking requests this long, while the gateway learns that it is going. The presets' own."""
+
 _KV_FLAG = "--kv-transfer-config"
+_BIND = "VLLM_CPU_OMP_THREADS_BIND"
+_PROBE_SECONDS = 5
 
 
-def predictor_container(model: Model, images: Images) -> Json:
-    """An InferenceService's own container. KServe downloads STORAGE_URI to /mnt/models."""
-    args = [f"--served-model-name={model.public_name}", f"--port={PREDICTOR_PORT}"]
-    if (tensor := tensor_size(model)) > 1:
-        args.append(f"--tensor-parallel-size={tensor}")
-    needs = resources(model, model.cpu, model.memory)
+@dataclass(frozen=True)
+class Server:
+    """One vLLM of a model. A prefill pod's has its own `cpu` and `memory`."""
+
+    model: Model
+    images: Images
+    cpu: str
+    memory: str
+    weights: Weights | None
+
+
+def predictor_container(server: Server, drain_seconds: int) -> Json:
+    """An InferenceService's own container."""
+    model = server.model
+    args = [f"--served-model-name={model.public_name}", f"--port={model.port}"]
+    if model.tensor_size > 1:
+        args.append(f"--tensor-parallel-size={model.tensor_size}")
+    if not model.image:  # another image may be older than the flag
+        args.append(f"--shutdown-timeout={drain_seconds}")
+    needs = _resources(server)
     # KServe gives a container with no CPU limit a limit of 1, which is below most requests.
-    needs["limits"].setdefault("cpu", canonical.cpu(f"{2 * quantity.parse(model.cpu)}m"))
-    health = {"httpGet": {"path": "/health", "port": PREDICTOR_PORT}, "timeoutSeconds": 5}
+    needs["limits"].setdefault("cpu", canonical.cpu(f"{2 * quantity.parse(server.cpu)}m"))
     return {
         "name": "kserve-container",
-        "image": model.image
-        or images.of(versions.VLLM_CUDA_IMAGE if model.gpus else versions.VLLM_CPU_IMAGE),
-        "command": ["vllm", "serve", "/mnt/models"],
-        "args": [_literal(arg) for arg in (*args, *model.args)],
-        "env": _environment(model, {"STORAGE_URI": model.model}),
-        "ports": [{"containerPort": PREDICTOR_PORT, "protocol": "TCP"}],
-        "startupProbe": {**health, "periodSeconds": 10, "failureThreshold": 180},
-        "readinessProbe": health,
+        "image": _image(server, versions.VLLM_CUDA_IMAGE),
+        "command": ["vllm", "serve", download.FOLDER],
+        "args": [literal(arg) for arg in (*args, *_arguments(server))],
+        "env": _environment(server, {} if download.is_ours(model) else {"STORAGE_URI": model.model}),
+        "ports": [{"containerPort": model.port, "protocol": "TCP"}],
+        "lifecycle": {"preStop": {"sleep": {"seconds": PRE_STOP_SECONDS}}},
+        **_probes(model, model.port),
         "resources": needs,
-        "volumeMounts": [{"name": "shm", "mountPath": "/dev/shm"}],
+        "volumeMounts": [{"name": "dshm", "mountPath": "/dev/shm"}],
     }
 
 
-def llm_container(model: Model, images: Images, cpu: str, memory: str, *, probed: bool) -> Json:
+def llm_container(server: Server, probed_port: int | None) -> Json:
     """What an LLMInferenceService's pod lays over the container `main` of KServe's preset."""
-    args, env = list(model.args), _environment(model, {})
+    model, args = server.model, _arguments(server)
+    as_user = bool(model.image or not model.gpus)  # the preset refuses root, which is most images' user
+    env = _environment(
+        server, {"USER": "nonroot", "TORCHINDUCTOR_CACHE_DIR": "/tmp/torch"} if as_user else {}
+    )
     if model.prefill:
         # The presets' sidecar hands requests over by NIXL, but they do not turn it on in vLLM.
-        if not any(arg.startswith(_KV_FLAG) for arg in args):
+        if _KV_FLAG not in model.flags:
             args += [_KV_FLAG, json.dumps({"kv_connector": "NixlConnector", "kv_role": "kv_both"})]
         if (host := "VLLM_NIXL_SIDE_CHANNEL_HOST") not in model.env:
             env.append({"name": host, "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}})
-    container = {
-        "name": "main",
-        "image": model.image or images.of(versions.LLM_CUDA_IMAGE if model.gpus else versions.VLLM_CPU_IMAGE),
-        # The preset passes its arguments through the shell's `eval`.
-        "args": [_literal(shlex.quote(arg)) for arg in args],
-        "env": env,
-        "resources": resources(model, cpu, memory),
-    }
-    if model.image or not model.gpus:  # the preset refuses root, which is most images' user
-        container["securityContext"] = {"runAsNonRoot": True, "runAsUser": 1000}
-        container["env"] = [
-            *env,
-            *_missing(model, {"USER": "nonroot", "TORCHINDUCTOR_CACHE_DIR": "/tmp/torch"}),
-        ]
-    if probed and not model.gpus:  # a busy CPU server misses the preset's one-second timeout
-        container["readinessProbe"] = {
-            "httpGet": {"path": "/health", "port": 8000},
-            "timeoutSeconds": 5,
-            "periodSeconds": 10,
-            "failureThreshold": 3,
+    return pruned(
+        {
+            "name": "main",
+            "image": _image(server, versions.LLM_CUDA_IMAGE),
+            # The preset passes its arguments through the shell's `eval`.
+            "args": [literal(shlex.quote(arg)) for arg in args],
+            "env": env,
+            "resources": _resources(server),
+            "securityContext": {"runAsNonRoot": True, "runAsUser": 1000} if as_user else None,
+            **(_probes(model, probed_port) if probed_port else {}),
         }
-    return pruned(container)
+    )
 
 
-def tensor_size(model: Model) -> int:
-    # MIG slices cannot talk to one another, so they are not split over by default.
-    return model.tensor_parallel or (model.gpus if model.gpus and not model.mig else 1)
+def _image(server: Server, for_gpus: str) -> str:
+    return server.model.image or server.images.of(for_gpus if server.model.gpus else versions.VLLM_CPU_IMAGE)
 
 
-def resources(model: Model, cpu: str, memory: str) -> Json:
-    fixed = {"memory": memory, **{f"hugepages-{size}": amount for size, amount in model.huge_pages.items()}}
+def _arguments(server: Server) -> list[str]:
+    model, own = server.model, {}
+    need = sizing.needs(model, server.weights)
+    if model.task != "chat":
+        own["--runner"] = "pooling"
+    if model.max_model_len:
+        own["--max-model-len"] = str(model.max_model_len)
+    elif not (model.gpus or model.image) and (not need or need.per_token is None):
+        own["--max-model-len"] = (
+            "auto"  # the cache could not be fitted to the length, so vLLM does the reverse
+        )
+    return [*(f"{flag}={value}" for flag, value in own.items() if flag not in model.flags), *model.args]
+
+
+def _probes(model: Model, port: int) -> Json:
+    """The presets allow ten minutes to start and one second to answer, and a large or busy model takes more."""
+
+    def probe(failures: int) -> Json:
+        timing = {"periodSeconds": _PROBE_SECONDS, "timeoutSeconds": _PROBE_SECONDS}
+        return {"httpGet": {"path": "/health", "port": port}, **timing, "failureThreshold": failures}
+
+    return {
+        "startupProbe": probe(math.ceil(model.startup_timeout / _PROBE_SECONDS)),
+        "readinessProbe": probe(6),
+        "livenessProbe": probe(36),
+    }
+
+
+def _resources(server: Server) -> Json:
+    model = server.model
+    fixed = {"memory": server.memory, **{f"hugepages-{size}": n for size, n in model.huge_pages.items()}}
     if model.device:
         fixed[model.device] = str(model.gpus)
+    disk = sizing.disk(model, server.weights)
     return {
-        "requests": {"cpu": cpu, **fixed},
-        "limits": {"cpu": cpu, **fixed} if model.exclusive_cpus else fixed,
+        "requests": {
+            "cpu": server.cpu,
+            **fixed,
+            **({"ephemeral-storage": canonical.size(disk)} if disk else {}),
+        },
+        "limits": {"cpu": server.cpu, **fixed} if model.exclusive_cpus else fixed,
     }
 
 
-def _environment(model: Model, own: dict[str, str]) -> list[Json]:
-    if not model.gpus:  # the cache comes out of the pod's memory, beside the weights
-        own["VLLM_CPU_KVCACHE_SPACE"] = str(max(1, quantity.parse(model.memory) // _GIB // 4))
-    return [
-        *_missing(model, own),
-        *(pruned({"name": k, "value": _literal(v)}) for k, v in sorted(model.env.items())),
-    ]
-
-
-def _missing(model: Model, defaults: dict[str, str]) -> list[Json]:
-    return [{"name": name, "value": value} for name, value in defaults.items() if name not in model.env]
-
-
-def _literal(text: str) -> str:
-    """The kubelet expands $(NAME) in arguments and values, and turns $$ into $."""
-    return text.replace("$", "$$")
+def _environment(server: Server, own: dict[str, str]) -> list[Json]:
+    model = server.model
+    # Above the hour that Envoy keeps an idle connection, or a request could meet vLLM closing it.
+    own = {"VLLM_HTTP_TIMEOUT_KEEP_ALIVE": "3700", **own}
+    if not model.gpus:
+        if "--kv-cache-memory-bytes" not in model.flags:  # the variable would override it
+            cache = sizing.cpu_cache(model, server.memory, sizing.needs(model, server.weights))
+            own[sizing.CACHE_VARIABLE] = str(cache)
+        # Left alone, vLLM binds a thread to every core of the node, whatever the pod asked for.
+        if model.env.get(_BIND, "nobind") == "nobind":
+            threads = max(1, quantity.parse(server.cpu) // 1000 // model.tensor_size)
+            own |= {_BIND: "nobind", "OMP_NUM_THREADS": str(threads)}
+    return variables(own | model.env)

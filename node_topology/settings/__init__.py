@@ -1,10 +1,10 @@
 """The stack's configuration as one validated, frozen value."""
 
 from .charts import Charts, Images, UserChart
+from .gateways import Gateways
 from .loading import load
 from .models import Model
 from .services import (
-    Gateways,
     KeycloakSettings,
     KServeSettings,
     MetalLBSettings,

@@ -69,6 +69,20 @@ def _not_a_flag(value: Any) -> Any:
     return value
 
 
+def _seconds(value: Any) -> int:
+    match = re.fullmatch(
+        r"(?:(\d{1,6})h)?(?:(\d{1,6})m)?(?:(\d{1,6})s?)?", "".join(str(value).lower().split())
+    )
+    total = (
+        sum(int(n or 0) * unit for n, unit in zip(match.groups(), (3600, 60, 1), strict=True)) if match else 0
+    )
+    if not 0 < total <= 86_400:
+        raise InvalidError(
+            "is not a time between one second and a day", "Write one such as 600, 90s, 10m or 2h."
+        )
+    return total
+
+
 def matching(pattern: str, what: str, fix: str, longest: int = 253) -> AfterValidator:
     def check(value: str) -> str:
         if len(value) > longest:
@@ -120,6 +134,7 @@ Many = Annotated[tuple[T, ...], BeforeValidator(_many)]
 Integer = Annotated[int, BeforeValidator(_not_a_flag)]
 Count = Annotated[Integer, Field(ge=0, le=10_000)]
 Positive = Annotated[Integer, Field(ge=1, le=10_000)]
+Seconds = Annotated[int, BeforeValidator(_seconds)]
 Cpu = Annotated[Text, AfterValidator(_amount("1m", "8 or 500m")), AfterValidator(canonical.cpu)]
 Bytes = Annotated[Text, AfterValidator(_amount("1Mi", "16Gi")), AfterValidator(canonical.size)]
 Domain = Annotated[Text, AfterValidator(_domain)]

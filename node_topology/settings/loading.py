@@ -40,7 +40,7 @@ def load(config: Mapping[str, Any]) -> Settings:
         raise ProblemsError(map(_problem, _causes(error.errors()))) from None
     if problems := list(settings.problems()):
         raise ProblemsError(problems)
-    return settings
+    return settings.resolved()
 
 
 def _decoded(value: Any) -> Any:

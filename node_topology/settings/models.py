@@ -16,11 +16,13 @@ from .base import (
     LabelValue,
     Name,
     Positive,
+    Seconds,
     Secret,
     Section,
     Text,
     matching,
 )
+from .vllm_arguments import count, flags
 
 _DEVICES = {"nvidia": "nvidia.com/gpu", "gaudi": "habana.ai/gaudi", "amd": "amd.com/gpu"}
 _PRODUCT_LABELS = {
@@ -59,6 +61,15 @@ def _no_template(value: str) -> str:
 def _arguments(value: Any) -> Any:
     if isinstance(value, str):
         raise InvalidError("is one text", "Write a list, one argument an entry.")
+    return value
+
+
+def _one_argument(value: str) -> str:
+    if joined := re.fullmatch(r"\s*(--?[A-Za-z][\w.-]*)\s+\S.*", value, re.DOTALL):
+        raise InvalidError(
+            "holds a flag and its value, which vLLM would read as one unknown flag",
+            f"Write {joined[1]}=VALUE, or give the flag and its value as two entries.",
+        )
     return value
 
 
@@ -105,7 +116,11 @@ class Model(Section):
     kind: Literal["LLMInferenceService", "InferenceService"] = "LLMInferenceService"
     """Only an LLMInferenceService has a router, workers and prefill."""
     model: Annotated[Text, AfterValidator(_source)]
-    """owner/model on Hugging Face, or an hf://, pvc:// or s3:// address."""
+    """owner/model on Hugging Face, owner/model:revision to pin it, or a pvc:// or s3:// address."""
+    task: Literal["chat", "embed", "rerank"] = "chat"
+    """What the model is for. It decides how vLLM runs it, its route, and how `check` calls it."""
+    max_model_len: Annotated[Integer, Field(ge=1, le=100_000_000)] | None = None
+    """The most tokens of a prompt and its reply together. Unset, the model's own limit."""
     served_name: (
         Annotated[Text, matching(r"\w[\w./:-]*", "a served name", "Use letters, digits and '._/:-'.")] | None
     ) = None
@@ -118,6 +133,14 @@ class Model(Section):
     """Each pod's request."""
     memory: Bytes = "12Gi"
     """Each pod's request and limit."""
+    shared_memory: Bytes | None = None
+    """The limit of /dev/shm, which counts towards `memory`. Unset, all of `memory`."""
+    disk: Bytes | None = None
+    """The node's disk that each pod requests. Unset, what the download needs, if the hub says."""
+    startup_timeout: Seconds = 1800
+    """How long vLLM may take to load the model before it is restarted, as in 1800 or 30m."""
+    runtime_class: Name | None = None
+    """The pods' RuntimeClass, such as `nvidia` on k3s."""
     gpus: Count = 0
     """Each pod's accelerators. With 0, vLLM runs on the CPU."""
     accelerator: Literal["nvidia", "gaudi", "amd"] = "nvidia"
@@ -140,7 +163,7 @@ class Model(Section):
     prefill: Prefill | None = None
     """Read prompts in separate pods."""
     router: bool | None = None
-    """An LLMInferenceService's cache-aware router, a platform pod. Unset, on except for a pvc:// source."""
+    """An LLMInferenceService's cache-aware router, a platform pod. Unset, on except for pvc:// and for rerank."""
     exclusive_cpus: bool = False
     """Whole CPUs with requests equal to limits, so that the kubelet can pin the pod."""
     huge_pages: dict[Literal["2Mi", "1Gi"], Bytes] = Field(default_factory=dict)
@@ -149,14 +172,18 @@ class Model(Section):
     """Whether a change starts the new copy beside the old. auto does where there is room."""
     image: Image | None = None
     """An image that has the `vllm` command."""
-    args: Annotated[tuple[Plain, ...], BeforeValidator(_arguments)] = ()
+    args: Annotated[
+        tuple[Annotated[Plain, AfterValidator(_one_argument)], ...], BeforeValidator(_arguments)
+    ] = ()
     """More arguments for `vllm serve`."""
     env: dict[EnvName, Plain] = Field(default_factory=dict)
-    """More environment variables."""
+    """More environment variables. The download also gets *_proxy, HF_*, AWS_*, S3_* and STORAGE_*."""
     hf_token: Secret | None = None
     """For a gated model. Set it with `--secret`."""
     s3: S3 | None = None
     """Credentials for an s3:// source."""
+    kserve_download: bool | None = None
+    """Let KServe add the download step. Unset, only if KServe is not ours or `kserve.values` configures storage."""
 
     @property
     def is_llm(self) -> bool:
@@ -170,8 +197,26 @@ class Model(Section):
     @property
     def has_router(self) -> bool:
         # The router mounts the model's claim too, on another node, which most claims do not allow.
-        wanted = bool(self.prefill or not self.claim) if self.router is None else self.router
-        return self.is_llm and wanted
+        usual = bool(self.prefill or not self.claim) and self.task != "rerank"
+        return self.is_llm and (usual if self.router is None else self.router)
+
+    @property
+    def port(self) -> int:
+        return 8000 if self.is_llm else 8080
+
+    @property
+    def flags(self) -> dict[str, list[str]]:
+        return flags(self.args)
+
+    def argument(self, flag: str) -> str | None:
+        """The value that `args` gives this flag."""
+        return next(iter(self.flags.get(flag, ())), None)
+
+    @property
+    def tensor_size(self) -> int:
+        # MIG slices cannot talk to one another, so they are not split over by default.
+        usual = self.gpus if self.gpus and not self.mig else 1
+        return self.tensor_parallel or count(self.argument("--tensor-parallel-size")) or usual
 
     @property
     def public_name(self) -> str:
@@ -235,4 +280,40 @@ class Model(Section):
             raise InvalidError(found, "Raise it.", "autoscale.max_replicas")
         if self.s3 and not self.model.startswith("s3://"):
             raise InvalidError(f"is set, but the source is {self.model}", "Remove it.", "s3")
+        if self.task == "rerank" and (self.prefill or (self.is_llm and self.router)):
+            found = "cannot be used for reranking, which AI Gateway does not send through a router"
+            raise InvalidError(found, "Remove it.", "prefill" if self.prefill else "router")
+        if self.shared_memory and quantity.parse(self.shared_memory) > quantity.parse(self.memory):
+            found = (
+                f"{self.shared_memory} is more than the pod's memory of {self.memory}, which it is part of"
+            )
+            raise InvalidError(found, "Raise memory, or lower it.", "shared_memory")
+        return self
+
+    @model_validator(mode="after")
+    def _arguments_agree_with_the_keys(self) -> Self:
+        def refuse(flag: str, what: str, fix: str = "Remove the argument, and set the key.") -> InvalidError:
+            return InvalidError(f"has {flag}, which contradicts {what}", fix, "args")
+
+        given = self.flags
+        for flag, key in (
+            ("--max-model-len", "max_model_len"),
+            ("--tensor-parallel-size", "tensor_parallel"),
+        ):
+            if flag in given and (value := getattr(self, key)) and count(self.argument(flag)) != value:
+                raise refuse(flag, f"{key}: {value}")
+        if self.gpus and self.tensor_size > self.gpus and not self.tensor_parallel:
+            raise refuse(
+                "--tensor-parallel-size", f"gpus: {self.gpus}", "Remove the argument, or raise gpus."
+            )
+        if self.public_name not in given.get("--served-model-name", [self.public_name]):
+            fix = "Remove the argument, and set served_name."
+            raise refuse("--served-model-name", f"the name that the gateway routes, {self.public_name}", fix)
+        if self.argument("--port") not in (None, str(self.port)):
+            raise refuse("--port", f"the port of its Service, {self.port}", "Remove the argument.")
+        if "--model" in given and self.argument("--model") != "/mnt/models":
+            raise refuse("--model", "the key model")
+        runner = "generate" if self.task == "chat" else "pooling"
+        if "task" in self.model_fields_set and self.argument("--runner") not in (None, "auto", runner):
+            raise refuse("--runner", f"task: {self.task}")
         return self

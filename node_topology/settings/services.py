@@ -135,7 +135,7 @@ class KeycloakSettings(Section):
     changed_by_hand: bool = False
     """Accept a new realm, client_id or client_secret, because Keycloak has been given it by hand."""
     admin_console: bool = True
-    """Serve the admin console at the gateway too. false serves only the realm."""
+    """Serve the admin console at the gateway too. false, which `init` writes, serves only the realm."""
     replicas: Positive | None = None
     """Unset: 1, or 2 with high_availability."""
     image: Image | None = None
@@ -148,11 +148,6 @@ class KeycloakSettings(Section):
         if self.install and self.realm == "master":
             raise InvalidError('"master" is Keycloak\'s own realm', "Choose another name.", "realm")
         return self
-
-
-class Gateways(Section):
-    service_annotations: dict[Text, Text] = Field(default_factory=dict)
-    """Annotations for both gateways' Services, as cloud load balancers take them."""
 
 
 class Tls(Section):
@@ -177,3 +172,5 @@ class Tls(Section):
 class Preflight(Section):
     check_fit: bool = True
     """false turns "fits on no node" into a warning, for a cluster that autoscales from zero."""
+    check_size: bool = True
+    """Ask the Hugging Face hub whether each new or changed model exists and fits its memory."""

@@ -1,15 +1,16 @@
 """The whole stack configuration, and the checks that span its sections."""
 
 from collections.abc import Iterator
+from typing import Self
 
 from ..catalog.versions import CHARTS
 from ..errors import Problem, nearest
 from ..names import COMPONENTS, INFERENCE
 from .base import Domain, InvalidError, Section
 from .charts import Charts, Images, UserChart
+from .gateways import Gateways
 from .models import Model
 from .services import (
-    Gateways,
     KeycloakSettings,
     KServeSettings,
     MetalLBSettings,
@@ -80,6 +81,16 @@ class Settings(Section):
         """The keys of the services that this stack installs."""
         charts = [key for key, service in self.services.items() if service.install]
         return charts + ["keycloak"] * self.keycloak.install
+
+    def resolved(self) -> Self:
+        """With the models' defaults that depend on other sections."""
+        values = self.kserve.values.get("kserve")
+        theirs = not self.kserve.install or (isinstance(values, dict) and "storage" in values)
+        models = tuple(
+            model.model_copy(update={"kserve_download": theirs}) if model.kserve_download is None else model
+            for model in self.models
+        )
+        return self.model_copy(update={"models": models})
 
     def problems(self) -> Iterator[Problem]:
         yield from self._repeated_names()

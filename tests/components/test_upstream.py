@@ -19,6 +19,7 @@ from tests.reference import BASE, PLATFORM_TERMS, QWEN, ROLE_TOLERATIONS
 
 UPSTREAM = Path(__file__).resolve().parents[3] / "shared" / "upstream"
 needs_upstream = pytest.mark.skipif(not UPSTREAM.is_dir(), reason="../shared/upstream is absent")
+NO_UPSTREAM_CRD = ("EnvoyPatchPolicy", "HTTPRouteFilter")  # the conformance suite has the real ones
 CONFIGS = {
     "default": {**BASE, "models": [{**QWEN, "workers": 1}]},
     "off": {**BASE, "node_topology_enabled": False},
@@ -95,7 +96,7 @@ def test_the_real_api_server_accepts_every_object_strictly(resources, api_server
     objects = [
         {**one.inputs, "metadata": {**one.inputs["metadata"], "namespace": "default"}}
         for one in resources
-        if one.kind and one.kind != "Secret"
+        if one.kind and one.kind not in ("Secret", *NO_UPSTREAM_CRD)
     ]
     command = ["kubectl", "create", "--dry-run=server", "--validate=strict", "-o", "name", "-f", "-"]
     accepted = api_server.run(

@@ -91,7 +91,10 @@ def test_the_token_rule_matches_the_realm_and_guards_only_the_models_gateway(on)
     assert parents == {
         "keycloak-route": "platform-gateway",
         "qwen-route": "ai-gateway",
+        "qwen-description-route": "ai-gateway",
         "smol-route": "ai-gateway",
+        "smol-description-route": "ai-gateway",
+        "smol-host-route": "ai-gateway",
     }
 
 

@@ -59,7 +59,7 @@ def test_every_pod_spec_of_a_large_model_is_counted():
 
 def test_arguments_stay_text_through_the_kubelet_and_the_presets_eval():
     typed = ['{"a": "b c"}', "$(echo no)", "`echo no`; echo no", "it's $HOME", "*"]
-    sent = [arg.replace("$$", "$") for arg in first(args=typed)["containers"][0]["args"]]
+    sent = [arg.replace("$$", "$") for arg in first(args=typed, gpus=1)["containers"][0]["args"]]
     script = """eval "exec printf '%s\\n' $@" """
     assert subprocess.check_output(["bash", "-c", script, "--", *sent], text=True).splitlines() == typed
 

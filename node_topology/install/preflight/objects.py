@@ -68,6 +68,15 @@ def references(survey: Survey) -> Iterator[Problem]:
             "storage.k8s.io/v1/storageclasses",
         )
     )
+    wanted += [
+        (
+            f"models[{index}].runtime_class",
+            model.runtime_class,
+            "RuntimeClass",
+            "node.k8s.io/v1/runtimeclasses",
+        )
+        for index, model in enumerate(survey.settings.models)
+    ]
     for key, name, kind, path in wanted:
         if name:
             there = [

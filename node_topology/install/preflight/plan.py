@@ -2,19 +2,20 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ... import names
 from ...catalog import versions
 from ...errors import Problem, ProblemsError
 from ...kube.cluster import ApiError, Cluster
+from ...kube.objects import is_ready
 from ...names import Json
 from ...nodes.published import PublishedPolicy
 from ...policy import TopologyPolicy
-from ...serving.model_pods import Pods
+from ...serving.model_pods import Pods, Size
 from ...settings import Settings
 from .. import installation
-from . import access, capacity, data, neighbours, nodes, objects, releases
+from . import access, capacity, data, exposure, neighbours, nodes, objects, releases
 from .survey import Stack, Survey
 
 Check = Callable[[Survey], Iterable[Problem]]
@@ -52,6 +53,9 @@ class Plan:
     changing: list[Pods]
     """The pods that operators will create or replace because of this `up`."""
     warnings: list[Problem]
+    sizes: Mapping[str, Size] = field(default_factory=dict)
+    clear_last: list[str] = field(default_factory=list)
+    """API paths to delete once everything else is done."""
 
 
 def _rules(survey: Survey) -> Iterator[Problem]:
@@ -82,6 +86,8 @@ _CHECKS: tuple[Check, ...] = (
     data.model_claims,
     data.certificate,
     _addresses,
+    exposure.published_by_default,
+    lambda survey: survey.sizes.problems,
     _rules,
     nodes.chosen_nodes,
     nodes.empty_classes,
@@ -115,7 +121,8 @@ def make_plan(settings: Settings, cluster: Cluster, stack: Stack) -> Plan:
 
     homes, namespaces = neighbours.homes(survey), _namespaces(settings)
     services = sorted([*settings.installs, *releases.wanted(settings)])
-    changing = [pods for name in sorted(rollouts.changed) for pods in survey.serving_pods[name]]
+    unready = {model.name for model in settings.models if not is_ready(survey.live(model) or {})}
+    changing = [pods for name in sorted(rollouts.changed | unready) for pods in survey.serving_pods[name]]
     if survey.platform_fingerprint != survey.record.fingerprint:
         changing += [pods for pods in survey.platform_pods if pods.workload.component in _MADE_BY_OPERATORS]
     return Plan(
@@ -139,6 +146,8 @@ def make_plan(settings: Settings, cluster: Cluster, stack: Stack) -> Plan:
         clear=[*recovery.records, *rollouts.retire],
         changing=changing,
         warnings=problems,
+        sizes=survey.sizes.by_model,
+        clear_last=exposure.kserve_routes(survey),
     )
 
 

@@ -18,6 +18,7 @@ from ...serving.model_pods import Pods
 from ...settings import Model, Settings
 from ...workloads import Workload
 from ..installation import Record
+from .sizes import Sizes, size_models
 
 _DATABASE = f"/apis/postgresql.cnpg.io/v1/namespaces/{names.DATABASE_NAMESPACE}/clusters/{names.DATABASE}"
 
@@ -140,10 +141,17 @@ class Survey:
         return model_pods.digest([(pods.spec, pods.count) for pods in self.platform_pods])
 
     @cached_property
+    def sizes(self) -> Sizes:
+        return size_models(self.settings, self.live, self.nodes)
+
+    @cached_property
     def serving_pods(self) -> dict[str, list[Pods]]:
         settings = self.settings
         return {
-            model.name: model_pods.serving(model, self.policy, settings.images) for model in settings.models
+            model.name: model_pods.serving(
+                model, self.policy, settings.images, settings.gateways, self.sizes.by_model[model.name]
+            )
+            for model in settings.models
         }
 
 

@@ -1,8 +1,9 @@
 """KServe in Standard mode: an InferenceService's predictor becomes a Deployment, a Service and an HPA."""
 
-from ...kube.kinds import AUTOSCALER, DEPLOYMENT, INFERENCE_SERVICE, SERVICE, STORAGE_CONTAINER
+from ...kube.kinds import AUTOSCALER, DEPLOYMENT, HTTP_ROUTE, INFERENCE_SERVICE, SERVICE, STORAGE_CONTAINER
+from ...kube.objects import labels_of
 from ...kube.store import key_of
-from ...names import Json
+from ...names import AI_GATEWAY, AI_GATEWAY_NAMESPACE, Json
 from .objects import condition, deployment, dig, holds, pick, service
 from .operator import Operator
 
@@ -12,6 +13,7 @@ _NOT_COPIED = ("kubectl.kubernetes.io/last-applied-configuration",)
 _POD_FIELDS = (
     *("affinity", "tolerations", "nodeSelector", "topologySpreadConstraints", "priorityClassName"),
     *("initContainers", "volumes", "serviceAccountName", "imagePullSecrets", "runtimeClassName"),
+    "terminationGracePeriodSeconds",
 )
 DOWNLOAD: Json = {
     "name": "storage-initializer",
@@ -23,7 +25,7 @@ _DEFAULT_ROOM = {"cpu": "1", "memory": "2Gi"}
 
 class InferenceServices(Operator):
     kind = INFERENCE_SERVICE
-    owns = (DEPLOYMENT, SERVICE, AUTOSCALER)
+    owns = (DEPLOYMENT, SERVICE, AUTOSCALER, HTTP_ROUTE)
     reads = (STORAGE_CONTAINER,)
     controller = CONTROLLER
     finalizer = "inferenceservice.finalizers"
@@ -54,7 +56,29 @@ class InferenceServices(Operator):
         scaling = {"scaleTargetRef": target, "minReplicas": least, "maxReplicas": most}
         self.ensure(AUTOSCALER, {"metadata": {"name": name}, "spec": scaling}, item)
         ready = holds(workload, "Available") and bool(dig(workload, "status", "availableReplicas"))
-        self.set_status(item, {"conditions": conditions(item, PredictorReady=ready, IngressReady=ready)})
+        # KServe leaves these routes in place when a model later becomes cluster-local.
+        if ready and labels_of(item).get("networking.kserve.io/visibility") != "cluster-local":
+            for route in (model, name):
+                self.ensure(HTTP_ROUTE, _route(route, namespace, name), item)
+        status = {
+            # The Deployment's generation and not the object's own, as in KServe.
+            "observedGeneration": dig(workload, "status", "observedGeneration") or 0,
+            "conditions": conditions(item, PredictorReady=ready, IngressReady=ready),
+        }
+        self.set_status(item, status)
+
+
+def _route(name: str, namespace: str, backend: str) -> Json:
+    rule = {
+        "matches": [{"path": {"type": "RegularExpression", "value": "^/.*$"}}],
+        "backendRefs": [{"name": backend, "port": 80}],
+    }
+    spec = {
+        "parentRefs": [{"name": AI_GATEWAY, "namespace": AI_GATEWAY_NAMESPACE}],
+        "hostnames": [f"{name}-{namespace}.example.com"],
+        "rules": [rule],
+    }
+    return {"metadata": {"name": name}, "spec": spec}
 
 
 def stopped(item: Json) -> bool:

@@ -132,10 +132,12 @@ def _labels(item: Json) -> Json:
 
 def _template(item: Json, given: Json | None, labels: Json, main: Json, *sidecars: Json) -> Json:
     spec = dict(given or {})
-    source = storage(dig(item, "spec", "model", "uri") or "")
+    attached = dig(item, "spec", "storageInitializer", "enabled") is not False
+    source = storage((attached and dig(item, "spec", "model", "uri")) or "")
     downloads = source.get("initContainers", [])
     starters = _laid_over([*sidecars, *downloads], spec.get("initContainers"))
-    spec["initContainers"] = [each for each in starters if downloads or each["name"] != DOWNLOAD["name"]]
+    unused = DOWNLOAD["name"] if attached and not downloads else None
+    spec["initContainers"] = [each for each in starters if each["name"] != unused]
     spec["containers"] = _laid_over([main], spec.get("containers"))
     spec["volumes"] = [*spec.get("volumes", ()), *source.get("volumes", ())]
     return {"metadata": {"labels": labels}, "spec": pick(spec, *spec)}

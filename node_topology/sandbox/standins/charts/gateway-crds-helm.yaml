@@ -6,5 +6,5 @@
 
 {{- if .Values.crds.envoyGateway.enabled }}
 {{- include "crds" (dict "api" "gateway.envoyproxy.io/v1alpha1"
-  "kinds" (list "Backend" "BackendTrafficPolicy" "ClientTrafficPolicy" "EnvoyProxy" "SecurityPolicy")) }}
+  "kinds" (list "Backend" "BackendTrafficPolicy" "ClientTrafficPolicy" "EnvoyPatchPolicy" "EnvoyProxy" "HTTPRouteFilter" "SecurityPolicy")) }}
 {{- end }}

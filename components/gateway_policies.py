@@ -1,0 +1,83 @@
+"""The policies on the models' gateway: who may call, how much they may send, and how Envoy reaches the models."""
+
+import json
+from dataclasses import dataclass
+
+from node_topology.names import Json
+from node_topology.serving.vllm import PRE_STOP_SECONDS
+from node_topology.settings import Gateways
+
+_NOT_FOUND = (
+    "No model of that name serves this path. GET /v1/models lists the models. They answer at "
+    "/v1/chat/completions, /v1/completions, /v1/responses, /v1/embeddings and /cohere/v2/rerank."
+)
+_PROVIDERS = (
+    "$.filter_chains[*].filters[*].typed_config"
+    ".http_filters[?(@.name == 'envoy.filters.http.jwt_authn')].typed_config.providers.*"
+)
+
+
+@dataclass(frozen=True)
+class TokenRule:
+    issuer: str
+    audience: str
+    keys_url: str
+
+
+def duration(seconds: int) -> str:
+    """The Gateway API takes at most five digits, which a day's seconds do not exceed."""
+    return f"{seconds}s"
+
+
+def policies(namespace: str, name: str, token: TokenRule, settings: Gateways) -> dict[str, tuple[str, Json]]:
+    """The kind and spec of each, by its role."""
+    gateway = {"group": "gateway.networking.k8s.io", "kind": "Gateway", "name": name}
+    target = {"targetRefs": [gateway]}
+    provider = {
+        "name": "keycloak",
+        "issuer": token.issuer,
+        "audiences": [token.audience],
+        "remoteJWKS": {"uri": token.keys_url},
+    }
+    return {
+        "token": ("SecurityPolicy", target | {"jwt": {"providers": [provider]}}),
+        "buffer": ("ClientTrafficPolicy", target | _from_clients(settings.max_request_size)),
+        "backends": ("BackendTrafficPolicy", target | _to_models()),
+        "drop-token": (
+            "EnvoyPatchPolicy",
+            {"targetRef": gateway, **_drop_token(f"{namespace}/{name}/https")},
+        ),
+    }
+
+
+def _from_clients(size: str) -> Json:
+    """AI Gateway reads a whole request to find its model. Over HTTP/2, the stream's window is the buffer."""
+    return {
+        "connection": {"bufferLimit": size},
+        "http2": {"initialStreamWindowSize": size, "initialConnectionWindowSize": size},
+    }
+
+
+def _to_models() -> Json:
+    error = {"error": {"message": _NOT_FOUND, "type": "invalid_request_error", "code": "model_not_found"}}
+    not_found = {
+        "source": "Local",
+        "match": {"statusCodes": [{"type": "Value", "value": 404}]},
+        "response": {
+            "contentType": "application/json",
+            "body": {"type": "Inline", "inline": json.dumps(error)},
+        },
+    }
+    return {
+        # A connection through a Service stays with one pod. Each takes its last request before a stopping pod
+        # refuses any, and new replicas get their share. A call in flight is not cut.
+        "timeout": {"http": {"maxConnectionDuration": duration(PRE_STOP_SECONDS // 2)}},
+        "responseOverride": [not_found],
+    }
+
+
+def _drop_token(listener: str) -> Json:
+    """Envoy Gateway has no field for this, and passes the token on to routers and models, which could reuse it."""
+    operation = {"op": "add", "jsonPath": _PROVIDERS, "path": "/forward", "value": False}
+    kind = "type.googleapis.com/envoy.config.listener.v3.Listener"
+    return {"type": "JSONPatch", "jsonPatches": [{"type": kind, "name": listener, "operation": operation}]}

@@ -1,0 +1,63 @@
+"""The init container that downloads a model's files, with KServe's storage initializer.
+
+We write it ourselves where we can. KServe's own gets 1Gi and none of the model's variables in an InferenceService.
+In an LLMInferenceService it also goes into the router's pod, so that every new revision would stop the router.
+"""
+
+import json
+from typing import Final
+
+from ..catalog import versions
+from ..kube import quantity
+from ..kube.objects import pruned
+from ..names import Json
+from ..settings import Images, Model
+from .containers import RESTRICTED, fixed_resources, variables
+from .weights import NOT_DOWNLOADED
+
+NAME: Final = "storage-initializer"
+FOLDER: Final = "/mnt/models"
+VOLUME: Final = "kserve-provision-location"
+_PASSED_ON = ("HF_", "AWS_", "S3_", "STORAGE_")
+_FAST_FROM = quantity.parse("24Gi")  # in its fast mode, the hub's client fills 16 GB of buffers
+
+
+def account(model: Model) -> str | None:
+    """The ServiceAccount that lists the model's Secrets, whose names start with its own."""
+    return f"{model.name}-source" if model.hf_token or model.s3 else None
+
+
+def is_ours(model: Model) -> bool:
+    """Without keys of its own, an s3:// source may rely on the credentials that KServe looks up."""
+    return not (model.claim or model.kserve_download or (model.model.startswith("s3://") and not model.s3))
+
+
+def container(model: Model, images: Images, cpu: str, memory: str) -> Json:
+    """Ours in full, or else what to lay over KServe's. It runs before vLLM, so the model's memory is free for it."""
+    own = {
+        "HF_XET_HIGH_PERFORMANCE": str(int(quantity.parse(memory) >= _FAST_FROM)),
+        "STORAGE_IGNORE_PATTERNS": json.dumps(NOT_DOWNLOADED),
+    }
+    passed = {k: v for k, v in model.env.items() if k.startswith(_PASSED_ON) or k.lower().endswith("_proxy")}
+    shared = {"name": NAME, **fixed_resources(min(cpu, "2", key=quantity.parse), memory)}
+    own = own if model.model.startswith("hf://") else {}
+    if not is_ours(model):
+        return pruned({**shared, "env": variables(own | passed)})
+    if s3 := model.s3:
+        own |= pruned({"AWS_ENDPOINT_URL": (s3.endpoint or "").rstrip("/"), "AWS_DEFAULT_REGION": s3.region})
+    secrets = {"HF_TOKEN": "hf"} if model.hf_token else {}
+    secrets |= {"AWS_ACCESS_KEY_ID": "s3", "AWS_SECRET_ACCESS_KEY": "s3"} if s3 else {}
+    credentials = [
+        {"name": key, "valueFrom": {"secretKeyRef": {"name": f"{account(model)}-{suffix}", "key": key}}}
+        for key, suffix in secrets.items()
+        if key not in passed
+    ]
+    return {
+        **shared,
+        "image": images.of(versions.DOWNLOAD_IMAGE),
+        "args": [model.model, FOLDER],
+        "env": [*variables({"HF_HOME": "/tmp/hub", **own, **passed}), *credentials],
+        "securityContext": RESTRICTED,
+        "terminationMessagePolicy": "FallbackToLogsOnError",
+        "volumeMounts": [{"name": VOLUME, "mountPath": FOLDER}],
+    }

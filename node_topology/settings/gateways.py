@@ -1,0 +1,25 @@
+"""The `gateways` section: how the gateways are exposed, and the limits of a request."""
+
+from typing import Annotated
+
+from pydantic import AfterValidator, Field
+
+from ..kube import quantity
+from .base import Bytes, InvalidError, Seconds, Section, Text
+
+
+def _within_a_window(size: str) -> str:
+    if quantity.parse(size) > quantity.parse("1Gi"):
+        raise InvalidError("is more than the gateway can hold in memory", "Write 1Gi or less.")
+    return size
+
+
+class Gateways(Section):
+    service_annotations: dict[Text, Text] = Field(default_factory=dict)
+    """Annotations for both gateways' Services, as cloud load balancers take them."""
+    request_timeout: Seconds = 600
+    """The longest that a call to a model may take, as in 600 or 10m. Stopping pods wait as long for their calls."""
+    max_request_size: Annotated[Bytes, AfterValidator(_within_a_window)] = "50Mi"
+    """The largest request, and the largest reply that is not streamed."""
+    model_hosts: bool = True
+    """Also serve each InferenceService at <name>-inference-services.models.<domain>. `init` writes false."""
