@@ -71,6 +71,8 @@ def test_the_first_preview_shows_every_affinity_and_writes_nothing(project):
 def test_up_places_every_pod_with_the_reference_terms(project):
     for path, value in SECRETS.items():
         project.pulumi("config", "set", "--secret", "--path", path, value)
+    for path in ("gateways.model_hosts", "keycloak.admin_console"):  # unset, each is warned of
+        project.pulumi("config", "set", "--path", path, "true")
     done = project.up()
     assert project.classes() == CLASSES
     pods = project.pods()
