@@ -98,7 +98,7 @@ def stateful_set_spec(args: KeycloakArgs) -> Json:
         "volumeMounts": [{"name": "realm", "mountPath": "/opt/keycloak/data/import", "readOnly": True}],
     }
     pod = {
-        **args.policy.placement(workloads.KEYCLOAK),
+        **args.policy.placement(workloads.keycloak_server(args.settings)),
         "automountServiceAccountToken": False,
         "enableServiceLinks": False,
         "securityContext": {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}},
@@ -107,7 +107,7 @@ def stateful_set_spec(args: KeycloakArgs) -> Json:
     }
     return {
         "serviceName": "keycloak-discovery",
-        "replicas": args.settings.replicas or args.policy.replicas(workloads.KEYCLOAK),
+        "replicas": args.policy.replicas(workloads.keycloak_server(args.settings)),
         "podManagementPolicy": "Parallel",  # in order, one Pending pod would block the change that mends it
         "selector": {"matchLabels": _LABELS},
         "template": {"metadata": {"labels": _LABELS}, "spec": pod},

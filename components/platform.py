@@ -39,7 +39,7 @@ class Platform:
     login_gateway: Gateway | None = None
 
     def __init__(self, plan: Plan, target: Target, extend: Extension | None = None) -> None:
-        self.settings, self.policy, self._homes = plan.settings, plan.policy, plan.homes
+        self.settings, self.policy, self._namespaces = plan.settings, plan.policy, plan.service_namespaces
         self._common: dict[str, Any] = {
             "policy": plan.policy,
             "charts": plan.settings.charts,
@@ -73,17 +73,20 @@ class Platform:
         return self.settings.keycloak.url or f"https://{self.settings.auth_host}"
 
     def _controllers(self, crds: GatewayCrds | None) -> After:
-        settings, common, homes = self.settings, self._common, self._homes
+        settings, common, namespaces = self.settings, self._common, self._namespaces
         self.cert_manager = CertManager(
             "cert-manager",
             CertManagerArgs(
-                **common, settings=settings.cert_manager, tls=settings.tls, namespace=homes["cert_manager"]
+                **common,
+                settings=settings.cert_manager,
+                tls=settings.tls,
+                namespace=namespaces["cert_manager"],
             ),
             self.options(),
         )
         self.metallb = MetalLB(
             "metallb",
-            MetalLBArgs(**common, settings=settings.metallb, namespace=homes["metallb"]),
+            MetalLBArgs(**common, settings=settings.metallb, namespace=namespaces["metallb"]),
             self.options(),
         )
         lws = None
@@ -98,15 +101,15 @@ class Platform:
             **common,
             settings=settings.envoy_ai_gateway,
             after=[*basics, self.kserve.llm_controller],
-            namespace=homes["envoy_ai_gateway"],
-            envoy_namespace=homes["envoy_gateway"],
+            namespace=namespaces["envoy_ai_gateway"],
+            envoy_namespace=namespaces["envoy_gateway"],
         )
         self.envoy_ai = EnvoyAIGateway("envoy-ai-gateway", ai_args, self.options())
         envoy_args = EnvoyGatewayArgs(
             **common,
             settings=settings.envoy_gateway,
             extension=self.envoy_ai,
-            namespace=homes["envoy_gateway"],
+            namespace=namespaces["envoy_gateway"],
         )
         self.envoy = EnvoyGateway("envoy-gateway", envoy_args, self.options(crds, self.kserve.llm_controller))
         return [crds, self.cert_manager, self.metallb, lws, self.kserve, self.envoy_ai, self.envoy]

@@ -11,15 +11,17 @@ class UserError(Exception):
 
 @dataclass(frozen=True)
 class Problem:
-    """One finding: where it is, what was found, and what to do."""
+    """One finding: where it is, what was found, and what to do. `fix` is empty if nothing needs doing."""
 
     key: str
     found: str
-    fix: str
+    fix: str = ""
     warning: bool = False
+    code: str = ""
+    """Its kind, such as `no-rights`. Code that must tell problems apart compares this, never their text."""
 
     def __str__(self) -> str:
-        return f"{self.key}: {self.found}\n  Fix: {self.fix}"
+        return f"{self.key}: {self.found}" + (f"\n  Fix: {self.fix}" if self.fix else "")
 
 
 class ProblemsError(UserError):

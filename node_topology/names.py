@@ -1,6 +1,6 @@
 """Names that the program writes and the commands look for. Changing one breaks installed clusters."""
 
-from typing import Any, Final, Literal
+from typing import TYPE_CHECKING, Any, Final, Literal
 
 Json = dict[str, Any]
 """A Kubernetes object, or a part of one, as the API spells it."""
@@ -19,23 +19,6 @@ HOSTNAME_LABEL: Final = "kubernetes.io/hostname"
 OS_LABEL: Final = "kubernetes.io/os"
 ZONE_LABEL: Final = "topology.kubernetes.io/zone"
 
-# The platform's components: the keys of `topology.overrides` and the `component` of `status`.
-# A model is a component too, under its own name.
-COMPONENTS: Final = (
-    "cert_manager",
-    "metallb",
-    "cloudnative_pg",  # the operator
-    "postgresql",  # the database's own pods and Jobs
-    "keycloak",
-    "envoy_gateway",
-    "envoy_gateway_proxy",
-    "envoy_ai_gateway",
-    "envoy_ai_gateway_proxy",
-    "kserve",  # both controllers
-    "lws",
-    "model_router",
-)
-
 KEYCLOAK_NAMESPACE: Final = "keycloak"
 DATABASE_NAMESPACE: Final = "postgresql"
 GATEWAY_NAMESPACE: Final = "envoy-gateway-system"
@@ -47,3 +30,18 @@ DATABASE: Final = "keycloak-db"
 KEYCLOAK_SECRET: Final = "keycloak-credentials"
 PLATFORM_GATEWAY: Final = "platform-gateway"
 AI_GATEWAY: Final = "ai-gateway"
+
+
+def _derived(name: str) -> tuple[str, ...]:
+    """`COMPONENTS` comes from the catalog, which itself imports this module."""
+    if name == "COMPONENTS":
+        from .catalog import COMPONENTS
+
+        return COMPONENTS
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+if TYPE_CHECKING:  # a visible __getattr__ would make every misspelt name pass
+    COMPONENTS: tuple[str, ...]
+else:
+    __getattr__ = _derived

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Self
 
+from .catalog.entry import Workload
 from .errors import Problem, ProblemsError
 from .kube.objects import pruned
 from .names import (
@@ -23,7 +24,6 @@ from .scheduler import terms
 from .settings import Settings, Topology
 from .settings.rules import PodAffinity, PreferredPodTerm, Rules
 from .settings.topology import Override
-from .workloads import Workload
 
 _DEDICATED_TAINT: Json = {"key": CLASS_LABEL, "value": INFERENCE, "effect": "NoSchedule"}
 _APART = PodAffinity(preferred=(PreferredPodTerm(weight=100),))
@@ -64,7 +64,7 @@ class TopologyPolicy:
         return pruned(fields)
 
     def replicas(self, workload: Workload) -> int:
-        return 2 if self.high_availability and workload.scalable else 1
+        return workload.replicas or (2 if self.high_availability and workload.scalable else 1)
 
     def rollout(self, workload: Workload) -> Json | None:
         """A Deployment's strategy. A surge pod that finds no room on its class's nodes would stay off them."""

@@ -1,1 +1,56 @@
-"""The platform's services."""
+"""The platform's services, one file each. Every other list of them is derived from `SERVICES`."""
+
+from typing import TYPE_CHECKING, Final
+
+from . import cert_manager, envoy_ai_gateway, envoy_gateway, keycloak, kserve, lws, metallb, postgresql
+from .entry import Workload
+
+if TYPE_CHECKING:
+    from ..settings import Settings
+
+SERVICES: Final = {
+    entry.key: entry
+    for entry in (
+        cert_manager.ENTRY,
+        metallb.ENTRY,
+        postgresql.ENTRY,
+        envoy_gateway.ENTRY,
+        envoy_ai_gateway.ENTRY,
+        kserve.ENTRY,
+        lws.ENTRY,
+        keycloak.ENTRY,
+    )
+}
+
+CHARTS: Final = tuple(chart for entry in SERVICES.values() for chart in entry.charts)
+
+MODEL_ROUTER: Final = "model_router"
+COMPONENTS: Final = (*(name for entry in SERVICES.values() for name in entry.components), MODEL_ROUTER)
+"""The keys of `topology.overrides` and the `component` of `status`. Each model is one too, under its name."""
+
+_PRIVILEGED: Final = {
+    f"pod-security.kubernetes.io/{mode}": "privileged" for mode in ("enforce", "audit", "warn")
+}
+
+
+def workloads(settings: "Settings") -> list[Workload]:
+    """Every pod template of the services that this config uses, Jobs and DaemonSets included."""
+    return [
+        entry.configured(one, settings)
+        for entry in SERVICES.values()
+        if entry.needed(settings)
+        for one in (*(entry.workloads if entry.installed(settings) else ()), *entry.operands)
+    ]
+
+
+def namespaces(settings: "Settings") -> dict[str, dict[str, str]]:
+    """The namespaces that this config needs, each with the labels that it gets if we create it."""
+    found: dict[str, dict[str, str]] = {chart.namespace or chart.name: {} for chart in settings.workloads}
+    for entry in SERVICES.values():
+        if entry.needed(settings):
+            found = {name: {} for name in entry.namespaces} | found
+        if entry.installed(settings):
+            found |= {
+                chart.namespace: dict(_PRIVILEGED) if entry.privileged else {} for chart in entry.charts
+            }
+    return dict(sorted(found.items()))

@@ -1,40 +1,20 @@
 """Which component a pod belongs to, by the labels that the upstream charts and operators give it.
 
-Release names are not used, so a platform installed by other means is recognised too. Databases, Keycloaks and
-Gateways are things that anybody may run: those count only in the platform's namespaces.
+Release names are not used, so a platform installed by other means is recognised too.
 """
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from .. import names
+from ..kube.objects import controller_of
 from ..names import INFERENCE, PLATFORM, Json, NodeClass
-
-_NAME = "app.kubernetes.io/name"
-_PART = "app.kubernetes.io/component"
-_OWNING_GATEWAY = "gateway.envoyproxy.io/owning-gateway"
-
-_BY_CONTROL_PLANE = {
-    "envoy-gateway": "envoy_gateway",
-    "kserve-controller-manager": "kserve",
-    "llmisvc-controller-manager": "kserve",
-    "kserve-localmodel-controller-manager": "kserve",
-}
-_BY_NAME = {
-    "cert-manager": "cert_manager",
-    "cainjector": "cert_manager",
-    "startupapicheck": "cert_manager",
-    "cloudnative-pg": "cloudnative_pg",
-    "ai-gateway-helm": "envoy_ai_gateway",
-    "lws": "lws",
-}
-_GATEWAY_NAMESPACES = (names.GATEWAY_NAMESPACE, names.AI_GATEWAY_NAMESPACE)
-_DATABASE_NAMESPACES = (names.DATABASE_NAMESPACE, names.KEYCLOAK_NAMESPACE)
+from . import MODEL_ROUTER, SERVICES
+from .entry import COMPONENT_LABEL, NAME_LABEL, PodMatch
 
 
 @dataclass(frozen=True)
 class Identity:
-    """`component` is one of `names.COMPONENTS` or, for its serving pods, a model's name."""
+    """`component` is one of `catalog.COMPONENTS` or, for its serving pods, a model's name."""
 
     component: str
     node_class: NodeClass
@@ -43,53 +23,39 @@ class Identity:
 
 def identify(pod: Json) -> Identity | None:
     """None for a pod that is not the platform's, and for any DaemonSet's."""
-    metadata = pod["metadata"]
-    labels = metadata.get("labels")
-    if not labels or any(owner.get("kind") == "DaemonSet" for owner in metadata.get("ownerReferences") or ()):
+    labels = pod["metadata"].get("labels")
+    if not labels or (controller_of(pod) or {}).get("kind") == "DaemonSet":
         return None
     if model := labels.get("serving.kserve.io/inferenceservice"):
         return Identity(model, INFERENCE, model)
-    if labels.get("app.kubernetes.io/part-of") == "llminferenceservice" and (model := labels.get(_NAME)):
-        if labels.get(_PART, "").startswith("llminferenceservice-router"):
-            return Identity("model_router", PLATFORM, model)
+    if labels.get("app.kubernetes.io/part-of") == "llminferenceservice" and (model := labels.get(NAME_LABEL)):
+        if labels.get(COMPONENT_LABEL, "").startswith("llminferenceservice-router"):
+            return Identity(MODEL_ROUTER, PLATFORM, model)
         return Identity(model, INFERENCE, model)
-    component = _platform_component(pod, labels, metadata.get("namespace") or "default")
-    return Identity(component, PLATFORM) if component else None
-
-
-def _platform_component(pod: Json, labels: Mapping[str, str], namespace: str) -> str | None:
-    if "cnpg.io/cluster" in labels:
-        return "postgresql" if namespace in _DATABASE_NAMESPACES else None
-    if gateway := labels.get(f"{_OWNING_GATEWAY}-name"):
-        return (
-            _proxy(pod, gateway)
-            if labels.get(f"{_OWNING_GATEWAY}-namespace") in _GATEWAY_NAMESPACES
-            else None
-        )
-    name = labels.get(_NAME) or labels.get("app") or ""
-    if found := _BY_CONTROL_PLANE.get(labels.get("control-plane", "")) or _BY_NAME.get(name):
-        return found
-    match name:
-        case "webhook":  # a name that other projects use too
-            hints = (namespace, pod["metadata"].get("name"), labels.get("helm.sh/chart"), *_of(pod, "image"))
-            return "cert_manager" if any("cert-manager" in (hint or "") for hint in hints) else None
-        case "metallb":
-            return "metallb" if (labels.get(_PART) or labels.get("component")) == "controller" else None
-        case "keycloak" | "keycloakx" | "keycloak-operator" | "keycloak-realm-import":
-            return "keycloak" if namespace == names.KEYCLOAK_NAMESPACE else None
-        case "certgen":
-            return "envoy_gateway" if namespace == names.GATEWAY_NAMESPACE else None
+    for match in _candidates(labels):
+        inside = not match.namespaces or pod["metadata"].get("namespace") in match.namespaces
+        if inside and (not match.confirm or match.confirm(pod)):
+            return Identity(match.component, PLATFORM)
     return None
 
 
-def _proxy(pod: Json, gateway: str) -> str:
-    serves_models = "ai" in gateway.split("-") or "ai-gateway-extproc" in _of(pod, "name")
-    return "envoy_ai_gateway_proxy" if serves_models else "envoy_gateway_proxy"
+def _candidates(labels: Mapping[str, str]) -> list[PodMatch]:
+    """The matches for the most telling of the pod's labels."""
+    for label, by_value in _MATCHES.items():
+        value = labels.get(label) or (labels.get("app") if label == NAME_LABEL else None)
+        if value and (found := by_value.get(value) or by_value.get(None)):
+            return found
+    return []
 
 
-def _of(pod: Json, key: str) -> list[str | None]:
-    """One field of every container."""
-    spec = pod.get("spec") or {}
-    return [
-        container.get(key) for kind in ("containers", "initContainers") for container in spec.get(kind) or ()
-    ]
+def _index() -> dict[str, dict[str | None, list[PodMatch]]]:
+    """By label and value. An operator's own label comes first and the name last, as pods may inherit names."""
+    matches = [match for entry in SERVICES.values() for match in entry.matches]
+    index: dict[str, dict[str | None, list[PodMatch]]] = {}
+    for match in sorted(matches, key=lambda match: (bool(match.values), match.label == NAME_LABEL)):
+        for value in match.values or (None,):
+            index.setdefault(match.label, {}).setdefault(value, []).append(match)
+    return index
+
+
+_MATCHES = _index()

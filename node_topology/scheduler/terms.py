@@ -3,10 +3,10 @@
 import itertools
 from collections.abc import Iterable, Sequence
 
+from ..catalog.entry import Workload
 from ..kube.objects import pruned
 from ..names import Json
 from ..settings.rules import Expression, PodTerm, Spread, Toleration
-from ..workloads import Workload
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"

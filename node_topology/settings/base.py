@@ -5,7 +5,7 @@ Values arrive as people type them, so each type takes every spelling that has on
 
 import re
 from collections.abc import Callable
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, TypeVar, get_args
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, SecretStr, model_validator
 from pydantic.alias_generators import to_snake
@@ -48,6 +48,13 @@ class Section(BaseModel):
             for key, value in data.items()
             if value is not None
         }
+
+
+def section_in(annotation: Any) -> type[Section] | None:
+    """The section that a field holds, alone or in a list or a map."""
+    if isinstance(annotation, type) and issubclass(annotation, Section):
+        return annotation
+    return next(filter(None, map(section_in, get_args(annotation))), None)
 
 
 def _text(value: Any) -> Any:

@@ -3,16 +3,16 @@
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, get_args
+from typing import Any
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from ..errors import Problem, ProblemsError, nearest
-from .base import InvalidError, Section
+from .base import InvalidError, Section, section_in
+from .sensitive import sensitivity
 from .stack import Settings
 
-_SECRET_KEYS = {"hf_token", "client_secret", "access_key_id", "secret_access_key", "env", "certificate"}
 _NOT_A_MAP = ("is not a map", "Write its keys under it, or set each with `pulumi config set --path`.")
 _NOT_A_NUMBER = ("is not a whole number", "Write digits, such as 2.")
 _NOT_A_FLAG = ("is neither on nor off", "Write true or false.")
@@ -89,7 +89,7 @@ def _shown(value: Any, location: Sequence[int | str]) -> str:
     """The value, unless it may hold a secret."""
     entries = value if isinstance(value, list) else [value]
     nested = any(isinstance(entry, dict | list) or "{" in str(entry) for entry in entries)
-    if nested or _SECRET_KEYS.intersection(location) or tuple(location) == ("tls", "key"):
+    if nested or sensitivity(location):
         return "its value"
     text = json.dumps(value, default=str)
     return text if len(text) <= 100 else f"{text[:97]}..."
@@ -106,10 +106,3 @@ def _unknown_key_fix(location: Sequence[int | str]) -> str:
     keys = [field.alias or name for name, field in section.model_fields.items()]
     close = nearest(word, keys)
     return f"Did you mean {close}?" if close else f"Remove it. The keys here are {', '.join(keys)}."
-
-
-def section_in(annotation: Any) -> type[Section] | None:
-    """The section that a field holds, alone or in a list or a map."""
-    if isinstance(annotation, type) and issubclass(annotation, Section):
-        return annotation
-    return next(filter(None, map(section_in, get_args(annotation))), None)

@@ -8,8 +8,7 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 from pydantic import SecretStr
 from pydantic.fields import FieldInfo
 
-from .base import Section
-from .loading import section_in
+from .base import Section, section_in
 from .stack import Settings
 
 _INTRODUCTION = """\

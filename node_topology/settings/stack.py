@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import Self
 
-from ..catalog.versions import CHARTS
+from ..catalog import CHARTS, COMPONENTS, SERVICES
 from ..errors import Problem, nearest
-from ..names import COMPONENTS, INFERENCE
+from ..names import INFERENCE
 from .base import Domain, InvalidError, Section
 from .charts import Charts, Images, UserChart
 from .gateways import Gateways
@@ -69,18 +69,12 @@ class Settings(Section):
     @property
     def services(self) -> dict[str, Service]:
         """The chart-installed services that this stack needs, ours or not, by their key."""
-        unneeded = {
-            "lws": not any(model.multi_node for model in self.models),
-            "postgresql": not self.keycloak.install,
-        }
-        keys = dict.fromkeys(chart.service for chart in CHARTS)
-        return {key: getattr(self, key) for key in keys if not unneeded.get(key)}
+        return {key: getattr(self, key) for key, one in SERVICES.items() if one.charts and one.needed(self)}
 
     @property
     def installs(self) -> list[str]:
         """The keys of the services that this stack installs."""
-        charts = [key for key, service in self.services.items() if service.install]
-        return charts + ["keycloak"] * self.keycloak.install
+        return [key for key, entry in SERVICES.items() if entry.installed(self)]
 
     def resolved(self) -> Self:
         """With the models' defaults that depend on other sections."""

@@ -113,7 +113,7 @@ def register(config, stop_first=(), extend=None):
         fingerprint="",
         namespaces={},
         missing=[],
-        homes={chart.service: chart.namespace for chart in CHARTS},
+        service_namespaces={chart.service: chart.namespace for chart in CHARTS},
         foreign_gateway_api=False,
         database_instances=1,
         stop_first=frozenset(stop_first),

@@ -135,3 +135,15 @@ def test_no_required_term_of_a_user_widens_strict():
     for one in strict:
         spec = {"affinity": one.placement(workloads.KEYCLOAK)["affinity"]}
         assert not any(scheduling.selects_node(spec, outsider) for outsider in outsiders)
+
+
+def test_replicas_that_the_config_asks_for_prefer_different_nodes_without_high_availability():
+    loaded = settings.load({"keycloak": {"replicas": 3}})
+    (keycloak,) = (one for one in workloads.platform(loaded) if one.component == "keycloak")
+    assert policy().replicas(keycloak) == 3
+    (term,) = policy().placement(keycloak)["affinity"]["podAntiAffinity"][PREFERRED]
+    assert term["podAffinityTerm"] == {
+        "labelSelector": {"matchLabels": {"app.kubernetes.io/name": "keycloak"}},
+        "topologyKey": "kubernetes.io/hostname",
+    }
+    assert "podAntiAffinity" not in policy().placement(workloads.KEYCLOAK)["affinity"]

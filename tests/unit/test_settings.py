@@ -183,7 +183,7 @@ def test_values_mean_what_they_say():
             "InferenceService",
             "LLMInferenceService",
         ),
-        (model(args="--a 1"), "models[0].args", "--a 1", "list"),
+        (model(args="--a 1"), "models[0].args", "is one text", "list"),
         (model(huge_pages={"1Gi": "1500Mi"}), "models[0].huge_pages", "1500Mi", "Round"),
     ],
 )
@@ -222,6 +222,7 @@ def test_all_mistakes_are_reported_at_once():
         model(hf_tokn="hunter2!"),
         model(hf_token=["hunter2!"]),
         model(env={"A": "{{hunter2!"}),
+        model(args=["--api-key hunter2!"]),
         {"models": '[{"hf_token": "hunter2!"'},
     ],
 )

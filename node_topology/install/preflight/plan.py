@@ -4,8 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from ... import names
-from ...catalog import versions
+from ... import catalog
 from ...errors import Problem, ProblemsError
 from ...kube.cluster import ApiError, Cluster
 from ...kube.objects import is_ready
@@ -21,8 +20,6 @@ from .survey import Stack, Survey
 Check = Callable[[Survey], Iterable[Problem]]
 
 _MADE_BY_OPERATORS = ("postgresql", "envoy_gateway_proxy", "envoy_ai_gateway_proxy", "model_router")
-# MetalLB's speaker uses the host's network, which the baseline level refuses.
-_PRIVILEGED = {f"pod-security.kubernetes.io/{mode}": "privileged" for mode in ("enforce", "audit", "warn")}
 
 
 @dataclass(frozen=True)
@@ -43,7 +40,7 @@ class Plan:
     """With their labels."""
     missing: list[str]
     """The namespaces, and the record, that do not exist yet."""
-    homes: Mapping[str, str]
+    service_namespaces: Mapping[str, str]
     """Each service's namespace."""
     foreign_gateway_api: bool
     database_instances: int
@@ -119,7 +116,7 @@ def make_plan(settings: Settings, cluster: Cluster, stack: Stack) -> Plan:
     if not all(problem.warning for problem in problems):
         raise ProblemsError(problems)
 
-    homes, namespaces = neighbours.homes(survey), _namespaces(settings)
+    namespaces = catalog.namespaces(settings)
     services = sorted([*settings.installs, *releases.wanted(settings)])
     unready = {model.name for model in settings.models if not is_ready(survey.live(model) or {})}
     changing = [pods for name in sorted(rollouts.changed | unready) for pods in survey.serving_pods[name]]
@@ -139,7 +136,7 @@ def make_plan(settings: Settings, cluster: Cluster, stack: Stack) -> Plan:
         namespaces=namespaces,
         missing=installation.missing_namespaces(cluster, namespaces)
         + [installation.NAME] * (not survey.stored_record.stack),
-        homes=homes,
+        service_namespaces=neighbours.service_namespaces(survey),
         foreign_gateway_api=neighbours.foreign_gateway_api(survey) is not None,
         database_instances=survey.database_instances,
         stop_first=frozenset(rollouts.stop_first),
@@ -161,18 +158,5 @@ def _gathering(problems: list[Problem]) -> Iterator[None]:
     except ApiError as error:
         if error.status != 403:
             raise
-        if not any(problem.key == "cluster" and "rights" in problem.found for problem in problems):
-            problems.append(Problem("cluster", f"it refuses our rights: {error}", "Use cluster-admin's."))
-
-
-def _namespaces(settings: Settings) -> dict[str, dict[str, str]]:
-    wanted = [
-        names.GATEWAY_NAMESPACE,
-        names.AI_GATEWAY_NAMESPACE,
-        names.LLM_NAMESPACE,
-        names.PREDICTOR_NAMESPACE,
-    ]
-    wanted += [names.KEYCLOAK_NAMESPACE, names.DATABASE_NAMESPACE] * settings.keycloak.install
-    wanted += [chart.namespace for chart in versions.CHARTS if chart.service in settings.installs]
-    wanted += [chart.namespace or chart.name for chart in settings.workloads]
-    return {name: _PRIVILEGED if name == versions.METALLB.namespace else {} for name in sorted(set(wanted))}
+        if not any(problem.code == access.NO_RIGHTS and not problem.warning for problem in problems):
+            problems.append(access.forbidden(error))

@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from ... import names, workloads
-from ...catalog.versions import CHARTS
+from ...catalog import CHARTS
 from ...kube.cluster import Cluster
+from ...kube.kinds import DATABASE, DEPLOYMENT, POD
 from ...kube.objects import is_finished, labels_of
 from ...names import Json
 from ...nodes import labelling
@@ -19,8 +20,6 @@ from ...settings import Model, Settings
 from ...workloads import Workload
 from ..installation import Record
 from .sizes import Sizes, size_models
-
-_DATABASE = f"/apis/postgresql.cnpg.io/v1/namespaces/{names.DATABASE_NAMESPACE}/clusters/{names.DATABASE}"
 
 
 @dataclass(frozen=True)
@@ -83,17 +82,17 @@ class Survey:
         """Every pod that holds room on a node, cut down to what the checks read."""
         return [
             {"metadata": _without(pod["metadata"], "managedFields", "annotations"), "spec": pod["spec"]}
-            for pod in self.cluster.items("/api/v1/pods", fields="spec.nodeName!=")
+            for pod in self.cluster.items(POD.path(), fields="spec.nodeName!=")
             if not is_finished(pod)
         ]
 
     @cached_property
     def deployments(self) -> list[Json]:
-        return list(self.cluster.items("/apis/apps/v1/deployments", metadata_only=True))
+        return list(self.cluster.items(DEPLOYMENT.path(), metadata_only=True))
 
     @cached_property
     def database(self) -> Json | None:
-        return self.cluster.find(_DATABASE)
+        return self.cluster.find(DATABASE.path(names.DATABASE_NAMESPACE, names.DATABASE))
 
     @cached_property
     def database_instances(self) -> int:
@@ -126,12 +125,11 @@ class Survey:
 
     @cached_property
     def platform_pods(self) -> list[Pods]:
-        counts = {"keycloak": self.settings.keycloak.replicas, "postgresql": self.database_instances}
         return [
             Pods(
                 one,
                 {**self.policy.placement(one), "containers": [{"resources": one.resources}]},
-                counts.get(one.component) or self.policy.replicas(one),
+                self.database_instances if one.kind == "Database" else self.policy.replicas(one),
             )
             for one in self.platform_workloads
         ]

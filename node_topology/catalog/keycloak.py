@@ -1,0 +1,52 @@
+"""Keycloak, which issues the clients' tokens, and the gateway through which they log in."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Final
+
+from ..names import GATEWAY_NAMESPACE, KEYCLOAK_NAMESPACE, PLATFORM_GATEWAY
+from .entry import NAME_LABEL, Entry, PodMatch, Workload
+from .envoy_gateway import proxy, proxy_match
+
+if TYPE_CHECKING:
+    from ..settings import KeycloakSettings
+
+_KEY: Final = "keycloak"
+
+IMAGE: Final = "quay.io/keycloak/keycloak:26.6.4"
+
+SERVER: Final = Workload(
+    _KEY,
+    labels={NAME_LABEL: "keycloak"},
+    kind="StatefulSet",
+    scalable=True,
+    name="keycloak",
+    namespace=KEYCLOAK_NAMESPACE,
+    cpu="500m",
+    memory="1700Mi",
+)
+PROXY: Final = proxy("envoy_gateway_proxy", PLATFORM_GATEWAY, GATEWAY_NAMESPACE)
+
+
+def server(settings: "KeycloakSettings") -> Workload:
+    return replace(SERVER, replicas=settings.replicas)
+
+
+ENTRY: Final = Entry(
+    key=_KEY,
+    title="Keycloak",
+    images=(IMAGE,),
+    workloads=(SERVER,),
+    operands=(PROXY,),
+    matches=(
+        PodMatch(
+            _KEY,
+            NAME_LABEL,
+            ("keycloak", "keycloakx", "keycloak-operator", "keycloak-realm-import"),
+            namespaces=(KEYCLOAK_NAMESPACE,),
+        ),
+        proxy_match(PROXY.component, for_models=False),
+    ),
+    namespaces=(KEYCLOAK_NAMESPACE,),
+    needed=lambda settings: settings.keycloak.install,
+    configured=lambda one, settings: server(settings.keycloak) if one is SERVER else one,
+)
