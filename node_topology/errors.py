@@ -35,11 +35,12 @@ class ProblemsError(UserError):
         super().__init__("\n".join([heading, *errors, *warnings]))
 
 
-def nearest(word: str, choices: Iterable[str], cutoff: float = 0.5) -> str | None:
-    """The choice that `word` was most likely meant to be."""
+def nearest(word: str, choices: Iterable[str], cutoff: float = 0.75) -> str | None:
+    """The choice that `word` was meant to be, if one is close and closer than all the others."""
     folded = {choice.lower(): choice for choice in choices}
-    close = difflib.get_close_matches(word.lower(), folded, n=1, cutoff=cutoff)
-    return folded[close[0]] if close else None
+    close = difflib.get_close_matches(word.lower(), folded, n=2, cutoff=cutoff)
+    scores = {difflib.SequenceMatcher(None, one, word.lower()).ratio() for one in close}
+    return folded[close[0]] if close and len(scores) == len(close) else None
 
 
 def listed(names: Iterable[str], most: int = 8) -> str:

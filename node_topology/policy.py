@@ -25,6 +25,7 @@ from .settings import Settings, Topology
 from .settings.rules import PodAffinity, PreferredPodTerm, Rules
 from .settings.topology import Override
 
+UNSUPPORTED_FIELD = "unsupported-field"
 _DEDICATED_TAINT: Json = {"key": CLASS_LABEL, "value": INFERENCE, "effect": "NoSchedule"}
 _APART = PodAffinity(preferred=(PreferredPodTerm(weight=100),))
 
@@ -38,6 +39,15 @@ class TopologyPolicy:
     high_availability: bool = False
     layout: Layout = field(default_factory=Layout)
 
+    def __post_init__(self) -> None:
+        kinds = {"enabled": bool, "topology": Topology, "high_availability": bool, "layout": Layout}
+        for name, kind in kinds.items():
+            if not isinstance(value := getattr(self, name), kind):
+                raise TypeError(
+                    f"TopologyPolicy's `{name}` must be a {kind.__name__}, not a {type(value).__name__}. "
+                    "Pass arguments by name, as in TopologyPolicy(topology=Topology(...))."
+                )
+
     @classmethod
     def from_settings(cls, settings: Settings, layout: Layout | None = None) -> Self:
         return cls(
@@ -49,7 +59,7 @@ class TopologyPolicy:
         if isinstance(workload, str):
             if workload not in CLASSES:
                 raise ProblemsError(
-                    [Problem("class", f'"{workload}" is not a class', "Use platform or inference.")]
+                    [Problem("class", f'"{workload}" is not a node class', "Use platform or inference.")]
                 )
             workload = Workload("", workload)
         if errors := [problem for problem in self.problems(workload) if not problem.warning]:
@@ -121,22 +131,29 @@ class TopologyPolicy:
         rules, override = self.topology.of(workload.node_class), self._override(workload)
         class_key, own_key = f"topology.{workload.node_class}", f"topology.overrides.{workload.component}"
         for name in workload.lacks:
-            found = f"the chart of {workload.component} has no place for it"
+            what = "topology spread constraints" if name == "spread" else "a priority class"
+            found = f"the Helm chart of {workload.component} cannot set {what}"
+            others = f"{found}, so the setting applies only to the other components"
             if getattr(override, name):
-                yield Problem(f"{own_key}.{name}", found, "Remove it.")
+                yield Problem(f"{own_key}.{name}", found, "Remove this key.", code=UNSUPPORTED_FIELD)
             elif getattr(rules, name):
-                yield Problem(f"{class_key}.{name}", found, "None: the others get it.", warning=True)
+                yield Problem(f"{class_key}.{name}", others, warning=True, code=UNSUPPORTED_FIELD)
             elif name == "priority_class" and self.topology.priority.enabled:
-                yield Problem("topology.priority", found, "None: the others get it.", warning=True)
+                yield Problem("topology.priority", others, warning=True, code=UNSUPPORTED_FIELD)
         if override.spread and not workload.labels:
-            yield Problem(
-                f"{own_key}.spread", "the pods' labels are unknown", "Give match_labels in its paths."
-            )
+            found = f"a spread counts pods by their labels, and those of {workload.component} are not known"
+            fix = "Add match_labels to each entry of that workload's `paths`."
+            yield Problem(f"{own_key}.spread", found, fix)
         wanted = dict(rules.pod_node_selector)
         for key, value in (*override.node_selector.items(), *workload.pins.items()):
             if wanted.setdefault(key, value) != value:
-                found = f"{key} must be both {wanted[key]} and {value}, so no node can run it"
-                yield Problem(f"{own_key}.node_selector", found, "Ask for one value.")
+                found = (
+                    f"the node label {key} must be both {wanted[key]} and {value}, so no node can run the pod"
+                )
+                fix = (
+                    f"Ask for the same value here, in {class_key}.pod_node_selector and in the model's keys."
+                )
+                yield Problem(f"{own_key}.node_selector", found, fix)
 
     def _override(self, workload: Workload) -> Override:
         return self.topology.overrides.get(workload.component) or Override()
@@ -172,7 +189,7 @@ class TopologyPolicy:
     def _affinity(self, workload: Workload) -> Json:
         layers = self._layers(workload)
         away = [rules.pod_anti_affinity for rules in layers]
-        # With one platform node, this term would outvote the preference. The database's operator adds its own.
+        # With one platform node, this term would outweigh the preference. The database's operator adds its own.
         if self.replicas(workload) > 1 and workload.kind != "Database":
             away += [_APART] if self.layout.several_platform_nodes or not self.enabled else []
         return pruned(

@@ -23,7 +23,8 @@ class InvalidError(ValueError):
     """Raised by a validator. `key` names the field at fault when a whole section is being checked."""
 
     def __init__(self, found: str, fix: str, key: str = "") -> None:
-        super().__init__(found)
+        # pydantic shows this text to those who build settings in Python.
+        super().__init__(f"{key + ': ' if key else ''}{found}. Fix: {fix}")
         self.found, self.fix, self.key = found, fix, key
 
 
@@ -43,11 +44,15 @@ class Section(BaseModel):
         """An empty key means its default, and a key pasted from Kubernetes YAML means its snake_case."""
         if not isinstance(data, dict):
             return {} if data in (None, "") else data
-        return {
-            to_snake(key) if to_snake(str(key)) in cls.model_fields else key: value
-            for key, value in data.items()
-            if value is not None
-        }
+        aliases = {field.alias: name for name, field in cls.model_fields.items() if field.alias}
+        found, spellings = {}, dict[str, str]()
+        for key, value in data.items():
+            if value is not None:
+                name = to_snake(key) if to_snake(str(key)) in cls.model_fields else key
+                if (first := spellings.setdefault(aliases.get(name, name), key)) != key:
+                    raise InvalidError(f"is set twice, as {first} and as {key}", "Remove one of them.", name)
+                found[name] = value
+        return found
 
 
 def section_in(annotation: Any) -> type[Section] | None:
@@ -76,6 +81,19 @@ def _not_a_flag(value: Any) -> Any:
     return value
 
 
+def _not_a_number(value: Any) -> Any:
+    if isinstance(value, int | float):
+        found = "was read as a number, which drops trailing zeros, so 1.10 would install 1.1"
+        raise InvalidError(found, "Put the version in quotes, or write all three parts, as in 1.10.0.")
+    return value
+
+
+def _no_scheme(image: str) -> str:
+    if "://" in image:
+        raise InvalidError("is a URL, and an image name has no scheme", f"Write {image.partition('://')[2]}.")
+    return image
+
+
 def _seconds(value: Any) -> int:
     match = re.fullmatch(
         r"(?:(\d{1,6})h)?(?:(\d{1,6})m)?(?:(\d{1,6})s?)?", "".join(str(value).lower().split())
@@ -85,7 +103,7 @@ def _seconds(value: Any) -> int:
     )
     if not 0 < total <= 86_400:
         raise InvalidError(
-            "is not a time between one second and a day", "Write one such as 600, 90s, 10m or 2h."
+            "is not a duration between one second and one day", "Write it like 600, 90s, 10m or 2h."
         )
     return total
 
@@ -116,7 +134,7 @@ def _domain(value: str) -> str:
         )
     too_long = len(name) > 180 or any(len(label) > 63 for label in name.split("."))
     if not re.fullmatch(_DNS_NAME, name) or too_long or name.rpartition(".")[2].isdigit():
-        raise InvalidError("is not a domain name", "Write one such as ai.example.com.")
+        raise InvalidError("is not a domain name", "Write a name such as ai.example.com.")
     return name
 
 
@@ -156,4 +174,9 @@ Name = Annotated[
 ShortName = Annotated[
     Text, matching(_DNS_LABEL, "a Kubernetes name", "Use lower-case letters, digits and '-'.", 53)
 ]
-Image = Annotated[Text, matching(r"[\w][\w.:@/-]*(?<!/)", "an image", "Write host/path:tag.", 500)]
+Image = Annotated[
+    Text,
+    AfterValidator(_no_scheme),
+    matching(r"[\w][\w.:@/-]*(?<!/)", "an image name", "Write it as host/path:tag.", 500),
+]
+ChartVersion = Annotated[str, BeforeValidator(_not_a_number)]

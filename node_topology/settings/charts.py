@@ -5,7 +5,7 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from ..names import NodeClass
-from .base import InvalidError, Labels, Many, Section, ShortName, Text, matching
+from .base import ChartVersion, InvalidError, Labels, Many, Section, ShortName, Text, matching
 
 
 class Charts(Section):
@@ -27,7 +27,9 @@ class Charts(Section):
     @model_validator(mode="after")
     def _one_source(self) -> Self:
         if self.directory and self.registry:
-            raise InvalidError("is set beside charts.directory", "Keep one.", "registry")
+            raise InvalidError(
+                "cannot be used together with charts.directory", "Remove one of the two.", "registry"
+            )
         return self
 
 
@@ -48,7 +50,9 @@ class Images(Section):
         return self.mirrored(image) or image
 
 
-ValuesPath = Annotated[Text, matching(r"\.|[\w-]+(\.[\w-]+)*", "a values path", "Write keys joined by dots.")]
+ValuesPath = Annotated[
+    Text, matching(r"\.|[\w-]+(\.[\w-]+)*", "a values path", "Join the keys with dots, as in server.pod.")
+]
 
 
 class ChartPods(Section):
@@ -70,8 +74,8 @@ class UserChart(Section):
     """The Helm release, and its key in `topology.overrides`."""
     chart: Text
     """A name in `repo`, an oci:// address, or a folder."""
-    version: Text | None = None
-    """The chart's version."""
+    version: ChartVersion | None = None
+    """The chart's version. Quote it if it looks like a number."""
     repo: Text | None = None
     """A Helm repository's URL."""
     namespace: ShortName | None = None

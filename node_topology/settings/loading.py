@@ -15,7 +15,7 @@ from .stack import Settings
 
 _NOT_A_MAP = ("is not a map", "Write its keys under it, or set each with `pulumi config set --path`.")
 _NOT_A_NUMBER = ("is not a whole number", "Write digits, such as 2.")
-_NOT_A_FLAG = ("is neither on nor off", "Write true or false.")
+_NOT_A_FLAG = ("is not true or false", "Write true or false.")
 _EXPLANATIONS = {
     "bool_parsing": _NOT_A_FLAG,
     "bool_type": _NOT_A_FLAG,
@@ -25,8 +25,8 @@ _EXPLANATIONS = {
     "model_type": _NOT_A_MAP,
     "dict_type": _NOT_A_MAP,
     "tuple_type": ("is not a list", "Start each entry with '- ', or use `--path 'key[0]...'`."),
-    "string_type": ("is not text", "Write a single value."),
-    "too_short": ("is empty", "Give at least one entry."),
+    "string_type": ("is a list or a map, but text is expected", "Write a single value."),
+    "too_short": ("is empty", "Add at least one entry."),
     "greater_than_equal": ("is too small", "Write {ge} or more."),
     "less_than_equal": ("is too large", "Write {le} or less."),
 }
@@ -77,7 +77,7 @@ def _problem(error: ErrorDetails) -> Problem:
         choices = re.findall(r"'([^']*)'", context["expected"])
         close = nearest(str(error["input"]), choices)
         found = f"is not one of {', '.join(choices)}"
-        fix = f"Did you mean {close}?" if close else "Choose one of those."
+        fix = f"Did you mean {close}?" if close else "Write one of those values."
     elif kind in _EXPLANATIONS:
         found, fix = (text.format(**context) for text in _EXPLANATIONS[kind])
     else:
@@ -98,7 +98,7 @@ def _shown(value: Any, location: Sequence[int | str]) -> str:
 def _unknown_key_fix(location: Sequence[int | str]) -> str:
     word = str(location[-1])
     if len(location) == 1 and re.split(r"[.\[]", word)[0] in Settings.model_fields:
-        return f"Run `pulumi config rm '{word}'`, then set it with `pulumi config set --path`."
+        return f"Run `pulumi config rm '{word}'`, then set it again with `pulumi config set --path`."
     section: type[Section] = Settings
     for part in location[:-1]:
         if part in section.model_fields:

@@ -14,7 +14,10 @@ Weight = Annotated[Integer, Field(ge=1, le=100)]
 
 def _not_the_class(key: str) -> str:
     if key == CLASS_LABEL:
-        raise InvalidError("is the policy's own label", "Use topology.enforcement, or another key.")
+        raise InvalidError(
+            "is the label that the policy itself sets and selects by",
+            "Use another key. To keep pods on the nodes of their class, set topology.enforcement: strict.",
+        )
     return key
 
 
@@ -42,10 +45,14 @@ class Toleration(Section):
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if self.operator == "Exists" and self.value:
-            raise InvalidError("is set, but the operator is Exists", "Remove it, or use Equal.", "value")
+            raise InvalidError(
+                "is set, but the operator is Exists", "Remove the value, or set operator: Equal.", "value"
+            )
         if self.toleration_seconds is not None and self.effect != "NoExecute":
             raise InvalidError(
-                "needs effect NoExecute", "Set the effect, or remove it.", "toleration_seconds"
+                "works only with the effect NoExecute",
+                "Set effect: NoExecute, or remove this key.",
+                "toleration_seconds",
             )
         return self
 
@@ -69,7 +76,7 @@ class Expression(Section):
 
     @model_validator(mode="after")
     def _values_suit_the_operator(self) -> Self:
-        found = f"{list(self.values)} does not suit {self.operator}"
+        found = f"{list(self.values)} cannot be used with the operator {self.operator}"
         if self.operator in ("In", "NotIn") and not self.values:
             raise InvalidError(found, "Give at least one value.", "values")
         if self.operator in ("Exists", "DoesNotExist") and self.values:
@@ -110,7 +117,11 @@ class PodTerm(Section):
     def _no_comparisons(self) -> Self:
         if any(expression.operator in ("Gt", "Lt") for expression in self.match_expressions):
             fix = "Use In, NotIn, Exists or DoesNotExist."
-            raise InvalidError("Gt and Lt cannot select pods", fix, "match_expressions")
+            raise InvalidError(
+                "the operators Gt and Lt work only on node labels, not on pod labels",
+                fix,
+                "match_expressions",
+            )
         return self
 
 
@@ -123,14 +134,14 @@ class PodAffinity(Section):
     required: Many[PodTerm] = ()
     """All must hold."""
     preferred: Many[PreferredPodTerm] = ()
-    """Even at weight 1, a term can outvote the class's preference."""
+    """Even at weight 1, a term can outweigh the class's preference."""
 
 
 class Spread(Section):
     topology_key: TopologyKey = HOSTNAME_LABEL
     """`host`, `zone` or a node label's key."""
     max_skew: Positive = 3
-    """The largest difference in pod count. Below 3 it outvotes a soft preference."""
+    """The largest difference in pod count. Below 3 it can outweigh a soft preference."""
     when_unsatisfiable: Literal["ScheduleAnyway", "DoNotSchedule"] = "ScheduleAnyway"
     """Whether the spread is a preference or a requirement."""
     min_domains: Positive | None = None
@@ -139,7 +150,11 @@ class Spread(Section):
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if self.min_domains and self.when_unsatisfiable != "DoNotSchedule":
-            raise InvalidError("needs DoNotSchedule", "Set when_unsatisfiable, or remove it.", "min_domains")
+            raise InvalidError(
+                "works only in a required spread",
+                "Set when_unsatisfiable: DoNotSchedule, or remove this key.",
+                "min_domains",
+            )
         return self
 
 
@@ -162,5 +177,9 @@ class Rules(Section):
     @model_validator(mode="after")
     def _each_spread_once(self) -> Self:
         if len({(one.topology_key, one.when_unsatisfiable) for one in self.spread}) < len(self.spread):
-            raise InvalidError("repeats a topology_key with one when_unsatisfiable", "Keep one.", "spread")
+            raise InvalidError(
+                "has two entries with the same topology_key and when_unsatisfiable",
+                "Remove one of them.",
+                "spread",
+            )
         return self

@@ -1,13 +1,12 @@
 """The sections of the platform's services."""
 
-import ipaddress
-import itertools
 import re
 from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, Field, SecretStr, model_validator
 
-from .base import Bytes, Cpu, Image, InvalidError, Many, Name, Positive, Secret, Section, Text, matching
+from .addresses import AddressPool
+from .base import Bytes, Cpu, Image, InvalidError, Name, Positive, Secret, Section, Text, matching
 
 _PLACEMENT_KEYS = (
     "affinity",
@@ -21,49 +20,20 @@ _PLACEMENT_KEYS = (
 def _no_placement(values: dict[str, Any]) -> dict[str, Any]:
     for key, value in values.items():
         if key in _PLACEMENT_KEYS:
-            raise InvalidError(f"sets {key}, which the policy owns", "Move it to topology.overrides.")
+            raise InvalidError(
+                f"sets {key}, but the topology policy places these pods",
+                "Remove it, and write the rule under topology.overrides.",
+            )
         if isinstance(value, dict):
             _no_placement(value)
     return values
 
 
-def _span(text: str) -> tuple[int, int, int]:
-    """The IP version and the first and last address of a range or a network."""
-    if "-" not in text:
-        network = ipaddress.ip_network(text, strict=False)
-        return network.version, int(network[0]), int(network[-1])
-    first, last = map(ipaddress.ip_address, text.split("-"))
-    if first.version != last.version:
-        raise ValueError(text)
-    return first.version, int(first), int(last)
-
-
-def _address_range(value: str) -> str:
-    text = "".join(value.split())
-    try:
-        _, first, last = _span(text)
-    except ValueError:
-        raise InvalidError(
-            "is not an address range", "Write 192.0.2.240-192.0.2.250 or 192.0.2.240/29."
-        ) from None
-    if first > last:
-        raise InvalidError("ends before it starts", f"Write {'-'.join(reversed(text.split('-')))}.")
-    return text if "-" in text or "/" in text else f"{text}-{text}"
-
-
-def _pool(ranges: tuple[str, ...]) -> tuple[str, ...]:
-    spans = sorted(map(_span, ranges))
-    if any(a[0] == b[0] and a[2] >= b[1] for a, b in itertools.pairwise(spans)):
-        raise InvalidError("has ranges that overlap", "List each address once.")
-    if sum(last - first + 1 for _, first, last in spans) == 1:
-        raise InvalidError("is one address, and there are two gateways", "Give at least two.")
-    return ranges
-
-
 def _client_secret(secret: SecretStr) -> SecretStr:
     if not re.fullmatch(r"[\w.~-]{16,255}", secret.get_secret_value(), re.ASCII):
         raise InvalidError(
-            "would not survive the realm's import", "Use 16 to 255 letters, digits and '._~-'."
+            "is too short, too long, or has characters that Keycloak's realm import would change",
+            "Use 16 to 255 letters, digits and '._~-'.",
         )
     return secret
 
@@ -74,7 +44,9 @@ Identifier = Annotated[
 ]
 HttpsUrl = Annotated[
     Text,
-    matching(r"https://[\w.:-]+(/[\w./-]*)?", "an https URL", "Write one such as https://sso.example.com."),
+    matching(
+        r"https://[\w.:-]+(/[\w./-]*)?", "an https URL", "Write an address such as https://sso.example.com."
+    ),
     AfterValidator(lambda url: url.rstrip("/")),
 ]
 
@@ -88,12 +60,16 @@ class Service(Section):
     @model_validator(mode="after")
     def _values_need_an_install(self) -> Self:
         if self.values and not self.install:
-            raise InvalidError("has no effect with install: false", "Remove one of the two.", "values")
+            raise InvalidError(
+                "has no effect, because install is false and this stack does not install the chart",
+                "Remove the values, or set install: true.",
+                "values",
+            )
         return self
 
 
 class MetalLBSettings(Service):
-    addresses: Annotated[Many[Annotated[Text, AfterValidator(_address_range)]], AfterValidator(_pool)] = ()
+    addresses: AddressPool = ()
     """Free addresses on the nodes' network, two at least. With none, our MetalLB exposes nothing."""
 
 
@@ -143,10 +119,25 @@ class KeycloakSettings(Section):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if self.install == bool(self.url):
-            raise InvalidError("goes with install: false", "Set both, or neither.", "url")
+        if self.install and self.url:
+            found = "names an existing Keycloak, but keycloak.install is true, so this stack would install its own"
+            raise InvalidError(
+                found, "Set keycloak.install: false to use that one, or remove the URL.", "url"
+            )
+        if not self.install and not self.url:
+            found = (
+                "is missing. With keycloak.install: false, the gateway needs an existing Keycloak to trust"
+            )
+            raise InvalidError(
+                found, "Set it to that Keycloak's address, such as https://sso.example.com.", "url"
+            )
+        if realm := re.fullmatch(r"(https://.+?)/realms/([^/]+).*", self.url or ""):
+            fix = f"Write {realm[1]}, and set keycloak.realm: {realm[2]}."
+            raise InvalidError(f'"{self.url}" is the address of a realm, not of the server', fix, "url")
         if self.install and self.realm == "master":
-            raise InvalidError('"master" is Keycloak\'s own realm', "Choose another name.", "realm")
+            raise InvalidError(
+                '"master" is the realm that administers Keycloak', "Choose another name.", "realm"
+            )
         return self
 
 
@@ -158,14 +149,20 @@ class Tls(Section):
     key: Secret | None = None
     """Its PEM key. Set it with `--secret`."""
     ca_certificate: Text | None = None
-    """With either, what the `ca_certificate` output should give clients."""
+    """With your own issuer or certificate, the CA that the `ca_certificate` output gives to clients."""
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
         if self.issuer and self.certificate:
-            raise InvalidError("is set beside tls.certificate", "Keep one.", "issuer")
-        if bool(self.certificate) != bool(self.key):
-            raise InvalidError("goes with tls.certificate", "Set both, or neither.", "key")
+            raise InvalidError(
+                "cannot be used together with tls.certificate", "Remove one of the two.", "issuer"
+            )
+        if self.certificate and not self.key:
+            fix = "Run `pulumi config set --secret --path tls.key < tls.key`."
+            raise InvalidError("is missing, and tls.certificate cannot be used without its key", fix, "key")
+        if self.key and not self.certificate:
+            fix = "Run `pulumi config set --path tls.certificate < tls.crt`, or remove tls.key."
+            raise InvalidError("is missing, although tls.key is set", fix, "certificate")
         return self
 
 

@@ -21,6 +21,8 @@ from .services import (
 )
 from .topology import Topology, refuse_role_tolerations
 
+_RENAME = "Rename it, so that each name is used once."
+
 
 class Settings(Section):
     node_topology_enabled: bool = True
@@ -96,7 +98,7 @@ class Settings(Section):
                 known = [*COMPONENTS, *classes]
                 close = nearest(name, known)
                 fix = f"Did you mean {close}?" if close else f"Use one of {', '.join(known)}."
-                yield Problem(key, "is not a component, a model or a workload", fix)
+                yield Problem(key, "is not the name of a component, a model or a workload", fix)
             elif classes.get(name) == INFERENCE:
                 try:
                     refuse_role_tolerations(override, key)
@@ -111,11 +113,15 @@ class Settings(Section):
         named += [(f"workloads[{i}]", chart) for i, chart in enumerate(self.workloads)]
         for key, entry in named:
             if (first := taken.setdefault(entry.name, key)) != key:
-                yield Problem(f"{key}.name", f'"{entry.name}" is already the name of {first}', "Rename it.")
+                yield Problem(f"{key}.name", f'"{entry.name}" is already the name of {first}', _RENAME)
             elif isinstance(entry, UserChart):
                 if (entry.namespace or entry.name, entry.name) in releases:
-                    yield Problem(f"{key}.name", f'"{entry.name}" is a release of the platform', "Rename it.")
+                    yield Problem(
+                        f"{key}.name",
+                        f'"{entry.name}" is the name of a Helm release of the platform',
+                        _RENAME,
+                    )
             elif (first := served.setdefault(entry.public_name, key)) != key:
                 yield Problem(
-                    f"{key}.served_name", f'"{entry.public_name}" is served by {first}', "Rename it."
+                    f"{key}.served_name", f'clients already reach {first} as "{entry.public_name}"', _RENAME
                 )

@@ -15,7 +15,9 @@ Priority = Annotated[Integer, Field(ge=0, le=1_000_000_000)]
 def _linux_only(selector: dict[str, str], key: str) -> None:
     if selector.get(OS_LABEL, "linux") != "linux":
         raise InvalidError(
-            f"selects {selector[OS_LABEL]}, but every image is for Linux", f"Remove {OS_LABEL}.", key
+            f"selects {selector[OS_LABEL]} nodes, but every image is for Linux",
+            f"Remove the label {OS_LABEL}.",
+            key,
         )
 
 
@@ -39,12 +41,16 @@ class ClassRules(Rules):
     def _consistent(self) -> Self:
         _linux_only(self.pod_node_selector, "pod_node_selector")
         if len({(taint.key, taint.effect) for taint in self.taints}) < len(self.taints):
-            raise InvalidError("repeats a key with one effect", "Keep one.", "taints")
+            raise InvalidError("has two taints with the same key and effect", "Remove one of them.", "taints")
         for key, keys in (("labels", list(self.labels)), ("taints", [taint.key for taint in self.taints])):
             for name in keys:
                 prefix = "." + name.rpartition("/")[0]
                 if name in ROLE_TAINTS or prefix.endswith((".kubernetes.io", ".k8s.io")):
-                    raise InvalidError(f"{name} belongs to Kubernetes", "Use a key of your own.", key)
+                    raise InvalidError(
+                        f"the key {name} is reserved for Kubernetes",
+                        "Use a key of your own, such as example.com/pool.",
+                        key,
+                    )
         return self
 
 
@@ -73,8 +79,10 @@ class Priorities(Section):
     @model_validator(mode="after")
     def _platform_first(self) -> Self:
         if self.platform <= self.inference:
-            found = f"{self.platform} is not above the models' {self.inference}"
-            raise InvalidError(found, "Raise it: no model answers without the platform.", "platform")
+            found = f"{self.platform} is not higher than the models' priority of {self.inference}"
+            raise InvalidError(
+                found, "Raise it. No model can answer unless the platform's pods run.", "platform"
+            )
         return self
 
 
@@ -97,11 +105,15 @@ class Topology(Section):
     def _consistent(self) -> Self:
         if both := sorted(set(self.platform.nodes) & set(self.inference.nodes)):
             found = f"{', '.join(both)} is also in topology.platform.nodes"
-            raise InvalidError(found, "Give each node one class.", "inference.nodes")
+            raise InvalidError(found, "List each node under one class only.", "inference.nodes")
         for name, rules in (("platform", self.platform), ("inference", self.inference)):
             if ours := sorted(rules.node_selector.keys() & {*self.platform.labels, *self.inference.labels}):
-                found = f"{ours[0]} is a label that the policy itself sets"
-                raise InvalidError(found, "Choose by a label that the nodes have.", f"{name}.node_selector")
+                found = (
+                    f"selects nodes by {ours[0]}, a label that this config itself puts on the selected nodes"
+                )
+                raise InvalidError(
+                    found, "Select by a label that the nodes already have.", f"{name}.node_selector"
+                )
         refuse_role_tolerations(self.inference, "inference")
         return self
 
@@ -109,5 +121,9 @@ class Topology(Section):
 def refuse_role_tolerations(rules: Rules, key: str) -> None:
     for toleration in rules.tolerations:
         if toleration.key in ROLE_TAINTS:
-            fix = "Remove it. To run models on such a node, remove the node's taint."
-            raise InvalidError(f"models never tolerate {toleration.key}", fix, f"{key}.tolerations")
+            fix = "Remove this toleration. To run models on such a node, remove the taint from the node."
+            raise InvalidError(
+                f"tolerates {toleration.key}, the taint that keeps models off control-plane and system nodes",
+                fix,
+                f"{key}.tolerations",
+            )

@@ -147,3 +147,9 @@ def test_replicas_that_the_config_asks_for_prefer_different_nodes_without_high_a
         "topologyKey": "kubernetes.io/hostname",
     }
     assert "podAntiAffinity" not in policy().placement(workloads.KEYCLOAK)["affinity"]
+
+
+def test_a_topology_in_the_place_of_the_flag_is_refused():
+    with pytest.raises(TypeError, match=r"`enabled` must be a bool, not a Topology.*topology=Topology"):
+        TopologyPolicy(settings.Topology(enforcement="strict"))
+    assert not TopologyPolicy(False, settings.Topology()).enabled

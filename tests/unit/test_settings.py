@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from node_topology.errors import ProblemsError
-from node_topology.settings import load
+from node_topology.errors import ProblemsError, nearest
+from node_topology.settings import KeycloakSettings, Model, load
 
 MODEL = {"name": "m", "model": "a/b"}
 
@@ -16,6 +16,14 @@ def problems(config):
 
 def model(**fields):
     return {"models": [{**MODEL, **fields}]}
+
+
+def pool(*addresses):
+    return {"metallb": {"addresses": addresses}}
+
+
+def chart(**fields):
+    return {"workloads": [{"name": "w", "chart": "w", "paths": ["."], **fields}]}
 
 
 def platform(**fields):
@@ -117,7 +125,7 @@ def test_values_mean_what_they_say():
             "node-role",
             "your own",
         ),
-        (platform(spread=[{}, {}]), "topology.platform.spread", "repeats", "Keep one"),
+        (platform(spread=[{}, {}]), "topology.platform.spread", "two entries", "Remove one"),
         (
             platform(
                 node_affinity={
@@ -157,7 +165,33 @@ def test_values_mean_what_they_say():
         ),
         ({"postgresql": {"storage": "10GB"}}, "postgresql.storage", "10GB", "10Gi"),
         ({"postgresql": {"instances": True}}, "postgresql.instances", "true", "number"),
-        ({"keycloak": {"install": False}}, "keycloak.url", "install: false", "both"),
+        ({"keycloak": {"install": False}}, "keycloak.url", "install: false", "Set it to that Keycloak's"),
+        ({"keycloak": {"url": "https://sso.example.com"}}, "keycloak.url", "existing", "install: false"),
+        (
+            {"keycloak": {"install": False, "url": "https://example.com/auth/realms/staff/"}},
+            "keycloak.url",
+            "/realms/staff",
+            "Write https://example.com/auth, and set keycloak.realm: staff.",
+        ),
+        (pool("192.0.2.240/24"), "metallb.addresses[0]", "192.0.2.0/24", "192.0.2.240-192.0.2.241"),
+        (pool("2001:db8::5/64"), "metallb.addresses[0]", "2001:db8::/64", "2001:db8::5-2001:db8::6"),
+        (pool("192.0.2.240/255.255.255.248"), "metallb.addresses[0]", "netmask", "Write 192.0.2.240/29."),
+        (pool("192.0.2.240", "255.255.255.0"), "metallb.addresses[1]", "netmask", "nodes' network"),
+        (pool("127.0.0.1-127.0.0.9"), "metallb.addresses[0]", "loopback", "nodes' network"),
+        (pool("0.0.0.0/0"), "metallb.addresses[0]", "any host", "nodes' network"),
+        (model(image="https://example.com/vllm:1"), "models[0].image", "URL", "Write example.com/vllm:1."),
+        (model(served_name="a", servedName="b"), "models[0].served_name", "servedName", "Remove one"),
+        (
+            chart(**{"class": "platform", "node_class": "inference"}),
+            "workloads[0].node_class",
+            "twice",
+            "Remove",
+        ),
+        (chart(version=1.10), "workloads[0].version", "1.1 was read as a number", "quotes"),
+        (chart(version=2), "workloads[0].version", "2 was read as a number", "quotes"),
+        ({"topology": {"enforcement": "hard"}}, "topology.enforcement", "soft, strict", "one of those"),
+        (model(storage="1Gi"), "models[0].storage", "not a known key", "The keys here are name, "),
+        ({"ingress": {}}, "ingress", "not a known key", "The keys here are "),
         ({"models": [MODEL, MODEL]}, "models[1].name", '"m"', "Rename"),
         (
             {"models": [MODEL, {**MODEL, "name": "n", "served_name": "m"}]},
@@ -228,3 +262,15 @@ def test_all_mistakes_are_reported_at_once():
 )
 def test_no_error_shows_a_secret(config):
     assert "hunter2" not in "".join(map(str, problems(config)))
+
+
+def test_settings_built_in_python_keep_the_fix():
+    with pytest.raises(ValueError, match=r"(?s)memory.*is not a Kubernetes quantity\. Fix: Write 16Gi\."):
+        Model(**MODEL, memory="16GB")
+    with pytest.raises(ValueError, match=r"url: is missing.*Fix: Set it to that Keycloak's address"):
+        KeycloakSettings(install=False)
+
+
+def test_no_guess_is_offered_between_equally_close_names():
+    nodes = ["worker-1", "worker-2", "cp-1"]
+    assert [nearest(name, nodes) for name in ("wroker-2", "worker-9", "gpu-1")] == ["worker-2", None, None]
