@@ -7,11 +7,13 @@ whatever plugin it takes, and a thousand requests cost one process.
 import http.client
 import json
 import os
+import re
 import shutil
 import socket
 import subprocess
 import tempfile
 import threading
+import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -23,6 +25,8 @@ from ..names import PROJECT, Json
 
 PAGE = 500
 TIMEOUT = 30.0
+_RETRIES = 10  # as many as kubectl makes
+_KUBECTL_LOG_LINE = re.compile(r"[IWEF]\d{4} \d\d:\d\d:\d\d|\d{4}/\d\d/\d\d \d\d:\d\d:\d\d http(util)?: ")
 _METADATA_LIST = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 _METADATA = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
 _NAME_THE_CLUSTER = "Check kubernetes:kubeconfig, kubernetes:context or KUBECONFIG."
@@ -47,9 +51,11 @@ class ClusterError(UserError):
 class ApiError(ClusterError):
     """The API server's refusal, with its HTTP status."""
 
-    def __init__(self, status: int, message: str) -> None:
+    def __init__(self, status: int, message: str, resume: str = "") -> None:
         super().__init__(message)
         self.status = status
+        self.resume = resume
+        """For a list that has expired, the token with which to read the rest from the current data."""
 
 
 @dataclass(frozen=True)
@@ -76,20 +82,30 @@ class _Connection(http.client.HTTPConnection):
         self.sock.settimeout(self.timeout)
         self.sock.connect(self._path)
 
+    def putrequest(
+        self, method: str, url: str, skip_host: bool = False, skip_accept_encoding: bool = False
+    ) -> None:
+        """With no Accept-Encoding from us, kubectl asks for gzip and unpacks it, as the kubeconfig allows."""
+        super().putrequest(method, url, skip_host, skip_accept_encoding=True)
+
 
 class Cluster:
     """A client for API paths such as `/api/v1/nodes`. Threads may share it. Use it in a `with`."""
 
     def __init__(self, target: Target | None = None, *, kubectl: str = "kubectl") -> None:
         if not shutil.which(kubectl):
-            raise ClusterError("kubectl is not on PATH. Install it: every cluster request goes through it.")
+            raise ClusterError(
+                "kubectl is not on PATH. Install it, because every request to the cluster uses it."
+            )
         self._folder = Path(tempfile.mkdtemp(prefix="nt-", dir=_short_temp_folder()))
         self._socket = str(self._folder / "api")
         self._local = threading.local()
         self._connections: list[_Connection] = []
         command = [kubectl, *self._flags(target or Target())]
+        # Behind Rancher, the server's path is what tells a cluster from the management cluster.
+        proxy = [*command, "proxy", "--append-server-path", f"--unix-socket={self._socket}"]
         self._proxy = subprocess.Popen(
-            ["sh", "-c", _SUPERVISOR, "sh", self._folder, *command, "proxy", f"--unix-socket={self._socket}"],
+            ["sh", "-c", _SUPERVISOR, "sh", self._folder, *proxy],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
@@ -140,6 +156,7 @@ class Cluster:
     ) -> Iterator[Json]:
         """A collection, a page at a time. With `missing_ok`, a kind that is not installed is empty."""
         query = {"limit": PAGE, "labelSelector": labels, "fieldSelector": fields}
+        last, expiries = "", 0
         while True:
             url = f"{path}?{urlencode({key: value for key, value in query.items() if value})}"
             try:
@@ -147,14 +164,23 @@ class Cluster:
             except ApiError as error:
                 if missing_ok and error.status == 404:
                     return
-                raise
-            yield from page.get("items") or ()
+                if error.status != 410 or expiries == _RETRIES:
+                    raise
+                query["continue"], expiries = error.resume, expiries + 1  # with no token, from the start
+                continue
+            items = [one for one in page.get("items") or () if not expiries or _list_key(one) > last]
+            last = _list_key(items[-1]) if items else last
+            yield from items
             query["continue"] = page.get("metadata", {}).get("continue")
             if not query["continue"]:
                 return
 
     def create(self, collection: str, body: Mapping[str, Any]) -> Json:
         return self._request("POST", collection, body)
+
+    def dry_run(self, collection: str, body: Mapping[str, Any]) -> None:
+        """Raises the ApiError with which the server would refuse to create the object. Nothing is stored."""
+        self._request("POST", f"{collection}?dryRun=All", body)
 
     def replace(self, path: str, body: Mapping[str, Any]) -> Json:
         return self._request("PUT", path, body)
@@ -180,8 +206,9 @@ class Cluster:
         """Events (`type`, `object`) until the server ends the stream. With no version, all objects first."""
         connection = _Connection(self._socket, None)
         try:
-            connection.request("GET", f"{path}?watch=true&resourceVersion={resource_version}")
-            response = connection.getresponse()
+            response = _send(
+                connection, "GET", f"{path}?watch=true&resourceVersion={resource_version}", None, {}
+            )
             if response.status >= 400:
                 raise self._refusal(response.status, response.read(), path)
             yield from map(json.loads, response)
@@ -205,8 +232,9 @@ class Cluster:
             self._connections.append(connection)
         headers = {"Accept": accept or "application/json", "Content-Type": content}
         try:
-            connection.request(method, url, None if body is None else json.dumps(body).encode(), headers)
-            response = connection.getresponse()
+            response = _send(
+                connection, method, url, None if body is None else json.dumps(body).encode(), headers
+            )
             data = response.read()
         except (OSError, http.client.HTTPException) as error:
             connection.close()
@@ -221,20 +249,35 @@ class Cluster:
 
     def _refusal(self, status: int, data: bytes, url: str) -> ClusterError:
         try:
-            message = json.loads(data)["message"]
+            answer = json.loads(data)
+            message, resume = answer["message"], (answer.get("metadata") or {}).get("continue", "")
         except (ValueError, KeyError, TypeError):
             if status >= 500:  # the proxy's own answer; its log has the reason
                 return self._unreachable(self._last_log_line())
-            message = f"HTTP {status} for {url.partition('?')[0]}"
+            message, resume = f"HTTP {status} for {url.partition('?')[0]}", ""
         if status == 401:
-            message = f"{self.server} does not accept the credentials. Log in again. {_NAME_THE_CLUSTER}"
-        return ApiError(status, message)
+            message = f"{self.server} does not accept the credentials. Log in again. {self._advice()}"
+        return ApiError(status, message, resume)
 
     def _unreachable(self, reason: object) -> ClusterError:
-        return ClusterError(f"The cluster at {self.server} is unreachable: {reason}. {_NAME_THE_CLUSTER}")
+        return ClusterError(f"The cluster at {self.server} is unreachable: {reason}. {self._advice()}")
+
+    def _advice(self) -> str:
+        """A credential plugin writes to kubectl's log, and what it says there is usually how to log in."""
+        said = dict.fromkeys(
+            line for line in self._log() if line.strip() and not _KUBECTL_LOG_LINE.match(line)
+        )
+        if not said:
+            return _NAME_THE_CLUSTER
+        quoted = "".join(f"\n  {line}" for line in list(said)[-15:])
+        fix = "Log in, check that `kubectl get nodes` works, and try again."
+        return f"kubectl or its credential plugin said:{quoted}\n{fix}"
+
+    def _log(self) -> list[str]:
+        return (self._folder / "log").read_text(errors="replace").strip().splitlines()
 
     def _last_log_line(self) -> str:
-        lines = (self._folder / "log").read_text(errors="replace").strip().splitlines()
+        lines = self._log()
         return lines[-1].rpartition("proxying request")[2].strip(':" ') if lines else "no answer"
 
     def _flags(self, target: Target) -> list[str]:
@@ -245,6 +288,30 @@ class Cluster:
         elif target.kubeconfig:
             flags.append(f"--kubeconfig={os.path.expanduser(target.kubeconfig)}")
         return flags
+
+
+def _list_key(item: Json) -> str:
+    """The API server lists objects in the order of this."""
+    return f"{item['metadata'].get('namespace', '')}/{item['metadata'].get('name', '')}"
+
+
+def _send(
+    connection: _Connection, method: str, url: str, body: bytes | None, headers: Mapping[str, str]
+) -> http.client.HTTPResponse:
+    """Waits and tries again while the server is too busy. It has not acted on such a request.
+
+    An eviction's 429 is a disruption budget's answer, and is the caller's to judge.
+    """
+    retries = 0 if url.partition("?")[0].endswith("/eviction") else _RETRIES
+    while True:
+        connection.request(method, url, body, headers)
+        response = connection.getresponse()
+        if response.status != 429 or not retries:
+            return response
+        response.read()
+        pause = response.getheader("Retry-After", "")
+        time.sleep(min(int(pause), TIMEOUT) if pause.isdecimal() else 1)
+        retries -= 1
 
 
 def _short_temp_folder() -> str:
