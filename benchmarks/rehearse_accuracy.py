@@ -17,9 +17,10 @@ from pathlib import Path
 from node_topology.audit import Snapshot, audit
 from node_topology.errors import UserError
 from node_topology.install import project
+from node_topology.kube.kinds import POD
 from node_topology.names import Json
 from node_topology.rehearse import engine
-from node_topology.rehearse.watch import Pods
+from node_topology.rehearse.watch import PodWatch
 from node_topology.sandbox import Sandbox, charts
 
 from .clusters import NAMESPACE, random_nodes, random_scenario
@@ -86,11 +87,11 @@ def try_seed(seed: int) -> Result:
         ) as real,
         real.cluster() as cluster,
     ):
-        folder, pods = Path(scratch, "project"), Pods(cluster)
+        folder, pods = Path(scratch, "project"), PodWatch(cluster)
         project.create(folder, _config(rng))
         real.run("pulumi", "stack", "init", "dev", cwd=folder)
         for pod in random_scenario(seed).latecomers:
-            cluster.create(f"/api/v1/namespaces/{NAMESPACE}/pods", pod)
+            cluster.create(POD.path(NAMESPACE), pod)
 
         def rehearse(*flags: str) -> Json:
             command = [sys.executable, "-m", "node_topology", "rehearse", "--output=json", *flags]
@@ -135,7 +136,7 @@ def _config(rng: random.Random) -> Json:
     return {"metallb": {"addresses": ["192.0.2.240/29"]}, "models": models}
 
 
-def _up(real: Sandbox, folder: Path, pods: Pods) -> str:
+def _up(real: Sandbox, folder: Path, pods: PodWatch) -> str:
     try:
         ended = "finishes" if engine.up(real, folder, pods) else "waits"
     except UserError as error:

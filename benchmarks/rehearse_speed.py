@@ -10,6 +10,7 @@ from pathlib import Path
 
 from node_topology.install import project
 from node_topology.kube.cluster import Cluster
+from node_topology.kube.kinds import POD
 from node_topology.names import Json
 from node_topology.sandbox import Sandbox, charts, demo
 from node_topology.sandbox.standins.kubelet import HOLD_ANNOTATION
@@ -52,7 +53,7 @@ def _populate(cluster: Cluster, node_count: int) -> None:
     def add(pod: Json) -> None:
         del pod["metadata"]["ownerReferences"]  # with no such ReplicaSet, the pod would be collected
         pod["metadata"]["annotations"] = {HOLD_ANNOTATION: "true"}
-        cluster.create(f"/api/v1/namespaces/{NAMESPACE}/pods", pod)
+        cluster.create(POD.path(NAMESPACE), pod)
 
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(add, large_cluster.pods(node_count, strays=False)))

@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
+from node_topology.kube.kinds import POD, SERVICE_ACCOUNT
 from node_topology.names import Json
 from node_topology.sandbox import control_plane, programs
 from node_topology.sandbox.folder import Folder
@@ -67,9 +68,9 @@ def _bare(directory: Path) -> float:
         start("etcd", "kube-apiserver")
         api.until("ok", "/readyz")
         start("kube-controller-manager", "kube-scheduler")
-        api.until("default", "/api/v1/namespaces/default/serviceaccounts/default")
-        api.until("probe", "/api/v1/namespaces/default/pods", _PROBE)
-        api.until("Unschedulable", "/api/v1/namespaces/default/pods/probe")
+        api.until("default", SERVICE_ACCOUNT.path("default", "default"))
+        api.until("probe", POD.path("default"), _PROBE)
+        api.until("Unschedulable", POD.path("default", "probe"))
         return time.monotonic() - began
 
 

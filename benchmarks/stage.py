@@ -4,21 +4,25 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from node_topology.kube import kinds, objects
 from node_topology.kube.cluster import Cluster
 from node_topology.names import CLASS_LABEL, Json
 from node_topology.sandbox.standins.volumes import PROVISIONER, SELECTED_NODE, TOPOLOGY_PARAMETER
 
 from .clusters import NAMESPACE, RUNTIME_CLASS, STORAGE_CLASSES, Scenario
 
-NODES = "/api/v1/nodes"
-PODS = f"/api/v1/namespaces/{NAMESPACE}/pods"
+NODES = kinds.NODE.path()
+PODS = kinds.POD.path(NAMESPACE)
 COLLECTIONS = {
-    "PodDisruptionBudget": f"/apis/policy/v1/namespaces/{NAMESPACE}/poddisruptionbudgets",
-    "Deployment": f"/apis/apps/v1/namespaces/{NAMESPACE}/deployments",
-    "ReplicaSet": f"/apis/apps/v1/namespaces/{NAMESPACE}/replicasets",
-    "StatefulSet": f"/apis/apps/v1/namespaces/{NAMESPACE}/statefulsets",
-    "Pod": PODS,
-    "PersistentVolumeClaim": f"/api/v1/namespaces/{NAMESPACE}/persistentvolumeclaims",
+    kind.name: kind.path(NAMESPACE)
+    for kind in (
+        kinds.BUDGET,
+        kinds.DEPLOYMENT,
+        kinds.REPLICA_SET,
+        kinds.STATEFUL_SET,
+        kinds.POD,
+        kinds.CLAIM,
+    )
 }
 _AT_ONCE = {"gracePeriodSeconds": 0}
 _HANG = 120
@@ -27,9 +31,7 @@ _VOLUME_POLL = 1.5
 
 
 def is_ready(pod: Json) -> bool:
-    conditions = pod["status"].get("conditions") or ()
-    ready = any(c["type"] == "Ready" and c["status"] == "True" for c in conditions)
-    return ready and "deletionTimestamp" not in pod["metadata"]
+    return objects.is_ready(pod) and not objects.is_terminating(pod)
 
 
 def verdict_on(pod: Json) -> str:
@@ -48,7 +50,7 @@ class Stage:
         self._selected: dict[str, float] = {}
         overhead = {"podFixed": {"cpu": "250m", "memory": "120Mi"}}
         runtime = {"metadata": {"name": RUNTIME_CLASS}, "handler": RUNTIME_CLASS, "overhead": overhead}
-        cluster.create("/apis/node.k8s.io/v1/runtimeclasses", runtime)
+        cluster.create(kinds.RUNTIME_CLASS.path(), runtime)
         for name, key in STORAGE_CLASSES.items():
             storage_class = {
                 "metadata": {"name": name},
@@ -56,7 +58,7 @@ class Stage:
                 "parameters": {TOPOLOGY_PARAMETER: key},
                 "volumeBindingMode": "WaitForFirstConsumer",
             }
-            cluster.create("/apis/storage.k8s.io/v1/storageclasses", storage_class)
+            cluster.create(kinds.STORAGE_CLASS.path(), storage_class)
         cluster.delete(NODES)
 
     @contextmanager
@@ -76,10 +78,10 @@ class Stage:
         finally:
             self._clear()
 
-    def add(self, objects: list[Json]) -> None:
-        for item in objects:
+    def add(self, items: list[Json]) -> None:
+        for item in items:
             self.cluster.create(COLLECTIONS[item["kind"]], item)
-            self._expected += 0 if item["kind"] == "PodDisruptionBudget" else item["spec"].get("replicas", 1)
+            self._expected += 0 if item["kind"] == "PodDisruptionBudget" else objects.replicas_of(item)
         self.settled()
 
     def pods(self) -> list[Json]:

@@ -5,10 +5,10 @@ click.echo(table_text(report))                  # or json_text(report.as_json())
 sys.exit(report.exit_code)
 """
 
+from ..scheduler.snapshot import Snapshot
 from .causes import CAUSES, Cause
 from .prometheus import prometheus_text
 from .report import NodeFinding, PodFinding, Report, audit, json_text
-from .snapshot import Snapshot
 from .summary import summarise, verdict
 from .table import table_text
 

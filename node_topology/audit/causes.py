@@ -7,11 +7,11 @@ from ..catalog.recognise import Identity
 from ..errors import listed
 from ..kube.quantity import show
 from ..names import CLASS_LABEL, COMPONENTS, PLATFORM
-from .filters import Attempt, Filter, Step
-from .nodes import NodeSet, Taint, union
-from .pods import Pod
-from .scores import ALL_SCORED_UP_TO, Ballot
-from .world import World
+from ..scheduler.cache import SchedulerCache
+from ..scheduler.filters import Filter, FilterResult, SchedulingCycle
+from ..scheduler.nodes import NodeSet, NodeTaint, union
+from ..scheduler.pods import Pod
+from ..scheduler.scores import ALL_SCORED_UP_TO, Scoring
 
 Cause = Literal[
     "no-rule",
@@ -42,46 +42,46 @@ def amounts(quantities: Mapping[str, int], resources: Iterable[str]) -> str:
     return " and ".join(filter(None, (", ".join(parts[:-1]), *parts[-1:])))
 
 
-def diagnose(world: World, pod: Pod, identity: Identity) -> Diagnosis:
+def diagnose(cache: SchedulerCache, pod: Pod, identity: Identity) -> Diagnosis:
     """Why a pod that is not placed is not."""
-    case = _Case(world, pod, identity)
-    if world.has_classes and pod.node_rules.node_class is None:
+    case = _Case(cache, pod, identity)
+    if cache.has_classes and pod.node_rules.node_class is None:
         return Diagnosis(
             "no-rule",
             f"it has no term on {CLASS_LABEL}",
             f"Run `pulumi up` with node_topology_enabled: true, or give it a node affinity for {case.label}.",
         )
-    home = world.home(pod)
-    if not home:
+    preferred = cache.preferred_nodes(pod)
+    if not preferred:
         return Diagnosis(
             "no-preferred-node",
             f"no node is labelled {case.label}",
             f"Run `pulumi up`. If no node has that role, name some in topology.{identity.node_class}.nodes.",
         )
-    feasible = world.nodes.every
-    for step in case.attempt.steps():
-        if not home & feasible & step.nodes:
-            return case.blocked(step, home & feasible)
+    feasible = cache.nodes.every
+    for step in case.cycle.filters():
+        if not preferred & feasible & step.nodes:
+            return case.blocked(step, preferred & feasible)
         feasible &= step.nodes
-    return (case.outvoted(feasible) if pod.node else None) or case.movable(home & feasible)
+    return (case.outscored(feasible) if pod.node else None) or case.movable(preferred & feasible)
 
 
 class _Case:
-    def __init__(self, world: World, pod: Pod, identity: Identity) -> None:
-        self.world, self.pod, self.identity = world, pod, identity
-        self.attempt = Attempt(world, pod)
-        self.named = world.nodes.named
+    def __init__(self, cache: SchedulerCache, pod: Pod, identity: Identity) -> None:
+        self.cache, self.pod, self.identity = cache, pod, identity
+        self.cycle = SchedulingCycle(cache, pod)
+        self.named = cache.nodes.named
         self.label = f"{CLASS_LABEL}={identity.node_class}"
-        self.kind = f"{identity.node_class} node" if world.has_classes else "node"
+        self.kind = f"{identity.node_class} node" if cache.has_classes else "node"
         self.a_node = f"{'an' if self.kind.startswith('i') else 'a'} {self.kind}"
 
-    def blocked(self, step: Step, left: NodeSet) -> Diagnosis:
+    def blocked(self, step: FilterResult, left: NodeSet) -> Diagnosis:
         """`left` are the preferred nodes that had passed every filter before this one."""
         match step.filter:
             case Filter.AVAILABILITY:
                 return self._unavailable(left)
             case Filter.TAINTS:
-                untolerated = self.attempt.allowed.untolerated.items()
+                untolerated = self.cycle.allowed.untolerated.items()
                 return self._tainted({t: n & left for t, n in untolerated if t.effect != "PreferNoSchedule"})
             case Filter.GATES:
                 detail = f"it is held by the scheduling gate {step.subject}"
@@ -109,18 +109,22 @@ class _Case:
             case Filter.SPREAD:
                 return self._kept_apart(f"its required spread by {step.subject} bars {self.named(left)}")
 
-    def outvoted(self, feasible: NodeSet) -> Diagnosis | None:
-        ballot = Ballot(self.attempt, feasible)
-        if ballot.is_foregone() or (vote := ballot.count()).rival is None:
+    def outscored(self, feasible: NodeSet) -> Diagnosis | None:
+        scoring = Scoring(self.cycle, feasible)
+        if scoring.preference_always_wins() or (ranking := scoring.rank()).winner is None:
             return None
-        names = self.world.nodes.names
-        scores = f"{names[vote.rival]} scores {vote.scores[1]} and {names[vote.node]} {vote.scores[0]}"
-        if vote.force == "taint":
-            found = self._tainted({t: n & self.world.home(self.pod) for t, n in ballot.soft_taints.items()})
+        names = self.cache.nodes.names
+        scores = f"{names[ranking.winner]} scores {ranking.scores[1]} and {names[ranking.node]} {ranking.scores[0]}"
+        if ranking.plugin == "taint":
+            found = self._tainted(
+                {t: n & self.cache.preferred_nodes(self.pod) for t, n in scoring.soft_taints.items()}
+            )
             return found._replace(detail=f"{found.detail}: {scores}")
-        if vote.force in ("anti-affinity", "spread"):
-            return self._kept_apart(f"{vote.force} outvotes the preference: {scores}")
-        what = "its pod affinity outvotes" if vote.force == "affinity" else "its other preferences weaken"
+        if ranking.plugin in ("anti-affinity", "spread"):
+            return self._kept_apart(f"{ranking.plugin} outscores the preference: {scores}")
+        what = (
+            "its pod affinity outscores" if ranking.plugin == "affinity" else "its other preferences weaken"
+        )
         return Diagnosis(
             "other-constraint",
             f"{what} the preference: {scores}",
@@ -130,7 +134,7 @@ class _Case:
     def movable(self, room: NodeSet) -> Diagnosis:
         pod = self.pod
         detail = f"it would fit on {self.named(room)} now"
-        if unread := [claim for claim in pod.claims if self.world.reach(pod, claim) is None]:
+        if unread := [claim for claim in pod.claims if self.cache.reach(pod, claim) is None]:
             detail += f", unless the volume of {listed(unread)}, which was not read, is tied elsewhere"
         if pod.node is None:
             fix = "Wait for the scheduler. If it stays Pending, read its events with `kubectl describe pod`."
@@ -144,7 +148,7 @@ class _Case:
             fix = f"It is the only replica: delete it at a quiet time, or add one and run {_REBALANCE}."
         else:
             fix = f"Run {_REBALANCE}."
-            if len(self.world.nodes.names) > ALL_SCORED_UP_TO:
+            if len(self.cache.nodes.names) > ALL_SCORED_UP_TO:
                 fix += " In a cluster this large, only topology.enforcement: strict stops new strays."
         return Diagnosis("movable", detail, fix)
 
@@ -152,11 +156,11 @@ class _Case:
         """Whether it is alone, under a controller that cannot start a second copy first."""
         owner, part_of = self.pod.owner, self.pod.labels.get("app.kubernetes.io/part-of")
         if owner and (owner.kind == "StatefulSet" or part_of == "llminferenceservice"):
-            return len(self.world.census.selected(owner)) == 1
+            return len(self.cache.pod_index.selected(owner)) == 1
         return False
 
     def _unavailable(self, left: NodeSet) -> Diagnosis:
-        down = left & self.world.nodes.down
+        down = left & self.cache.nodes.down
         states = (("cordoned", left & ~down), ("not ready", down))
         return Diagnosis(
             "node-unavailable",
@@ -165,7 +169,7 @@ class _Case:
             f"{'Repair' if down == left else 'Uncordon'} {self.a_node}, then run {_REBALANCE}.",
         )
 
-    def _tainted(self, taints: Mapping[Taint, NodeSet]) -> Diagnosis:
+    def _tainted(self, taints: Mapping[NodeTaint, NodeSet]) -> Diagnosis:
         present = {str(taint): nodes for taint, nodes in taints.items() if nodes}
         ours = self.identity.model or self.identity.component in COMPONENTS
         where = f"topology.{self.identity.node_class}.tolerations" if ours else "its pod template"
@@ -176,7 +180,7 @@ class _Case:
         )
 
     def _unselected(self, left: NodeSet) -> Diagnosis:
-        rules, nodes = self.pod.node_rules, self.world.nodes
+        rules, nodes = self.pod.node_rules, self.cache.nodes
         by_selector = not nodes.matching(rules.selector) & left
         asked = rules.selector if by_selector else [r for term in rules.required or () for r in term]
         unmet = [r for r in asked if not nodes.meeting(r) & left] or asked
@@ -187,8 +191,8 @@ class _Case:
             f"Relax its {what}, or give {self.a_node} those labels.",
         )
 
-    def _volume_bound(self, step: Step) -> Diagnosis:
-        claim = self.world.snapshot.claims.get((self.pod.namespace, step.subject))
+    def _volume_bound(self, step: FilterResult) -> Diagnosis:
+        claim = self.cache.snapshot.claims.get((self.pod.namespace, step.subject))
         if claim is None:
             return Diagnosis("volume-bound", f"its claim {step.subject} does not exist", "Create the claim.")
         if claim.volume is None:
@@ -205,7 +209,7 @@ class _Case:
         )
 
     def _no_room(self, left: NodeSet) -> Diagnosis:
-        room, requests = self.world.room, self.pod.requests
+        room, requests = self.cache.room, self.pod.requests
         scarcest = min(requests, key=lambda name: (room.having(name, requests[name]) & left).bit_count())
         node = room.roomiest(scarcest, left)
         short = [name for name, amount in requests.items() if room.free[node].get(name, 0) < amount]
@@ -216,7 +220,7 @@ class _Case:
         return Diagnosis(
             "no-room",
             f"it needs {amounts(requests, short)}; "
-            f"{self.world.nodes.names[node]} has {amounts(room.free[node], short)} free{others}",
+            f"{self.cache.nodes.names[node]} has {amounts(room.free[node], short)} free{others}",
             f"Add or enlarge {self.a_node}, move other pods off one, or {lower}.",
         )
 

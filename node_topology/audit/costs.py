@@ -6,25 +6,25 @@ from functools import lru_cache
 
 from ..names import INFERENCE, NodeClass
 from ..nodes.roles import labelled_class
+from ..scheduler.cache import SchedulerCache
+from ..scheduler.pods import Pod
 from .causes import amounts
-from .pods import Pod
-from .world import World
 
 _MOST_SHAPES = 32
 
 
-def costs(world: World, unplaced: Sequence[Pod]) -> dict[Pod, str]:
+def costs(cache: SchedulerCache, unplaced: Sequence[Pod]) -> dict[Pod, str]:
     """A sentence for each stray that is on a node of the other class."""
     strays: dict[int, list[Pod]] = defaultdict(list)
     for pod in unplaced:
-        if pod in world.where:
-            strays[world.where[pod]].append(pod)
-    shapes = _shapes(world, unplaced) if strays else {}
+        if pod in cache.where:
+            strays[cache.where[pod]].append(pod)
+    shapes = _shapes(cache, unplaced) if strays else {}
     found = {}
     for node, pods in strays.items():
-        name = world.nodes.names[node]
-        if node_class := labelled_class(world.snapshot.nodes[name]):
-            loss = _loss(world, node, pods, shapes.get(node_class, ()))
+        name = cache.nodes.names[node]
+        if node_class := labelled_class(cache.snapshot.nodes[name]):
+            loss = _loss(cache, node, pods, shapes.get(node_class, ()))
             for pod in pods:
                 if taken := _taken(tuple(pod.requests.items())):
                     found[pod] = f"it takes {taken} of {node_class} node {name}{loss}"
@@ -36,11 +36,11 @@ def _taken(requests: tuple[tuple[str, int], ...]) -> str:
     return amounts(dict(requests), (resource for resource, _ in requests if resource != "pods"))
 
 
-def _shapes(world: World, unplaced: Sequence[Pod]) -> Mapping[NodeClass, Sequence[Pod]]:
+def _shapes(cache: SchedulerCache, unplaced: Sequence[Pod]) -> Mapping[NodeClass, Sequence[Pod]]:
     """By class, neediest first, the pods that could use more room: any model, and the platform's strays."""
     waiting = set(unplaced)
     distinct: dict[object, Pod] = {}
-    for pod in (*unplaced, *world.reported):
+    for pod in (*unplaced, *cache.reported):
         if (
             pod.identity
             and (pod in waiting or pod.identity.node_class == INFERENCE)
@@ -56,15 +56,15 @@ def _shapes(world: World, unplaced: Sequence[Pod]) -> Mapping[NodeClass, Sequenc
     return found
 
 
-def _loss(world: World, node: int, strays: Sequence[Pod], shapes: Sequence[Pod]) -> str:
-    free = world.room.free[node]
+def _loss(cache: SchedulerCache, node: int, strays: Sequence[Pod], shapes: Sequence[Pod]) -> str:
+    free = cache.room.free[node]
     freed = dict(free)
     for stray in strays:
         for resource, amount in stray.requests.items():
             freed[resource] += amount
     for shape in shapes:
         if (fits := _copies(shape, freed)) and (lost := fits - _copies(shape, free)) and shape.identity:
-            allowed = world.nodes.allowed(shape.node_rules)
+            allowed = cache.nodes.allowed(shape.node_rules)
             if allowed.available & allowed.tolerated & allowed.selected & 1 << node:
                 blame = "so" if len(strays) == 1 else f"and with the {len(strays)} strays there"
                 name = shape.identity.component

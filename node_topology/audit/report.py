@@ -10,12 +10,12 @@ from ..errors import listed
 from ..kube.objects import labels_of
 from ..names import CLASS_LABEL, CLASSES, HOSTNAME_LABEL, Enforcement, Json, NodeClass
 from ..nodes.roles import foreign_label, labelled_class
+from ..scheduler.cache import SchedulerCache
+from ..scheduler.pods import Pod
+from ..scheduler.scores import ALL_SCORED_UP_TO
+from ..scheduler.snapshot import Snapshot, collector_paused
 from .causes import Cause, Diagnosis, diagnose
 from .costs import costs
-from .pods import Pod
-from .scores import ALL_SCORED_UP_TO
-from .snapshot import Snapshot, collector_paused
-from .world import World
 
 
 @dataclass(frozen=True, slots=True)
@@ -132,22 +132,22 @@ class Report:
 
 def audit(snapshot: Snapshot) -> Report:
     with collector_paused():
-        world = World(snapshot)
-        expected, notes = _expected_classes(world)
+        cache = SchedulerCache(snapshot)
+        expected, notes = _expected_classes(cache)
         nodes = [
             NodeFinding(
                 name,
                 labelled_class(snapshot.nodes[name]),
                 expected[name],
-                _state(world, 1 << number),
-                world.room.allocatable[number],
-                world.room.free[number],
+                _state(cache, 1 << number),
+                cache.room.allocatable[number],
+                cache.room.free[number],
             )
-            for number, name in enumerate(world.nodes.names)
+            for number, name in enumerate(cache.nodes.names)
         ]
-        policy, published = world.policy, snapshot.policy is not None
+        policy, published = cache.policy, snapshot.policy is not None
         return Report(
-            policy.enabled, policy.enforcement, published, nodes, _pods(world), [*snapshot.notes, *notes]
+            policy.enabled, policy.enforcement, published, nodes, _pods(cache), [*snapshot.notes, *notes]
         )
 
 
@@ -174,11 +174,11 @@ def in_units(thousandths: int) -> int | float:
     return thousandths / 1000 if thousandths % 1000 else thousandths // 1000
 
 
-def _pods(world: World) -> list[PodFinding]:
-    unplaced = [pod for pod in world.reported if not world.is_placed(pod)]
-    diagnoses, cost_of = dict(_diagnoses(world, unplaced)), costs(world, unplaced)
+def _pods(cache: SchedulerCache) -> list[PodFinding]:
+    unplaced = [pod for pod in cache.reported if not cache.is_placed(pod)]
+    diagnoses, cost_of = dict(_diagnoses(cache, unplaced)), costs(cache, unplaced)
     findings = []
-    for pod in world.reported:
+    for pod in cache.reported:
         if identity := pod.identity:
             cause, detail, fix = diagnoses.get(pod, (None, None, None))
             who = (pod.namespace, pod.name, identity.component, identity.node_class, identity.model)
@@ -186,32 +186,32 @@ def _pods(world: World) -> list[PodFinding]:
     return findings
 
 
-def _diagnoses(world: World, unplaced: Sequence[Pod]) -> Iterator[tuple[Pod, Diagnosis]]:
-    """In a large cluster, replicas share one: the node that a stray leaves is then one rival among many."""
-    large = len(world.nodes.names) > ALL_SCORED_UP_TO
-    rules = {pod.peer_rules for pod in world.snapshot.pods.values()} if large and unplaced else ()
+def _diagnoses(cache: SchedulerCache, unplaced: Sequence[Pod]) -> Iterator[tuple[Pod, Diagnosis]]:
+    """In a large cluster, replicas share one: the node that a stray leaves is then one winner among many."""
+    large = len(cache.nodes.names) > ALL_SCORED_UP_TO
+    rules = {pod.peer_rules for pod in cache.snapshot.pods.values()} if large and unplaced else ()
     shared = {key for each in rules for key in each.topologies} - {HOSTNAME_LABEL}
     known: dict[object, Diagnosis] = {}
     previous = None
     for pod in unplaced:
-        if not (large and previous and pod.is_twin_of(previous)):
+        if not (large and previous and pod.schedules_like(previous)):
             known.clear()
-        node, previous = world.where.get(pod), pod
+        node, previous = cache.where.get(pod), pod
         place: object = pod.node
         if node is not None and not any(spread.required for spread in pod.peer_rules.spreads):
-            place = tuple(map(world.nodes.labels[node].get, shared))
+            place = tuple(map(cache.nodes.labels[node].get, shared))
         if place not in known and pod.identity:
-            known[place] = diagnose(world, pod, pod.identity)
+            known[place] = diagnose(cache, pod, pod.identity)
         yield pod, known[place]
 
 
-def _expected_classes(world: World) -> tuple[Mapping[str, NodeClass | None], list[str]]:
-    nodes = world.snapshot.nodes
-    if not world.policy.enabled:  # only labels that someone else set stay
+def _expected_classes(cache: SchedulerCache) -> tuple[Mapping[str, NodeClass | None], list[str]]:
+    nodes = cache.snapshot.nodes
+    if not cache.policy.enabled:  # only labels that someone else set stay
         by_hand = {name: foreign_label(node) for name, node in nodes.items()}
         return {name: next((c for c in CLASSES if c == label), None) for name, label in by_hand.items()}, []
-    classes = world.policy.classify(nodes.values())
-    unfilled = [name for name in classes.empty if world.has_classes and not world.nodes.of_class(name)]
+    classes = cache.policy.classify(nodes.values())
+    unfilled = [name for name in classes.empty if cache.has_classes and not cache.nodes.of_class(name)]
     notes = [f"No node has the role of {name}. Choose some with topology.{name}.nodes." for name in unfilled]
     labels = {name: labels_of(node).get(CLASS_LABEL) for name, node in nodes.items()}
     if odd := [f"{name} ({label!r})" for name, label in labels.items() if label not in (None, *CLASSES)]:
@@ -221,5 +221,5 @@ def _expected_classes(world: World) -> tuple[Mapping[str, NodeClass | None], lis
     return classes.by_node, notes
 
 
-def _state(world: World, node: int) -> str:
-    return "not-ready" if world.nodes.down & node else "cordoned" if world.nodes.cordoned & node else "ready"
+def _state(cache: SchedulerCache, node: int) -> str:
+    return "not-ready" if cache.nodes.down & node else "cordoned" if cache.nodes.cordoned & node else "ready"

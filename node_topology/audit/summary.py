@@ -5,8 +5,8 @@ from collections import Counter
 from ..errors import listed
 from ..kube.cluster import Cluster
 from ..names import CLASSES
+from ..scheduler.snapshot import Snapshot
 from .report import PodFinding, Report, audit
-from .snapshot import Snapshot
 
 _MOST_WARNINGS = 10
 

@@ -105,7 +105,7 @@ def _shape(name: str) -> list[Json]:
 
 
 def _read(path: Path) -> list[Json]:
-    from ..audit.files import read_objects
+    from ..kube.saved import read_objects
 
     nodes = [item for item in read_objects([path]) if item.get("kind") == "Node"]
     if not nodes:

@@ -6,8 +6,8 @@ import click
 
 from ..audit import Snapshot, audit, prometheus_text, table_text
 from ..audit.report import json_pieces
-from ..audit.snapshot import collector_paused
 from ..kube.cluster import Cluster, Target
+from ..scheduler.snapshot import collector_paused
 
 _FILE = click.Path(allow_dash=True)
 

@@ -54,3 +54,19 @@ def workload_of(pod: Json) -> tuple[str, str]:
     if kind == "ReplicaSet" and (revision := labels_of(pod).get("pod-template-hash")):
         return "Deployment", name.removesuffix(f"-{revision}")
     return kind, name
+
+
+def replicas_of(controller: Json) -> int:
+    """How many pods a Deployment, a StatefulSet, a CloudNativePG Cluster or the like asks for."""
+    spec = controller.get("spec") or {}
+    return int(next((spec[key] for key in ("replicas", "instances") if spec.get(key) is not None), 1))
+
+
+def key_of(item: Json) -> tuple[str, str]:
+    """Its namespace, which is empty for a cluster-wide object, and its name."""
+    return item["metadata"].get("namespace", ""), item["metadata"]["name"]
+
+
+def node_of(pod: Json) -> str | None:
+    """None until the scheduler has bound it."""
+    return (pod.get("spec") or {}).get("nodeName") or None

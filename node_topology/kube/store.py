@@ -8,6 +8,7 @@ from collections.abc import Callable
 from ..names import Json
 from .cluster import ApiError, Cluster, ClusterError
 from .kinds import API_SERVICE, Kind
+from .objects import key_of as key_of
 
 Key = tuple[str, str]
 """Namespace, which is empty for a cluster-wide object, and name."""
@@ -16,10 +17,6 @@ Listener = Callable[[Json | None, Json | None], None]
 """Called with an object before and after a change. None is absence."""
 
 _log = logging.getLogger("store")
-
-
-def key_of(item: Json) -> Key:
-    return item["metadata"].get("namespace", ""), item["metadata"]["name"]
 
 
 def _version(item: Json) -> int:

@@ -9,10 +9,12 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 
 from ..kube.cluster import ApiError, Cluster, ClusterError
+from ..kube.kinds import POD
+from ..kube.objects import key_of, labels_of
 from ..names import Json
 from .plan import Move
 from .safety import MISSED_ANNOTATION, Unsafe
-from .workloads import Workload
+from .workloads import Controller
 
 _RESTARTED = "kubectl.kubernetes.io/restartedAt"
 _BUDGET_PATIENCE = 15.0
@@ -31,12 +33,12 @@ def carry_out(cluster: Cluster, move: Move, timeout: float) -> Json | None:
         raise Unsafe(f"the cluster refused the move: {error}") from None
     before = {pod["metadata"]["uid"] for pod in move.workload.pods}
     for _ in _polls(timeout):
-        now = Workload.read(cluster, move.workload.path)
+        now = Controller.read(cluster, move.workload.path)
         if now is None:
             raise Unsafe(f"{move.workload} was deleted")
         if now.is_healthy and not now.is_updating:
             if not now.pod(move.pod.uid):
-                return _newcomer(now, before)
+                return _replacement(now, before)
             if stamp and now.spec["template"]["metadata"].get("annotations", {}).get(_RESTARTED) != stamp:
                 raise Unsafe(
                     f"whatever manages {now} undid its restart. Add a replica, so that it can be evicted"
@@ -45,13 +47,11 @@ def carry_out(cluster: Cluster, move: Move, timeout: float) -> Json | None:
 
 
 def mark_missed(cluster: Cluster, pod: Json, digest: str) -> None:
-    metadata = pod["metadata"]
-    path = f"/api/v1/namespaces/{metadata['namespace']}/pods/{metadata['name']}"
     with contextlib.suppress(ApiError):  # without the mark, the next run only tries as often again
-        cluster.patch(path, {"metadata": {"annotations": {MISSED_ANNOTATION: digest}}})
+        cluster.patch(POD.path(*key_of(pod)), {"metadata": {"annotations": {MISSED_ANNOTATION: digest}}})
 
 
-def _newcomer(workload: Workload, before: set[str]) -> Json:
+def _replacement(workload: Controller, before: set[str]) -> Json:
     new = [pod for pod in workload.pods if pod["metadata"]["uid"] not in before]
     if not new:
         raise Unsafe(f"{workload} was scaled down meanwhile")
@@ -95,7 +95,7 @@ def _evict(cluster: Cluster, move: Move, patience: float) -> None:
         if not first and not _is_as_judged(cluster, move):
             raise Unsafe(f"{move.workload} has just changed")
         try:
-            cluster.create(f"/api/v1/namespaces/{pod.namespace}/pods/{pod.name}/eviction", eviction)
+            cluster.create(f"{POD.path(pod.namespace, pod.name)}/eviction", eviction)
         except ApiError as error:
             if error.status != 429:  # a budget's count takes a moment to follow the move before
                 raise
@@ -105,9 +105,9 @@ def _evict(cluster: Cluster, move: Move, patience: float) -> None:
 
 
 def _is_as_judged(cluster: Cluster, move: Move) -> bool:
-    now = Workload.read(cluster, move.workload.path)
+    now = Controller.read(cluster, move.workload.path)
     pod = now and now.is_healthy and now.replicas > 1 and now.pod(move.pod.uid)
-    return bool(pod and (pod["metadata"].get("labels") or {}) == move.pod.labels)
+    return bool(pod and labels_of(pod) == move.pod.labels)
 
 
 def _polls(seconds: float) -> Iterator[bool]:

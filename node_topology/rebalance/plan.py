@@ -5,18 +5,18 @@ from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from ..audit.causes import diagnose
-from ..audit.filters import Attempt
-from ..audit.pods import Pod
-from ..audit.rules import PeerRules, PeerTerm, Spread
-from ..audit.scores import Ballot
-from ..audit.snapshot import Snapshot
-from ..audit.world import World
 from ..kube.cluster import Cluster
 from ..names import Json
+from ..scheduler.cache import SchedulerCache
+from ..scheduler.filters import SchedulingCycle
+from ..scheduler.pods import Pod
+from ..scheduler.rules import PeerRules, PeerTerm, SpreadConstraint
+from ..scheduler.scores import Scoring
+from ..scheduler.snapshot import Snapshot
 from .safety import Method, Safety, Unsafe
-from .workloads import TEMPLATE_HASH, Workload
+from .workloads import TEMPLATE_HASH, Controller
 
-_Rule = TypeVar("_Rule", PeerTerm, Spread)
+_Rule = TypeVar("_Rule", PeerTerm, SpreadConstraint)
 _NEXT = "next"
 
 
@@ -25,7 +25,7 @@ class Move:
     """`result` is `planned`, `moved`, `missed` or `unfinished`. `to` is first a forecast, then the fact."""
 
     pod: Pod
-    workload: Workload
+    workload: Controller
     method: Method
     to: str | None
     result: str = "planned"
@@ -55,10 +55,10 @@ class Planner:
     def __init__(
         self, cluster: Cluster, snapshot: Snapshot, given_up: Mapping[str, str] | None = None
     ) -> None:
-        self.world = World(snapshot)
-        self._safety = Safety(cluster, self.world)
+        self.cache = SchedulerCache(snapshot)
+        self._safety = Safety(cluster, self.cache)
         self._given_up = given_up or {}
-        self._strays = [pod for pod in self.world.reported if pod.node and not self.world.is_placed(pod)]
+        self._strays = [pod for pod in self.cache.reported if pod.node and not self.cache.is_placed(pod)]
         self._pending = [pod for pod in snapshot.pods.values() if not pod.node and not pod.terminating]
         self._refused: dict[Pod, str] = {}
 
@@ -67,23 +67,23 @@ class Planner:
         progress = True
         while progress:
             progress = False
-            self._seat_pending()
+            self._schedule_pending()
             for pod in self._strays:
-                if not self.world.is_placed(pod) and (move := self._move(pod)):
+                if not self.cache.is_placed(pod) and (move := self._move(pod)):
                     progress = True
                     yield move
 
     def left(self) -> list[Left]:
         """The strays that stay, and why, once `moves` is exhausted."""
-        return [Left(pod, self._reason(pod)) for pod in self._strays if not self.world.is_placed(pod)]
+        return [Left(pod, self._reason(pod)) for pod in self._strays if not self.cache.is_placed(pod)]
 
-    def _seat_pending(self) -> None:
+    def _schedule_pending(self) -> None:
         """A Pending pod that fits is ahead of any replacement in the scheduler's queue."""
         for pod in self._pending:
-            if pod not in self.world.where:
-                attempt = Attempt(self.world, pod)
-                if room := attempt.feasible() & self.world.home(pod):
-                    self.world.move(pod, Ballot(attempt, room).count().node)
+            if pod not in self.cache.where:
+                cycle = SchedulingCycle(self.cache, pod)
+                if room := cycle.feasible() & self.cache.preferred_nodes(pod):
+                    self.cache.move(pod, Scoring(cycle, room).rank().node)
 
     def _move(self, pod: Pod) -> Move | None:
         self._refused.pop(pod, None)
@@ -95,7 +95,9 @@ class Planner:
                 raise Unsafe(self._given_up[workload.path])
             # A ReplicaSet makes the new pod while the old one is still there. Other controllers wait.
             overlaps = workload.item["kind"] not in ("StatefulSet", "Cluster")
-            node = self._destination(_next_revision(pod) if method == "rollout" else pod, lingers=overlaps)
+            node = self._destination(
+                _next_revision(pod) if method == "rollout" else pod, terminating=overlaps
+            )
             if node is None:
                 raise Unsafe(
                     "its replacement would start before it has gone, and be kept off its nodes by it"
@@ -103,21 +105,21 @@ class Planner:
         except Unsafe as refusal:
             self._refused[pod] = str(refusal)
             return None
-        self.world.move(pod, node)
-        return Move(pod, workload, method, self.world.nodes.names[node])
+        self.cache.move(pod, node)
+        return Move(pod, workload, method, self.cache.nodes.names[node])
 
-    def _destination(self, pod: Pod, *, lingers: bool = False) -> int | None:
-        attempt = Attempt(self.world, pod, lingers=lingers)
-        feasible = attempt.feasible()
-        if not feasible & self.world.home(pod):
+    def _destination(self, pod: Pod, *, terminating: bool = False) -> int | None:
+        cycle = SchedulingCycle(self.cache, pod, terminating=terminating)
+        feasible = cycle.feasible()
+        if not feasible & self.cache.preferred_nodes(pod):
             return None
-        vote = Ballot(attempt, feasible).count()
-        return vote.node if vote.rival is None else None
+        ranking = Scoring(cycle, feasible).rank()
+        return ranking.node if ranking.winner is None else None
 
     def _reason(self, pod: Pod) -> str:
         if pod in self._refused or pod.identity is None:
             return self._refused[pod]
-        cause, detail, _ = diagnose(self.world, pod, pod.identity)
+        cause, detail, _ = diagnose(self.cache, pod, pod.identity)
         return f"{cause}: {detail}"
 
 

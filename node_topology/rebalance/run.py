@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 from typing import Final
 
 from ..audit import Report, Snapshot, audit
-from ..audit.scores import nodes_scored
 from ..kube.cluster import Cluster
 from ..names import Json
+from ..scheduler.scores import nodes_scored
 from .mover import carry_out, mark_missed
 from .plan import Left, Move, Planner
-from .safety import Unsafe, home_digest
+from .safety import Unsafe, preferred_digest
 
 DEFAULT_TIMEOUT: Final = 900
 
@@ -66,7 +66,7 @@ def rebalance(
         move = next(planner.moves(), None)
         if move is None:
             return Outcome(audit(snapshot), done, planner.left())
-        path, world = move.workload.path, planner.world
+        path, cache = move.workload.path, planner.cache
         progress(move)
         try:
             new = carry_out(cluster, move, timeout)
@@ -77,8 +77,8 @@ def rebalance(
             done.append(replace(move, to=None, result="unfinished"))
             progress(done[-1])
             return _stopped(cluster, done, timeout)
-        node = world.nodes.number.get(new["spec"]["nodeName"])
-        arrived = node is not None and bool(world.home(move.pod) & 1 << node)
+        node = cache.nodes.number.get(new["spec"]["nodeName"])
+        arrived = node is not None and bool(cache.preferred_nodes(move.pod) & 1 << node)
         done.append(replace(move, to=new["spec"]["nodeName"], result="moved" if arrived else "missed"))
         progress(done[-1])
         misses[path] = 0 if arrived else misses[path] + 1
@@ -87,7 +87,7 @@ def rebalance(
             given_up[path] = (
                 f"the scheduler put it elsewhere {misses[path]} time(s). Set topology.enforcement: strict"
             )
-            mark_missed(cluster, new, home_digest(world, move.pod))
+            mark_missed(cluster, new, preferred_digest(cache, move.pod))
         elif spare[path] <= 0:  # the run ends even while something else keeps making strays
             given_up[path] = f"every replica of {move.workload} has been moved once already"
 

@@ -1,18 +1,19 @@
 """Whether a pod may be moved, and how. Each refusal is a sentence for the user."""
 
+import functools
 import hashlib
 from collections.abc import Iterator
-from functools import cache
 from typing import Final, Literal
 
-from ..audit.pods import Owner, Pod
-from ..audit.rules import Selection, label_selector
-from ..audit.world import World
 from ..kube.cluster import ApiError, Cluster
+from ..kube.kinds import BUDGET
 from ..kube.objects import condition
 from ..names import Json
+from ..scheduler.cache import SchedulerCache
+from ..scheduler.pods import Owner, Pod
+from ..scheduler.rules import Selection, label_selector
 from ..scheduler.scheduling import selects_labels
-from .workloads import Workload, path_of
+from .workloads import Controller, path_of
 
 Method = Literal["evict", "rollout"]
 
@@ -24,21 +25,21 @@ class Unsafe(Exception):
     """Why the pod stays where it is."""
 
 
-def home_digest(world: World, pod: Pod) -> str:
+def preferred_digest(cache: SchedulerCache, pod: Pod) -> str:
     """Changes when the pod's usable preferred nodes do, which makes a missed move worth trying again."""
-    nodes = world.home(pod) & world.nodes.allowed(pod.node_rules).available
-    return hashlib.sha256(world.nodes.named(nodes, len(world.nodes.names)).encode()).hexdigest()[:12]
+    nodes = cache.preferred_nodes(pod) & cache.nodes.allowed(pod.node_rules).available
+    return hashlib.sha256(cache.nodes.named(nodes, len(cache.nodes.names)).encode()).hexdigest()[:12]
 
 
 class Safety:
     """It reads each controller and budget once, so make a new one after anything has moved."""
 
-    def __init__(self, cluster: Cluster, world: World) -> None:
-        self._cluster, self._world = cluster, world
-        self._read = cache(lambda path: Workload.read(cluster, path))
-        self._budgets = cache(self._read_budgets)
+    def __init__(self, cluster: Cluster, cache: SchedulerCache) -> None:
+        self._cluster, self._cache = cluster, cache
+        self._read = functools.cache(lambda path: Controller.read(cluster, path))
+        self._budgets = functools.cache(self._read_budgets)
 
-    def clear(self, pod: Pod) -> tuple[Workload, Method]:
+    def clear(self, pod: Pod) -> tuple[Controller, Method]:
         """How to move the pod. Raises `Unsafe`."""
         workload = self._workload(pod)
         item = workload.pod(pod.uid)
@@ -46,7 +47,7 @@ class Safety:
             raise Unsafe("it has just gone")
         if Pod.of(item).is_primary:
             raise Unsafe("it is a database primary. Switch over to a replica first")
-        for reason in (*self._ties(pod, item, workload), *self._unrest(pod, workload)):
+        for reason in (*self._node_ties(pod, item, workload), *self._unsettled(pod, workload)):
             raise Unsafe(reason)
         if workload.replicas > 1:
             self._check_budgets(pod)
@@ -54,7 +55,7 @@ class Safety:
         self._check_surge(pod, workload)
         return workload, "rollout"
 
-    def _workload(self, pod: Pod) -> Workload:
+    def _workload(self, pod: Pod) -> Controller:
         if pod.owner is None:
             raise Unsafe("it has no controller, so nothing would make it again")
         if pod.owner.kind == "Job":
@@ -74,7 +75,7 @@ class Safety:
             raise Unsafe(f"its controller, {pod.owner.kind} {pod.owner.name}, is gone or being deleted")
         return workload
 
-    def _ties(self, pod: Pod, item: Json, workload: Workload) -> Iterator[str]:
+    def _node_ties(self, pod: Pod, item: Json, workload: Controller) -> Iterator[str]:
         """What may hold it to its node, beyond what the audit can judge."""
         spec, template = item["spec"], (workload.spec.get("template") or {}).get("spec") or {}
         if template.get("nodeName"):
@@ -87,26 +88,26 @@ class Safety:
             if "hostPath" in volume:
                 yield f"it mounts {volume['hostPath']['path']} from its node"
         for name in pod.claims:
-            if self._world.reach(pod, name) is None:
+            if self._cache.reach(pod, name) is None:
                 yield f"the volume of {name} could not be read, and may be tied to its node"
-            elif self._is_exclusive(pod, name) and self._world.claim_users[pod.namespace, name] > 1:
+            elif self._is_exclusive(pod, name) and self._cache.claim_users[pod.namespace, name] > 1:
                 yield f"other pods use its claim {name}, which only one node can mount"
 
-    def _unrest(self, pod: Pod, workload: Workload) -> Iterator[str]:
-        nodes = self._world.nodes
+    def _unsettled(self, pod: Pod, workload: Controller) -> Iterator[str]:
+        nodes = self._cache.nodes
         hosts = (nodes.number.get(each["spec"].get("nodeName")) for each in workload.pods)
         if not workload.is_healthy or any(host is None or nodes.down & 1 << host for host in hosts):
             yield f"not every replica of {workload} is ready"
         if workload.is_updating:
             yield f"{workload} has an update under way"
         marks = {(each["metadata"].get("annotations") or {}).get(MISSED_ANNOTATION) for each in workload.pods}
-        if marks != {None} and home_digest(self._world, pod) in marks:
+        if marks != {None} and preferred_digest(self._cache, pod) in marks:
             yield (
                 "the scheduler put it elsewhere when it was last moved. Set topology.enforcement: strict "
                 f"or, to try again, remove the annotation {MISSED_ANNOTATION} from the pods of {workload}"
             )
 
-    def _check_surge(self, pod: Pod, workload: Workload) -> None:
+    def _check_surge(self, pod: Pod, workload: Controller) -> None:
         operator = Owner.of(workload.item)
         if not workload.surges:
             why = f"{workload} cannot start a second copy first"
@@ -119,7 +120,7 @@ class Safety:
         raise Unsafe(f"it is the last ready replica, and {why}. Add a replica, or delete it at a quiet time")
 
     def _is_exclusive(self, pod: Pod, name: str) -> bool:
-        claim = self._world.snapshot.claims.get((pod.namespace, name))
+        claim = self._cache.snapshot.claims.get((pod.namespace, name))
         return not (claim and claim.shareable)
 
     def _check_budgets(self, pod: Pod) -> None:
@@ -129,16 +130,16 @@ class Safety:
         names = " and ".join(budget["metadata"]["name"] for budget in budgets)
         if len(budgets) > 1:
             raise Unsafe(f"the disruption budgets {names} both cover it, so it cannot be evicted")
-        if budgets and not self._has_slack(budgets[0], pod.namespace):
+        if budgets and not self._allows_eviction(budgets[0], pod.namespace):
             raise Unsafe(f"the disruption budget {names} allows no eviction")
 
-    def _has_slack(self, budget: Json, namespace: str) -> bool:
+    def _allows_eviction(self, budget: Json, namespace: str) -> bool:
         """Counts the ready pods itself, since the budget's own count lags behind the move before."""
         status = budget.get("status") or {}
         failed = (condition(budget, "DisruptionAllowed") or {}).get("reason") == "SyncFailed"
         if failed or not status.get("expectedPods"):
             return bool(status.get("disruptionsAllowed"))
-        covered = self._world.census.selected(
+        covered = self._cache.pod_index.selected(
             Selection(label_selector(budget["spec"]["selector"]), (namespace,))
         )
         return sum(pod.ready and not pod.terminating for pod in covered) > int(
@@ -147,7 +148,7 @@ class Safety:
 
     def _read_budgets(self, namespace: str) -> list[Json]:
         try:
-            return list(self._cluster.items(f"/apis/policy/v1/namespaces/{namespace}/poddisruptionbudgets"))
+            return list(self._cluster.items(BUDGET.path(namespace)))
         except ApiError as error:
             if error.status != 403:
                 raise

@@ -3,35 +3,28 @@
 from dataclasses import dataclass
 from typing import Self
 
-from ..audit.pods import Owner
 from ..kube.cluster import Cluster
-from ..kube.objects import condition, is_finished
+from ..kube.kinds import DATABASE, DEPLOYMENT, POD, REPLICA_SET, REPLICATION_CONTROLLER, STATEFUL_SET
+from ..kube.objects import is_finished, is_ready, is_terminating, labels_of, replicas_of, workload_of
 from ..names import Json
+from ..scheduler.pods import Owner
 
 TEMPLATE_HASH = "pod-template-hash"
 
-_COLLECTIONS = {
-    ("apps", "Deployment"): "/apis/apps/v1/namespaces/{}/deployments",
-    ("apps", "ReplicaSet"): "/apis/apps/v1/namespaces/{}/replicasets",
-    ("apps", "StatefulSet"): "/apis/apps/v1/namespaces/{}/statefulsets",
-    ("", "ReplicationController"): "/api/v1/namespaces/{}/replicationcontrollers",
-    ("postgresql.cnpg.io", "Cluster"): "/apis/postgresql.cnpg.io/v1/namespaces/{}/clusters",
+_KINDS = {
+    (kind.group, kind.name): kind
+    for kind in (DEPLOYMENT, REPLICA_SET, STATEFUL_SET, REPLICATION_CONTROLLER, DATABASE)
 }
 
 
 def path_of(owner: Owner, namespace: str) -> str | None:
     """None for a controller that is not known to replace an evicted pod."""
-    collection = _COLLECTIONS.get((owner.api_version.rpartition("/")[0], owner.kind))
-    return f"{collection.format(namespace)}/{owner.name}" if collection else None
-
-
-def is_ready(pod: Json) -> bool:
-    ready = condition(pod, "Ready")
-    return bool(ready and ready["status"] == "True" and not pod["metadata"].get("deletionTimestamp"))
+    kind = _KINDS.get((owner.api_version.rpartition("/")[0], owner.kind))
+    return kind.path(namespace, owner.name) if kind else None
 
 
 @dataclass(frozen=True)
-class Workload:
+class Controller:
     """A Deployment stands for its ReplicaSets. `pods` leaves out the finished ones."""
 
     path: str
@@ -42,13 +35,13 @@ class Workload:
     def read(cls, cluster: Cluster, path: str) -> Self | None:
         """None if it is gone, or going."""
         item = cluster.find(path)
-        if not item or item["metadata"].get("deletionTimestamp"):
+        if not item or is_terminating(item):
             return None
         namespace, above = item["metadata"]["namespace"], Owner.of(item)
         if item["kind"] == "ReplicaSet" and above and (deployment := path_of(above, namespace)):
             return cls.read(cluster, deployment)
         labels = ",".join(f"{key}={value}" for key, value in _labels_of_its_pods(item).items())
-        pods = cluster.items(f"/api/v1/namespaces/{namespace}/pods", labels=labels)
+        pods = cluster.items(POD.path(namespace), labels=labels)
         return cls(path, item, [pod for pod in pods if _owns(item, pod) and not is_finished(pod)])
 
     def __str__(self) -> str:
@@ -61,18 +54,20 @@ class Workload:
 
     @property
     def replicas(self) -> int:
-        return int(self.spec["instances" if self.item["kind"] == "Cluster" else "replicas"])
+        return replicas_of(self.item)
 
     @property
     def is_healthy(self) -> bool:
         """Every replica is there and ready, and none is on its way out."""
-        return len(self.pods) == self.replicas and all(map(is_ready, self.pods))
+        return len(self.pods) == self.replicas and all(
+            is_ready(pod) and not is_terminating(pod) for pod in self.pods
+        )
 
     @property
     def is_updating(self) -> bool:
         """Whether a pod that was made now could differ from those that run."""
         status, generation = self.item.get("status") or {}, self.item["metadata"].get("generation")
-        labels = [pod["metadata"].get("labels") or {} for pod in self.pods]
+        labels = list(map(labels_of, self.pods))
         if self.item["kind"] != "Cluster" and status.get("observedGeneration") != generation:
             return True
         if self.item["kind"] == "StatefulSet":
@@ -108,7 +103,6 @@ def _labels_of_its_pods(item: Json) -> Json:
 def _owns(item: Json, pod: Json) -> bool:
     owner = Owner.of(pod)
     if owner and item["kind"] == "Deployment":
-        template = (pod["metadata"].get("labels") or {}).get(TEMPLATE_HASH)
-        name = owner.name.removesuffix(f"-{template}")  # a long name is cut before the hash is added
-        return owner.kind == "ReplicaSet" and name == item["metadata"]["name"][: 252 - len(template or "")]
+        longest = 252 - len(labels_of(pod).get(TEMPLATE_HASH, ""))  # a name is cut before the hash is added
+        return workload_of(pod) == ("Deployment", item["metadata"]["name"][:longest])
     return bool(owner and owner.uid == item["metadata"]["uid"])

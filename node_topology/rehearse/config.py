@@ -18,6 +18,7 @@ from .stack import is_secret
 
 WITHHELD = "withheld-from-the-rehearsal"
 _STEP = re.compile(r'\[(\d+)\]|\["([^"]*)"\]|(?:^|\.)([^.\[\]]+)')
+_LABELS = re.compile("(labels|selector)$", re.I)  # a label may be called env, and it places pods
 _SALT = secrets.token_bytes(16)
 
 
@@ -103,7 +104,9 @@ def _without_env_values(value: Any, inside: bool = False) -> Any:
         return {**value, "value": _hash(value["value"])} if "value" in value else value
     if isinstance(value, dict):
         return {
-            key: _without_env_values(
+            key: each
+            if not inside and _LABELS.search(key)
+            else _without_env_values(
                 each, inside or bool(re.fullmatch(r"(extra)?(env(vars?|s)?|args)", key.lower()))
             )
             for key, each in value.items()

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
-from ..kube.objects import labels_of
+from ..kube.objects import controller_of, key_of, labels_of
 from ..names import HOSTNAME_LABEL, ZONE_LABEL, Json
 from ..sandbox.standins.kubelet import HOLD_ANNOTATION
 from ..sandbox.standins.objects import dig, pick
@@ -18,17 +18,9 @@ _SCHEDULING = (*_RULES, "nodeName", "priorityClassName", "schedulerName", "sched
 _ZONAL = ("ebs.csi.", "pd.csi.storage.gke.io", "disk.csi.azure.com")
 
 
-def key_of(item: Json) -> tuple[str, str]:
-    return item["metadata"].get("namespace", ""), item["metadata"]["name"]
-
-
-def node_of(pod: Json) -> str | None:
-    node: str | None = pod["spec"].get("nodeName")
-    return node
-
-
-def controller_of(pod: Json) -> Json:
-    return next((each for each in pod["metadata"].get("ownerReferences") or () if each.get("controller")), {})
+def owner_field(pod: Json, field: str) -> str | None:
+    """The `kind` or `uid` of the pod's controller."""
+    return (controller_of(pod) or {}).get(field)
 
 
 def claims_of(pod: Json) -> list[str]:
@@ -68,10 +60,10 @@ def pod(original: Json, owner: Json) -> Json:
     return {"metadata": _metadata(*key_of(original), labels_of(original), owner), "spec": _merged_once(spec)}
 
 
-def ballast(node: str, pods: list[Json], owner: Json) -> Json:
+def placeholder(node: str, pods: list[Json], owner: Json) -> Json:
     """One pod that takes the room of many."""
     spec = {"nodeName": node, "priorityClassName": "system-node-critical", "containers": _containers(pods)}
-    return {"metadata": _metadata("kube-system", f"ballast-{node}"[:253], {}, owner), "spec": spec}
+    return {"metadata": _metadata("kube-system", f"placeholder-{node}"[:253], {}, owner), "spec": spec}
 
 
 def namespace(original: Json) -> Json:

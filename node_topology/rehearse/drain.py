@@ -5,18 +5,18 @@ from collections.abc import Collection
 
 from ..kube.cluster import ApiError, Cluster
 from ..kube.kinds import NODE, POD
+from ..kube.objects import controller_of, key_of, node_of
 from ..names import Json
-from .bystanders import stays
-from .copies import controller_of, key_of, node_of
-from .replica import Replica
-from .watch import Pods
+from .cluster_copy import ClusterCopy
+from .other_pods import stays
+from .watch import PodWatch
 
 _QUIET = 4.0
 _NOW = {"gracePeriodSeconds": 0}
 
 
 def drain(
-    cluster: Cluster, pods: Pods, replica: Replica, nodes: Collection[str], others: list[Json]
+    cluster: Cluster, pods: PodWatch, copy: ClusterCopy, nodes: Collection[str], others: list[Json]
 ) -> list[Json]:
     """Returns the stack's pods that a budget would never let go. `others` are the real pods that were copied."""
     for node in nodes:
@@ -25,7 +25,7 @@ def drain(
     for pod in (pod for pod in others if placed.get(key_of(pod)) in nodes and not stays(pod)):
         cluster.delete(POD.path(*key_of(pod)), _NOW)
         if controller_of(pod):  # no controller was copied, so its part is played here
-            replica.add_pod(
+            copy.add_pod(
                 {**pod, "spec": {key: value for key, value in pod["spec"].items() if key != "nodeName"}}
             )
     held = [pod for pod in pods.ours() if node_of(pod) in nodes and not stays(pod)]

@@ -7,7 +7,7 @@ from pathlib import Path
 from ..errors import UserError
 from ..sandbox import Sandbox
 from ..sandbox.cache import tail
-from .watch import Pods, turned_down
+from .watch import PodWatch, is_unschedulable
 
 _LEAST_QUIET = 6.0
 _PATIENCE = 300.0
@@ -15,7 +15,7 @@ _PATIENCE = 300.0
 _OPTIONS = dict.fromkeys(("PULUMI_DEBUG_COMMANDS", "PULUMI_EXPERIMENTAL", "PULUMI_SKIP_CHECKPOINTS"), "true")
 
 
-def up(sandbox: Sandbox, project: Path, pods: Pods, meanwhile: Callable[[], None] = lambda: None) -> bool:
+def up(sandbox: Sandbox, project: Path, pods: PodWatch, meanwhile: Callable[[], None] = lambda: None) -> bool:
     """True if it finished, False if it would wait for ever. `meanwhile` is called ten times a second."""
     events, log = project / "events.json", project / "up.log"
     events.write_text("")
@@ -35,7 +35,7 @@ def up(sandbox: Sandbox, project: Path, pods: Pods, meanwhile: Callable[[], None
                 # The time that the program took to start tells how busy this machine is.
                 quiet = min(quiet, max(_LEAST_QUIET, 2 * (stepped_at - began)))
             idle = time.monotonic() - max(stepped_at, pods.changed_at)
-            if idle > quiet and any(map(turned_down, pods.ours())):
+            if idle > quiet and any(map(is_unschedulable, pods.ours())):
                 return False
             if idle > _PATIENCE:
                 raise UserError(f"`pulumi up` stood still in the copy:\n{tail(log.read_text(), 20)}")

@@ -9,13 +9,24 @@ from ..errors import Problem, ProblemsError
 from ..install.installation import Record
 from ..install.preflight import Stack, make_plan
 from ..kube.cluster import ApiError, Cluster, ClusterError
-from ..kube.objects import is_finished
+from ..kube.kinds import (
+    ACCESS_REVIEW,
+    CLAIM,
+    NAMESPACE,
+    NODE,
+    POD,
+    PRIORITY_CLASS,
+    SECRET,
+    STORAGE_CLASS,
+    VOLUME,
+)
+from ..kube.objects import is_finished, is_terminating, key_of
 from ..names import Json
 from ..nodes import published
 from ..settings import Settings
 from . import copies
 
-_SECRETS = re.compile(r"/api/v1/(namespaces/[^/]+/)?secrets(?P<one>/[^/]+)?")
+_SECRETS = re.compile(f"({SECRET.path()}|{SECRET.path('[^/]+')})(?P<one>/[^/]+)?")
 
 
 class ReadOnlyCluster(Cluster):
@@ -23,7 +34,7 @@ class ReadOnlyCluster(Cluster):
 
     def _request(self, method: str, url: str, body: Mapping[str, Any] | None = None, **options: Any) -> Json:
         path = url.partition("?")[0]
-        if path.endswith("/selfsubjectaccessreviews"):
+        if path == ACCESS_REVIEW.path():
             return {"status": {"allowed": True}}
         if method != "GET":
             raise RuntimeError(f"a rehearsal must not {method} {path}")
@@ -35,7 +46,7 @@ class ReadOnlyCluster(Cluster):
 
 
 @dataclass(frozen=True)
-class Live:
+class LiveObjects:
     """What bears on scheduling. Pods are cut down as they are read, so no environment value is kept."""
 
     nodes: list[Json]
@@ -51,21 +62,21 @@ class Live:
     @classmethod
     def read(cls, cluster: Cluster) -> Self:
         try:
-            nodes = [{**node, "kind": "Node"} for node in cluster.items("/api/v1/nodes")]
+            nodes = [{**node, "kind": "Node"} for node in cluster.items(NODE.path())]
             present = {None, *(node["metadata"]["name"] for node in nodes)}
             live = cls(
                 nodes,
                 [
                     copies.cut_down(pod)
-                    for pod in cluster.items("/api/v1/pods")
+                    for pod in cluster.items(POD.path())
                     if pod["spec"].get("nodeName") in present
-                    and not (is_finished(pod) or "deletionTimestamp" in pod["metadata"])
+                    and not (is_finished(pod) or is_terminating(pod))
                 ],
-                {copies.key_of(claim): claim for claim in cluster.items("/api/v1/persistentvolumeclaims")},
-                {volume["metadata"]["name"]: volume for volume in cluster.items("/api/v1/persistentvolumes")},
-                list(cluster.items("/apis/storage.k8s.io/v1/storageclasses")),
-                list(cluster.items("/apis/scheduling.k8s.io/v1/priorityclasses")),
-                list(cluster.items("/api/v1/namespaces", metadata_only=True)),
+                {key_of(claim): claim for claim in cluster.items(CLAIM.path())},
+                {volume["metadata"]["name"]: volume for volume in cluster.items(VOLUME.path())},
+                list(cluster.items(STORAGE_CLASS.path())),
+                list(cluster.items(PRIORITY_CLASS.path())),
+                list(cluster.items(NAMESPACE.path(), metadata_only=True)),
                 cluster.find(published.PATH),
                 Record.read(cluster),
             )

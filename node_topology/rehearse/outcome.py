@@ -8,9 +8,9 @@ from typing import Literal
 from ..audit import Report
 from ..catalog.recognise import identify
 from ..errors import Problem
+from ..kube.objects import key_of, node_of
 from ..names import Json
-from .copies import key_of, node_of
-from .twins import by_slot
+from .binding import by_pod_key
 
 Action = Literal["start", "restart", "stop"]
 
@@ -36,7 +36,7 @@ class Change:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Rehearsal:
     """After a refusal nothing runs, and `report` is of the cluster as it is."""
 
     report: Report
@@ -80,11 +80,11 @@ class Outcome:
 
 
 def changes(gone: Iterable[tuple[Json, Json]], new: Iterable[Json]) -> Iterator[Change]:
-    """Pair the pods that went with those that took their place. Each gone pod comes with its real twin."""
-    twins = {pod["metadata"]["uid"]: twin for pod, twin in gone}
-    before, after = by_slot(pod for pod, _ in gone), by_slot(new)
-    for slot in sorted({*before, *after}):
-        olds, news = [twins[pod["metadata"]["uid"]] for pod in before.get(slot, ())], after.get(slot, [])
+    """Pair the pods that went with those that took their place. Each gone pod comes with its real original."""
+    originals = {pod["metadata"]["uid"]: original for pod, original in gone}
+    before, after = by_pod_key(pod for pod, _ in gone), by_pod_key(new)
+    for key in sorted({*before, *after}):
+        olds, news = [originals[pod["metadata"]["uid"]] for pod in before.get(key, ())], after.get(key, [])
         shared = {*map(node_of, olds)} & {*map(node_of, news)}
         for pods in (olds, news):  # those that stay on their node line up first
             pods.sort(key=lambda pod: (node_of(pod) not in shared, node_of(pod) or ""))

@@ -11,11 +11,11 @@ from ..errors import UserError, nearest
 from ..sandbox import Sandbox
 from ..sandbox.cache import say
 from ..settings import Settings
-from . import config, replica
-from .live import Live, ReadOnlyCluster, preflight
-from .outcome import Outcome
+from . import cluster_copy, config
+from .live import LiveObjects, ReadOnlyCluster, preflight
+from .outcome import Rehearsal
 from .stack import UserStack
-from .trial import Trial
+from .steps import SandboxSteps
 
 
 def rehearse(
@@ -25,7 +25,7 @@ def rehearse(
     assignments: Sequence[str] = (),
     drained: Sequence[str] = (),
     offline: bool = False,
-) -> Outcome:
+) -> Rehearsal:
     """What `pulumi up` would do with the project in `directory`, and then a drain of the `drained` nodes."""
     own = UserStack.find(directory, stack)
     settings = config.wanted(own.config(), assignments)
@@ -33,7 +33,7 @@ def rehearse(
     notes = ["The stack's ESC environments were not read."] * own.has_environments
     with ReadOnlyCluster(own.target()) as real:
         say(f"Reading the cluster at {real.server}")
-        live = Live.read(real)
+        live = LiveObjects.read(real)
         _check_nodes(drained, live)
         recorded = live.record.stack.rpartition("/")[2] == own.short_name
         located = settings.charts.model_copy(update={"directory": str(charts)}) if charts else settings.charts
@@ -42,10 +42,10 @@ def rehearse(
         )
         problems = [problem for problem in problems if problem.key != "PATH"]  # the sandbox brings its own
         if not all(problem.warning for problem in problems):
-            return Outcome(audit(Snapshot.from_cluster(real)), problems, notes=notes)
+            return Rehearsal(audit(Snapshot.from_cluster(real)), problems, notes=notes)
 
     before = _deployed(own, live, notes) if live.record.services else None
-    nodes = [replica.healthy(node) for node in live.nodes] if before else live.nodes
+    nodes = [cluster_copy.healthy(node) for node in live.nodes] if before else live.nodes
     say(f"Copying {len(nodes)} nodes and {len(live.pods)} pods into a sandbox")
     with (
         tempfile.TemporaryDirectory(prefix="rehearsal-") as scratch,
@@ -54,7 +54,7 @@ def rehearse(
         ) as sandbox,
         sandbox.cluster() as cluster,
     ):
-        outcome = Trial(sandbox, cluster, live, own.directory, Path(scratch, "project")).run(
+        outcome = SandboxSteps(sandbox, cluster, live, own.directory, Path(scratch, "project")).run(
             before, settings, drained
         )
         return replace(outcome, problems=problems, notes=[*notes, *_stand_ins(sandbox)])
@@ -65,14 +65,14 @@ def _charts(settings: Settings, project: Path) -> Path | None:
     return project / os.path.expanduser(folder) if folder else None
 
 
-def _check_nodes(drained: Sequence[str], live: Live) -> None:
+def _check_nodes(drained: Sequence[str], live: LiveObjects) -> None:
     known = [node["metadata"]["name"] for node in live.nodes]
     for name in (name for name in drained if name not in known):
         fix = f"Did you mean {close}?" if (close := nearest(name, known)) else "See `kubectl get nodes`."
         raise UserError(f"--drain: the cluster has no node {name!r}. {fix}")
 
 
-def _deployed(own: UserStack, live: Live, notes: list[str]) -> Settings:
+def _deployed(own: UserStack, live: LiveObjects, notes: list[str]) -> Settings:
     nodes = {node["metadata"]["name"] for node in live.nodes}
     try:
         return config.deployed(own.deployed(), own.config(), nodes)
@@ -85,5 +85,5 @@ def _deployed(own: UserStack, live: Live, notes: list[str]) -> Settings:
 
 
 def _stand_ins(sandbox: Sandbox) -> Iterator[str]:
-    if "Charts: stand-ins" in sandbox.notes:
+    if sandbox.has_stand_in_charts:
         yield "Stand-in charts were used. They pass over extra Helm values that do not place or size a pod."

@@ -9,12 +9,12 @@ from ..audit import table_text
 from ..audit.summary import counted
 from ..audit.table import columns
 from ..errors import listed
-from .outcome import Change, Outcome
+from .outcome import Change, Rehearsal
 
 _MOST_CHANGES = 40
 
 
-def outcome_text(outcome: Outcome) -> str:
+def outcome_text(outcome: Rehearsal) -> str:
     """With colours, which `click.echo` removes in a pipe."""
     problems = [f"{'Warning' if each.warning else 'Error'}: {each}" for each in outcome.problems]
     last = [*(f"Note: {note}" for note in outcome.notes), _verdict(outcome)]
@@ -26,7 +26,7 @@ def outcome_text(outcome: Outcome) -> str:
     return "\n\n".join("\n".join(lines) for lines in sections if lines)
 
 
-def _labels(outcome: Outcome) -> list[str]:
+def _labels(outcome: Rehearsal) -> list[str]:
     nodes = defaultdict(list)
     for node, (_, label) in outcome.relabelled.items():
         nodes[label].append(node)
@@ -59,7 +59,7 @@ def _nodes(names: Iterable[str]) -> str:
     return listed(sorted(set(names)), 3)
 
 
-def _verdict(outcome: Outcome) -> str:
+def _verdict(outcome: Rehearsal) -> str:
     actions = Counter(change.action for change in outcome.changes if not change.pending)
     parts = [
         f"{counted(actions[action], 'pod')} would {action}"

@@ -7,16 +7,16 @@ from collections.abc import Callable, Collection
 from ..errors import UserError
 from ..kube.cluster import Cluster, ClusterError
 from ..kube.kinds import POD
-from ..kube.objects import condition, is_finished
+from ..kube.objects import condition, is_finished, is_terminating, node_of
 from ..kube.store import Store
 from ..names import Json
-from ..sandbox.standins.objects import deleting, dig
-from .copies import COPY_ANNOTATION, node_of
+from ..sandbox.standins.objects import dig
+from .copies import COPY_ANNOTATION
 
 _PATIENCE = 300.0
 
 
-class Pods:
+class PodWatch:
     def __init__(self, cluster: Cluster) -> None:
         self.changed_at = time.monotonic()
         self._store = Store(POD)
@@ -61,17 +61,17 @@ def is_copy(pod: Json) -> bool:
     return bool(dig(pod, "metadata", "annotations", COPY_ANNOTATION))
 
 
-def turned_down(pod: Json) -> bool:
+def is_unschedulable(pod: Json) -> bool:
     return not node_of(pod) and dig(condition(pod, "PodScheduled"), "status") == "False"
 
 
 def _at_rest(pod: Json) -> bool:
-    if deleting(pod):
+    if is_terminating(pod):
         return False
     if node_of(pod):
         return is_copy(pod) or pod["status"]["phase"] == "Running"
-    return turned_down(pod) or pod["spec"]["schedulerName"] != "default-scheduler"
+    return is_unschedulable(pod) or pod["spec"]["schedulerName"] != "default-scheduler"
 
 
 def _state(pod: Json) -> tuple[object, ...]:
-    return node_of(pod), pod["status"]["phase"], deleting(pod), turned_down(pod)
+    return node_of(pod), pod["status"]["phase"], is_terminating(pod), is_unschedulable(pod)

@@ -37,7 +37,13 @@ def stand_ins() -> Path:
 def describe(folder: Path) -> str:
     if folder.resolve().parent != (cache.root() / "charts").resolve():
         return f"Charts: those in {folder}"
-    return "Charts: stand-ins" if folder.name.startswith("stand-ins") else "Charts: the real ones"
+    return "Charts: stand-ins" if are_stand_ins(folder) else "Charts: the real ones"
+
+
+def are_stand_ins(folder: Path) -> bool:
+    return folder.resolve().parent == (cache.root() / "charts").resolve() and folder.name.startswith(
+        "stand-ins"
+    )
 
 
 def _assemble(folder: Path) -> None:

@@ -4,7 +4,7 @@ import os
 import sys
 from pathlib import Path
 
-from .folder import Folder, Record
+from .folder import Folder, SandboxRecord
 
 # Not a secret, and the same everywhere, so that a project's stack file outlives the sandbox that salted it.
 PASSPHRASE = "sandbox"
@@ -15,7 +15,7 @@ def offline_by_default() -> bool:
     return os.environ.get("NODE_TOPOLOGY_OFFLINE", "").lower() not in ("", "0", "false", "no", "off")
 
 
-def environment(folder: Folder, record: Record) -> dict[str, str]:
+def environment(folder: Folder, record: SandboxRecord) -> dict[str, str]:
     env = {name: value for name, value in os.environ.items() if not name.startswith(_USERS_OWN)}
     unproxied = ",".join(filter(None, ["127.0.0.1,localhost", env.get("no_proxy") or env.get("NO_PROXY")]))
     env |= {

@@ -21,7 +21,7 @@ _ENTRIES = ("bin", "control-plane", "home", "logs", "state", "kubeconfig", ".git
 
 
 @dataclass(frozen=True)
-class Record:
+class SandboxRecord:
     """How the sandbox was started. `notes` says which stand-ins it uses."""
 
     bare: bool = False
@@ -78,12 +78,12 @@ class Folder:
         (self.path / ".gitignore").write_text("*\n")
         return lock
 
-    def write(self, record: Record) -> None:
+    def write(self, record: SandboxRecord) -> None:
         self._record.write_text(json.dumps(asdict(record), indent=2))
 
-    def read(self) -> Record:
+    def read(self) -> SandboxRecord:
         try:
-            return Record(**json.loads(self._record.read_text()))
+            return SandboxRecord(**json.loads(self._record.read_text()))
         except (OSError, ValueError, TypeError):
             raise UserError(
                 f"The sandbox in {self.path} is still starting, or damaged. Wait, or end it with "

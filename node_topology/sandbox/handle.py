@@ -17,7 +17,7 @@ from . import charts as chart_sources
 from . import control_plane, nodes_file, plugins, programs, session, shapes, standins
 from .cache import tail
 from .environment import environment, offline_by_default
-from .folder import Folder, Record
+from .folder import Folder, SandboxRecord
 
 
 class Sandbox:
@@ -59,7 +59,7 @@ class Sandbox:
             with lock:
                 charts, notes = _equip(folder, charts, offline=offline, bare=bare)
                 notes.append(f"Stand-ins: {', '.join(standins.names(bare=bare, without=without))}")
-                record = Record(
+                record = SandboxRecord(
                     bare=bare,
                     without=sorted(without),
                     unmanaged_images=sorted(unmanaged_images),
@@ -98,6 +98,10 @@ class Sandbox:
     def notes(self) -> list[str]:
         """What is a stand-in here, a line each."""
         return self._record.notes
+
+    @property
+    def has_stand_in_charts(self) -> bool:
+        return bool(self._record.charts and chart_sources.are_stand_ins(Path(self._record.charts)))
 
     def env(self) -> dict[str, str]:
         """The whole environment for a command that is to see the sandbox."""

@@ -19,6 +19,7 @@ from contextlib import suppress
 
 from ..errors import UserError
 from ..kube.cluster import ApiError, Cluster, ClusterError, Target
+from ..kube.kinds import NAMESPACE, NODE, POD, PRIORITY_CLASS, SERVICE, SERVICE_ACCOUNT
 from ..names import Json
 from . import control_plane, standins
 from .cache import tail
@@ -46,7 +47,7 @@ class Supervisor:
         else:
             signal.signal(signal.SIGUSR1, lambda *_: self.spawn("kube-scheduler"))
         standins.start(cluster, self.record)
-        account = "/api/v1/namespaces/default/serviceaccounts/default"
+        account = SERVICE_ACCOUNT.path("default", "default")
         self.wait("kube-controller-manager", lambda: cluster.find(account))
         if self.record.scheduler:
             self.wait("kube-scheduler", lambda: scheduler_answers(cluster))
@@ -86,7 +87,7 @@ class Supervisor:
 
 def scheduler_answers(cluster: Cluster) -> bool:
     """Whether the scheduler has judged a pod that fits nowhere. Call until true: that removes the pod."""
-    pods, name = "/api/v1/namespaces/kube-public/pods", "scheduler-probe"
+    pods, name = POD.path("kube-public"), "scheduler-probe"
     spec = {"nodeSelector": {"node-topology/nowhere": "true"}, "containers": [{"name": "a", "image": "a"}]}
     pod = cluster.find(f"{pods}/{name}") or cluster.create(pods, {"metadata": {"name": name}, "spec": spec})
     if judged := bool(pod["status"].get("conditions")):
@@ -96,15 +97,19 @@ def scheduler_answers(cluster: Cluster) -> bool:
 
 def _ready(cluster: Cluster) -> bool:
     with suppress(ClusterError):
-        wanted = ("namespaces/default", "namespaces/kube-public", "namespaces/default/services/kubernetes")
-        priority = "/apis/scheduling.k8s.io/v1/priorityclasses/system-cluster-critical"
-        return all(cluster.find(path) for path in (*(f"/api/v1/{path}" for path in wanted), priority))
+        wanted = (
+            NAMESPACE.path(name="default"),
+            NAMESPACE.path(name="kube-public"),
+            SERVICE.path("default", "kubernetes"),
+            PRIORITY_CLASS.path(name="system-cluster-critical"),
+        )
+        return all(map(cluster.find, wanted))
     return False
 
 
 def _add(cluster: Cluster, node: Json) -> None:
     try:
-        cluster.create("/api/v1/nodes", node)
+        cluster.create(NODE.path(), node)
     except ApiError as error:
         raise UserError(f"The API server refuses a node: {error}. Correct it, or leave it out.") from None
 

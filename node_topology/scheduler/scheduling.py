@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 
-from ..kube.objects import condition, labels_of, taints_of
+from ..kube.objects import condition, is_ready, labels_of, taints_of
 from ..kube.quantity import parse
 from ..names import Json
 
@@ -107,9 +107,8 @@ def selects_labels(label_selector: Json | None, labels: Mapping[str, str]) -> bo
 
 def is_available(node: Json) -> bool:
     """Ready and not cordoned. A node saved without its conditions counts as ready."""
-    ready = condition(node, "Ready")
     cordoned = (node.get("spec") or {}).get("unschedulable")
-    return not cordoned and (ready is None or str(ready.get("status")) == "True")
+    return not cordoned and (is_ready(node) or not condition(node, "Ready"))
 
 
 def satisfies(value: str | None, operator: str, values: Sequence[str]) -> bool:

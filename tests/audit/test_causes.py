@@ -139,7 +139,7 @@ CASES = {
     ),
     "preferred anti-affinity": (
         [control_plane(), pod(affinity=RATHER_APART), pod("web-2", "cp", affinity=RATHER_APART)],
-        ("kept-apart", "anti-affinity outvotes"),
+        ("kept-apart", "anti-affinity outscores"),
     ),
     "required spread": (
         [control_plane(), pod(topologySpreadConstraints=spread("DoNotSchedule")), pod("web-2", "cp")],
@@ -147,7 +147,7 @@ CASES = {
     ),
     "tight soft spread": (
         [control_plane(), pod(topologySpreadConstraints=spread("ScheduleAnyway")), pod("web-2", "cp")],
-        ("kept-apart", "spread outvotes"),
+        ("kept-apart", "spread outscores"),
     ),
     "loose soft spread": (
         [control_plane(), pod(topologySpreadConstraints=spread("ScheduleAnyway", 10)), pod("web-2", "cp")],

@@ -7,9 +7,8 @@ import pytest
 import yaml
 from click.testing import CliRunner
 
-from node_topology.audit import files, json_stream
-from node_topology.audit.files import read_objects
 from node_topology.cli import main
+from node_topology.kube.saved import MOST_BYTES, read_objects
 from tests.audit.build import control_plane, pod, worker
 from tests.audit.test_causes import CASES
 
@@ -59,6 +58,7 @@ SAME = {
     "powershell json": [JSON.replace("\n", "\r\n").encode("utf-16")],
     "powershell yaml": [YAML.replace("\n", "\r\n").encode("utf-16")],
     "utf-16 with no mark": [JSON.encode("utf-16-be")],
+    "a whole character in halves": [JSON.replace("synthetic", "\\ud83d\\ude00 \\\\ud800 x")],
     "utf-32": [YAML.encode("utf-32")],
     "unquoted condition": [YAML.replace("'True'", "True")],
     "quantities as numbers": [YAML.replace("500m", "0.5").replace("'16'", "16").replace("'4'", "4e0")],
@@ -107,14 +107,21 @@ REFUSED = {
     "describe": ("Name:    cp\nRoles:   control-plane\n", "kubectl describe"),
     "cut-off json": (JSON[:-200], "cut off"),
     "cut-off yaml": (YAML[: YAML.index("    nodeName")], "cut off"),
-    "broken json": (JSON.replace('"Node",', '"Node"', 1), "line 7 is not valid JSON"),
+    "broken json": (JSON.replace('"Node",', '"Node"', 1), '"Node" "metadata"'),
     "trailing comma": ('{"items": [{"kind": "Node",}]}', "not valid JSON"),
-    "broken yaml": ("items:\n- a: b\n c: d\n", "line 3"),
+    "broken yaml": ("items:\n- metadata: {name: a}\n c: d\n", "line 3"),
     "compressed": (gzip.compress(JSON.encode()), "unpack it"),
     "something else": ('{"name": "left-pad"}', "no metadata.name"),
     "refusal": ('{"kind": "Status", "message": "nodes is forbidden"}', "nodes is forbidden"),
     "pods alone": (json.dumps(PODS), "no nodes"),
     "quantity": (JSON.replace("16Gi", "16GB"), "Node cp cannot be read: '16GB'"),
+    "snake_case": (JSON.replace("nodeName", "node_name"), "snake_case, such as node_name"),
+    "a kind in other letters": (JSON.replace('"Pod"', '"P\u043ed"'), "plain letters"),
+    "first half of a character": (JSON.replace("web-1", "web\\ud800"), "lone surrogate"),
+    "second half of a character": (JSON.replace("web-1", "web\\udc00"), "lone surrogate"),
+    "half a character in yaml": (YAML.replace("web-1", '"web\\ud800"'), "invalid Unicode"),
+    "a dump cut off in a log": (JSON + "\n==== START logs for container a of pod b/c ====\n", "cut off"),
+    "a long string, often": (f"a: &a {'x' * 50_000}\nb: [{'*a, ' * 3000}]\n", "aliases"),
     "deep": ("[" * 100_000 + "]" * 100_000, "nested too deeply"),
     "aliases": (
         "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40)),
@@ -133,7 +140,7 @@ def test_refusals_give_the_cause_and_the_fix(status, content, reason):
 
 def test_a_missing_file_and_one_past_the_limit(tmp_path):
     with (tmp_path / "huge").open("wb") as file:
-        file.truncate(files.MOST_BYTES + 1)
+        file.truncate(MOST_BYTES + 1)
     for name, reason in (("huge", "over the limit of 4 GiB"), ("absent", "No such file")):
         result = CliRunner().invoke(main, ["status", "--from", str(tmp_path / name)])
         assert (result.exit_code, reason in result.stderr) == (2, True)
@@ -145,14 +152,70 @@ def test_json_cut_at_any_point_is_refused(status):
         assert "cut off" in status(text[:length]).stderr, text[:length]
 
 
-def test_the_window_may_slide_anywhere():
-    text = json.dumps(
-        {"count": 123456, "items": NODES, "ratio": -1.5e-30, "flag": False, "text": "\U0001f600" * 3}
+LOG = "==== START logs for container a of pod b/c ====\n{}==== END logs for container a of pod b/c ====\n"
+
+
+@pytest.mark.parametrize(
+    "dump", [json.dumps, lambda item: "---\n" + yaml.safe_dump(item)], ids=["json", "yaml"]
+)
+@pytest.mark.parametrize(
+    "log", ["", "no newline", '{"kind": "Pod"\n\0\\ud800 x\n', "long\n" * 200_000], ids=len
+)
+def test_the_logs_in_a_cluster_info_dump_are_skipped(status, dump, log):
+    nodes, pods = ({"kind": f"{k}List", "items": kindless(v)} for k, v in (("Node", NODES), ("Pod", PODS)))
+    text = (
+        f"{dump(nodes)}\n{LOG.format(log) * 2}{dump(pods)}\n{LOG.format(log)}Cluster info dumped to stdout\n"
     )
-    for size in range(1, 40):
-        chunks = (text[start : start + size] for start in range(0, len(text), size))
-        *items, end = json_stream.read_json(lambda _, chunks=chunks: next(chunks, ""))
-        assert {**end.head, "items": [item.value for item in items]} == json.loads(text)
+    assert status(text).stdout == status(JSON).stdout != ""
+
+
+def typed(kind, items):
+    return json.dumps({"kind": f"{kind}List", "apiVersion": "v1", "items": kindless(items)})
+
+
+FOLDERS = {
+    "dump": {
+        "nodes.json": typed("Node", NODES),
+        "default/pods.json": typed("Pod", PODS),
+        "default/events.json": typed("Event", []),
+        "default/web-1/logs.txt": "started",
+    },
+    "support bundle": {
+        "version.yaml": "apiVersion: troubleshoot.sh/v1beta2\nkind: SupportBundle\nspec: {}\n",
+        "analysis.json": '[{"name": "a"}]',
+        "cluster-resources/nodes.json": json.dumps(kindless(NODES)),
+        "cluster-resources/pods/default.json": typed("Pod", PODS),
+        "cluster-resources/pods/shop-errors.json": '["forbidden"]',
+        "cluster-resources/priorityclasses.json": '[{"metadata": {"name": "no-node"}, "value": 1}]',
+    },
+    "must-gather": {
+        **{f"image/cluster-scoped-resources/core/nodes/{n}.yaml": yaml.safe_dump(NODES[n]) for n in (0, 1)},
+        "image/namespaces/default/core/pods.yaml": yaml.safe_dump({"items": PODS, "kind": "PodList"}),
+        "image/namespaces/default/pods/web-1/web-1.yaml": yaml.safe_dump(PODS[0]),
+        "image/monitoring/rules.json": "{not json",
+    },
+}
+
+
+def folder_status(folder, files):
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(content)
+    return CliRunner().invoke(main, ["status", "-o", "json", "--from", str(folder)], catch_exceptions=False)
+
+
+@pytest.mark.parametrize("files", FOLDERS.values(), ids=FOLDERS)
+def test_a_folder_gives_the_same_report(status, tmp_path, files):
+    assert folder_status(tmp_path / "folder", files).stdout == status(JSON).stdout != ""
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [("shop/pods.json", ""), ("pods/shop.json", '{"items": [{'), ("all.json", JSON[:-200])],
+)
+def test_a_damaged_file_of_pods_in_a_folder_is_not_passed_over(tmp_path, name, content):
+    result = folder_status(tmp_path, {**FOLDERS["dump"], name: content})
+    assert (result.exit_code, name in result.stderr) == (2, True)
 
 
 def test_no_damage_to_a_field_gives_a_traceback(status):

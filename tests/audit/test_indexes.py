@@ -6,11 +6,11 @@ import pytest
 
 from benchmarks.clusters import random_scenario
 from node_topology.audit import Snapshot
-from node_topology.audit.filters import Attempt
-from node_topology.audit.nodes import members
-from node_topology.audit.scores import Ballot
-from node_topology.audit.world import World
 from node_topology.scheduler import scheduling
+from node_topology.scheduler.cache import SchedulerCache
+from node_topology.scheduler.filters import SchedulingCycle
+from node_topology.scheduler.nodes import members
+from node_topology.scheduler.scores import Scoring
 
 
 def populated(seed):
@@ -24,38 +24,41 @@ def populated(seed):
                 metadata = {**template["metadata"], "name": f"{name}-{number}", "ownerReferences": [owner]}
                 spec = {**template["spec"], "nodeName": rng.choice(scenario.nodes)["metadata"]["name"]}
                 pods.append({"kind": "Pod", "metadata": metadata, "spec": spec})
-    world = World(Snapshot.from_objects([*scenario.nodes, *pods]))
-    return world, {pod["metadata"]["name"]: pod["spec"] for pod in pods}
+    cache = SchedulerCache(Snapshot.from_objects([*scenario.nodes, *pods]))
+    return cache, {pod["metadata"]["name"]: pod["spec"] for pod in pods}
 
 
 @pytest.mark.parametrize("seed", range(0, 60, 20))
 def test_node_sets_match_the_plain_rules(seed):
-    for world, specs in map(populated, range(seed, seed + 20)):
-        for pod in world.reported:
-            allowed = world.nodes.allowed(pod.node_rules)
-            for number, name in enumerate(world.nodes.names):
-                node, spec = world.snapshot.nodes[name], specs[pod.name]
+    for cache, specs in map(populated, range(seed, seed + 20)):
+        for pod in cache.reported:
+            allowed = cache.nodes.allowed(pod.node_rules)
+            for number, name in enumerate(cache.nodes.names):
+                node, spec = cache.snapshot.nodes[name], specs[pod.name]
                 assert bool(allowed.selected >> number & 1) == scheduling.selects_node(spec, node)
                 assert bool(allowed.tolerated >> number & 1) != bool(scheduling.blocking_taints(spec, node))
 
 
 def test_room_follows_moves():
     rng = random.Random(0)
-    for world, _ in map(populated, range(10)):
-        for pod in world.reported:
-            world.move(pod, rng.randrange(len(world.nodes.names)))
+    for cache, _ in map(populated, range(10)):
+        for pod in cache.reported:
+            cache.move(pod, rng.randrange(len(cache.nodes.names)))
             amount = rng.randrange(20_000)
-            expected = [node for node, free in world.room.free.items() if free["cpu"] >= amount]
-            assert list(members(world.room.having("cpu", amount))) == expected
+            expected = [node for node, free in cache.room.free.items() if free["cpu"] >= amount]
+            assert list(members(cache.room.having("cpu", amount))) == expected
 
 
-def test_a_foregone_vote_is_always_won():
+def test_the_shortcut_agrees_with_the_full_scores():
     foregone = 0
-    for world, _ in map(populated, range(150)):
-        for pod in world.reported:
-            attempt = Attempt(world, pod)
-            feasible = attempt.feasible()
-            if feasible & world.home(pod) and (ballot := Ballot(attempt, feasible)).is_foregone():
+    for cache, _ in map(populated, range(150)):
+        for pod in cache.reported:
+            cycle = SchedulingCycle(cache, pod)
+            feasible = cycle.feasible()
+            if (
+                feasible & cache.preferred_nodes(pod)
+                and (scoring := Scoring(cycle, feasible)).preference_always_wins()
+            ):
                 foregone += 1
-                assert ballot.count().rival is None, pod.name
+                assert scoring.rank().winner is None, pod.name
     assert foregone > 200

@@ -6,7 +6,8 @@ from pathlib import Path
 import click
 import yaml
 
-from node_topology.audit import CAUSES, files, prometheus_text, table_text
+from node_topology.audit import CAUSES, prometheus_text, table_text
+from node_topology.kube.saved import MOST_BYTES
 from node_topology.nodes.published import PublishedPolicy
 from node_topology.rebalance.run import DEFAULT_TIMEOUT, most_tries
 from tests.audit.build import control_plane, model, pod, report_of, worker
@@ -53,6 +54,6 @@ def test_the_alert_uses_a_series_that_exists():
 
 
 def test_the_limits_are_the_codes():
-    assert f"**{files.MOST_BYTES >> 30} GiB**" in PAGE
+    assert f"**{MOST_BYTES >> 30} GiB**" in PAGE
     assert f"({DEFAULT_TIMEOUT} seconds)" in PAGE
     assert f"{most_tries(1000)} tries at 1,000 nodes, {most_tries(5000)} at 5,000" in PAGE

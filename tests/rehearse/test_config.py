@@ -78,6 +78,19 @@ def test_no_secret_or_environment_value_reaches_the_sandbox(tmp_path):
     assert load(copied).cert_manager.values["extraEnv"][0]["name"] == "A"
 
 
+def test_a_label_named_env_keeps_its_value(tmp_path):
+    label = {"env": "prod", "args": "few"}
+    given = {
+        "topology": {"platform": {"node_selector": label}},
+        "cert_manager": {"values": {"podLabels": label}},
+        "models": [{**MODEL, "env": {"LABELS": "hunter", "env": "hunter"}}],
+    }
+    copied = config.for_sandbox(config.wanted(given, []), tmp_path)
+    assert copied["topology"]["platform"]["node_selector"] == label
+    assert copied["cert_manager"]["values"]["podLabels"] == label
+    assert "hunter" not in json.dumps(copied)
+
+
 def test_a_changed_environment_value_is_still_a_change(tmp_path):
     def copied(value):
         return config.for_sandbox(config.wanted({"models": [MODEL]}, [f"models[0].env.A={value}"]), tmp_path)

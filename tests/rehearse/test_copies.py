@@ -6,7 +6,7 @@ import pytest
 
 from benchmarks import large_cluster
 from node_topology.names import HOSTNAME_LABEL, ZONE_LABEL
-from node_topology.rehearse import bystanders, copies, outcome
+from node_topology.rehearse import copies, other_pods, outcome
 from node_topology.scheduler.scheduling import pod_requests
 
 OWNER = {"kind": "Namespace", "name": "kube-system"}
@@ -70,14 +70,14 @@ def test_a_large_clusters_idle_pods_are_folded_with_no_room_lost():
     term = {"namespaces": ["keycloak"], "topologyKey": HOSTNAME_LABEL}
     shy = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
     mattering = [pod("shy", "node-1", "shy-1", affinity=shy), pod("pending", None), pod("sibling", "node-2")]
-    crowd = [copies.cut_down(each) for each in large_cluster.pods(60, strays=False)]
-    found = bystanders.sort([*crowd, *mattering], namespaces={"keycloak"}, drained=["node-5"], fold=True)
+    many = [copies.cut_down(each) for each in large_cluster.pods(60, strays=False)]
+    found = other_pods.sort([*many, *mattering], namespaces={"keycloak"}, drained=["node-5"], merge=True)
     assert all(each in found.single for each in mattering)
-    assert "node-5" not in found.folded and len(found.single) < 100
-    assert len(found.single) + sum(map(len, found.folded.values())) == len(crowd) + 3
-    for node, pods in found.folded.items():
-        ballast = pod_requests(copies.ballast(node, pods, OWNER)["spec"])
-        assert ballast["cpu"] == sum(pod_requests(each["spec"])["cpu"] for each in pods)
+    assert "node-5" not in found.merged and len(found.single) < 100
+    assert len(found.single) + sum(map(len, found.merged.values())) == len(many) + 3
+    for node, pods in found.merged.items():
+        placeholder = pod_requests(copies.placeholder(node, pods, OWNER)["spec"])
+        assert placeholder["cpu"] == sum(pod_requests(each["spec"])["cpu"] for each in pods)
 
 
 def test_replaced_pods_are_paired_by_node_and_go_by_their_real_names():

@@ -50,7 +50,7 @@ class Installed:
         self.pulumi("stack", "init", "dev")
         self.pulumi("config", "set", "--secret", "--path", "models[0].hf_token", "hunter2")
         self.pulumi("up", "--yes", "--skip-preview")
-        self._add_bystanders()
+        self._add_other_pods()
         self._make_reader()
 
     def pulumi(self, *words):
@@ -74,8 +74,8 @@ class Installed:
         paths = [*self.folder.rglob("*"), *(self.sandbox.directory / "state").rglob("*")]
         return {path: path.read_bytes() for path in paths if path.is_file()}
 
-    def _add_bystanders(self):
-        """One pod that a drain of the control plane moves, and enough others to be folded, which fill worker-1."""
+    def _add_other_pods(self):
+        """One pod that a drain of the control plane moves, and enough others to be merged, which fill worker-1."""
         owner = {"apiVersion": "v1", "kind": "Namespace", "name": "default", "controller": True}
         with self.sandbox.cluster() as cluster:
             owner["uid"] = cluster.get("/api/v1/namespaces/default")["metadata"]["uid"]

@@ -7,7 +7,7 @@ import pytest
 
 from node_topology.install import project
 from node_topology.rehearse import engine
-from node_topology.rehearse.watch import Pods
+from node_topology.rehearse.watch import PodWatch
 from node_topology.sandbox import charts, shapes
 
 pytestmark = pytest.mark.sandbox
@@ -28,7 +28,7 @@ def rehearse(start_module_sandbox, tmp_path_factory):
     project.create(folder, CONFIG)
     sandbox.run("pulumi", "stack", "init", "dev", cwd=folder)
     with sandbox.cluster() as cluster:
-        assert not engine.up(sandbox, folder, Pods(cluster))
+        assert not engine.up(sandbox, folder, PodWatch(cluster))
 
     def run(*flags):
         command = [sys.executable, "-m", "node_topology", "rehearse", "--output=json", *flags]

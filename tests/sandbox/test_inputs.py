@@ -10,7 +10,7 @@ from node_topology.errors import UserError
 from node_topology.nodes.roles import NodeChoice, classify
 from node_topology.sandbox import Sandbox, nodes_file, shapes
 from node_topology.sandbox.environment import environment
-from node_topology.sandbox.folder import Folder, Record
+from node_topology.sandbox.folder import Folder, SandboxRecord
 
 ONE_CLASS = {"single", "single-tainted", "openshift-compact", "eks", "gke"}
 
@@ -49,7 +49,7 @@ def test_the_users_cluster_and_login_are_hidden(tmp_path, monkeypatch):
     )
     for name in own:
         monkeypatch.setenv(name, "the-users-own")
-    env = environment(Folder(tmp_path), Record())
+    env = environment(Folder(tmp_path), SandboxRecord())
     assert "the-users-own" not in env.values()
     assert env["PULUMI_BACKEND_URL"] == f"file://{tmp_path}/state"
 

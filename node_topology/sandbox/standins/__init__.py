@@ -8,7 +8,7 @@ from collections.abc import Collection
 from ...errors import UserError
 from ...kube.cluster import Cluster
 from ...kube.store import Stores
-from ..folder import Record
+from ..folder import SandboxRecord
 from . import cert_manager, cloudnative_pg, envoy_gateway, kserve, llmisvc, load_balancers, lws, routes
 from .kubelet import Kubelet
 from .operator import Operator
@@ -44,7 +44,7 @@ def check_names(given: Collection[str]) -> None:
         raise UserError(f"No stand-in is called {', '.join(unknown)}. Choose from {', '.join(_ALL)}.")
 
 
-def start(cluster: Cluster, record: Record) -> None:
+def start(cluster: Cluster, record: SandboxRecord) -> None:
     """Run them on threads that last as long as the process."""
     stores = Stores(cluster)
     for name in names(bare=record.bare, without=record.without):

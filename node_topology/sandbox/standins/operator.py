@@ -9,7 +9,7 @@ from ...kube.cluster import ApiError, Cluster
 from ...kube.kinds import DEPLOYMENT, Kind
 from ...kube.store import Key, Stores, key_of
 from ...names import Json
-from ..folder import Record
+from ..folder import SandboxRecord
 from .objects import deleting, dig, labelled
 
 _MANAGER = "stand-in"
@@ -51,7 +51,7 @@ class Operator:
     finalizer: ClassVar[str | None] = None
     workers: ClassVar[int] = 1
 
-    def __init__(self, cluster: Cluster, stores: Stores, record: Record) -> None:
+    def __init__(self, cluster: Cluster, stores: Stores, record: SandboxRecord) -> None:
         self.cluster, self.stores, self.record, self.queue = cluster, stores, record, _Queue()
         self._applied: dict[tuple[Kind, Key], tuple[Json, object]] = {}
         self._failures: dict[Key, int] = {}

@@ -1,7 +1,7 @@
 """The default scheduler's scores: whether a preference would win, among the nodes that could take the pod.
 
 A pod can fit on its nodes and still never go there, because anti-affinity, spread or a `PreferNoSchedule`
-taint outvotes the preference. Evicting it would only loop. Images on nodes are not scored.
+taint outscores the preference. Evicting it would only loop. Images on nodes are not scored.
 """
 
 import math
@@ -9,11 +9,11 @@ from collections.abc import Iterator, Sequence
 from typing import Final, Literal, NamedTuple
 
 from ..names import HOSTNAME_LABEL, ZONE_LABEL
-from .census import Tally
-from .filters import Attempt
+from .filters import SchedulingCycle
 from .nodes import NodeSet, members, union
+from .pod_index import DomainCounts
 
-Force = Literal["taint", "anti-affinity", "spread", "affinity", "preference", "resources"]
+ScorePlugin = Literal["taint", "anti-affinity", "spread", "affinity", "preference", "resources"]
 
 ALL_SCORED_UP_TO: Final = 100
 """In a larger cluster the scheduler stops looking once it has found enough nodes."""
@@ -22,17 +22,17 @@ _DEFAULT_SPREAD = ((HOSTNAME_LABEL, 3), (ZONE_LABEL, 5))
 _SPREAD_BY_DEFAULT = ("ReplicaSet", "StatefulSet", "ReplicationController")
 
 
-class Vote(NamedTuple):
+class Ranking(NamedTuple):
     """The best preferred node and, unless it wins outright, the node that beats it and why."""
 
     node: int
-    rival: int | None = None
-    force: Force | None = None
+    winner: int | None = None
+    plugin: ScorePlugin | None = None
     scores: tuple[int, int] = (0, 0)
 
 
-class _Crowd(NamedTuple):
-    tally: Tally
+class _SpreadCounts(NamedTuple):
+    counts: DomainCounts
     topology: str
     max_skew: int
 
@@ -42,112 +42,124 @@ def nodes_scored(cluster_size: int) -> int:
     return max(ALL_SCORED_UP_TO, cluster_size * max(5, 50 - cluster_size // 125) // 100)
 
 
-class Ballot:
-    """The forces on one pod. Some of the `feasible` nodes must be preferred."""
+class Scoring:
+    """The scores of the nodes for one pod. Some of the `feasible` nodes must be preferred."""
 
-    def __init__(self, attempt: Attempt, feasible: NodeSet) -> None:
-        self._attempt, self._world = attempt, attempt.world
+    def __init__(self, cycle: SchedulingCycle, feasible: NodeSet) -> None:
+        self._cycle, self._cache = cycle, cycle.cache
         self._feasible = feasible
-        self._home = feasible & attempt.world.home(attempt.pod)
-        self._away = feasible & ~self._home
-        self.soft_taints = {t: n for t, n in attempt.allowed.untolerated.items() if n & feasible}
-        self._leanings = [(weight, tally) for weight, tally in self._peer_weights() if tally.levels]
-        self._crowds, self._spread_nodes = self._spread_counts()
-        self._calm = self._calmest()
+        self._preferred = feasible & cycle.cache.preferred_nodes(cycle.pod)
+        self._others = feasible & ~self._preferred
+        self.soft_taints = {t: n for t, n in cycle.allowed.untolerated.items() if n & feasible}
+        self._affinities = [(weight, counts) for weight, counts in self._peer_weights() if counts.levels]
+        self._spreads, self._spread_nodes = self._spread_counts()
+        self._unpenalised = self._without_penalty()
 
-    def is_foregone(self) -> bool:
+    def preference_always_wins(self) -> bool:
         """Whether the preference wins by its full 200 points, which free room, worth 150, cannot make up."""
-        best = self._home & self._calm
-        for _, nodes in self._attempt.allowed.preferences:
-            best &= nodes if not nodes & self._away else 0
-        unopposed = best and all(weight < 0 for weight, _ in self._leanings)
-        return bool(not self._away or (unopposed and self._attempt.allowed.preferences))
+        best = self._preferred & self._unpenalised
+        for _, nodes in self._cycle.allowed.preferences:
+            best &= nodes if not nodes & self._others else 0
+        unopposed = best and all(weight < 0 for weight, _ in self._affinities)
+        return bool(not self._others or (unopposed and self._cycle.allowed.preferences))
 
-    def count(self) -> Vote:
+    def rank(self) -> Ranking:
         exact = self._feasible.bit_count() <= ALL_SCORED_UP_TO
-        home, away = (list(members(s)) if exact else self._sample(s) for s in (self._home, self._away))
-        nodes = home + away
+        preferred, others = (
+            list(members(s)) if exact else self._sample(s) for s in (self._preferred, self._others)
+        )
+        nodes = preferred + others
         peers = self._peer_scores(nodes)
-        repelled = any(weight < 0 and tally.occupied & self._home for weight, tally in self._leanings)
-        columns: dict[Force, list[int]] = {
+        repelled = any(
+            weight < 0 and counts.occupied & self._preferred for weight, counts in self._affinities
+        )
+        columns: dict[ScorePlugin, list[int]] = {
             "taint": [3 * (100 - s) for s in _scaled(nodes, [(1, n) for n in self.soft_taints.values()])],
             "anti-affinity" if repelled else "affinity": peers,
             "spread": self._spread_scores(nodes),
-            "preference": [2 * score for score in _scaled(nodes, self._attempt.allowed.preferences)],
+            "preference": [2 * score for score in _scaled(nodes, self._cycle.allowed.preferences)],
             "resources": [self._resource_score(node) for node in nodes],
         }
         totals = [sum(row) for row in zip(*columns.values(), strict=True)]
-        ours = max(range(len(home)), key=totals.__getitem__)
-        theirs = max(range(len(home), len(nodes)), key=totals.__getitem__, default=None)
+        ours = max(range(len(preferred)), key=totals.__getitem__)
+        theirs = max(range(len(preferred), len(nodes)), key=totals.__getitem__, default=None)
         if theirs is None or totals[ours] > totals[theirs]:
-            return Vote(nodes[ours])
+            return Ranking(nodes[ours])
         lead = {
-            force: column[theirs] - column[ours] for force, column in columns.items() if force != "resources"
+            plugin: column[theirs] - column[ours]
+            for plugin, column in columns.items()
+            if plugin != "resources"
         }
-        force = max(lead, key=lead.__getitem__)
-        return Vote(
+        plugin = max(lead, key=lead.__getitem__)
+        return Ranking(
             nodes[ours],
             nodes[theirs],
-            force if lead[force] > 0 else "resources",
+            plugin if lead[plugin] > 0 else "resources",
             (totals[ours], totals[theirs]),
         )
 
-    def _calmest(self) -> NodeSet:
+    def _without_penalty(self) -> NodeSet:
         """The nodes, if any, that no other beats on taints, anti-affinity or spread."""
-        calm = self._spread_nodes & ~union(self.soft_taints.values())
-        for weight, tally in self._leanings:
+        nodes = self._spread_nodes & ~union(self.soft_taints.values())
+        for weight, counts in self._affinities:
             if weight < 0:
-                calm &= _emptiest(tally, self._feasible)
-        for tally, topology, _ in self._crowds:  # a node without the label escapes the constraint
-            unlabelled = self._spread_nodes & ~self._world.nodes.labelled(topology)
-            calm &= unlabelled or _emptiest(tally, self._spread_nodes)
-        return calm
+                nodes &= _emptiest(counts, self._feasible)
+        for counts, topology, _ in self._spreads:  # a node without the label escapes the constraint
+            unlabelled = self._spread_nodes & ~self._cache.nodes.labelled(topology)
+            nodes &= unlabelled or _emptiest(counts, self._spread_nodes)
+        return nodes
 
     def _sample(self, among: NodeSet) -> list[int]:
         """Of many nodes, those likely to score highest, and some others to give the scores their range."""
         picked: set[int] = set()
-        least_crowded = (_emptiest(crowd.tally, among) for crowd in self._crowds)
-        favoured = (among & nodes for _, nodes in self._attempt.allowed.preferences)
-        attracting = (among & tally.occupied for weight, tally in self._leanings if weight > 0)
-        for part in {among & self._calm, among & ~self._calm, *least_crowded, *favoured, *attracting}:
+        least_used = (_emptiest(spread.counts, among) for spread in self._spreads)
+        favoured = (among & nodes for _, nodes in self._cycle.allowed.preferences)
+        attracting = (among & counts.occupied for weight, counts in self._affinities if weight > 0)
+        for part in {
+            among & self._unpenalised,
+            among & ~self._unpenalised,
+            *least_used,
+            *favoured,
+            *attracting,
+        }:
             if part.bit_count() > 3:
-                picked.add(self._world.room.roomiest("cpu", part))
+                picked.add(self._cache.room.roomiest("cpu", part))
             else:
                 picked.update(members(part))
         return sorted(picked)
 
-    def _peer_weights(self) -> Iterator[tuple[int, Tally]]:
-        census, pod, gone = self._world.census, self._attempt.pod, self._attempt.gone
+    def _peer_weights(self) -> Iterator[tuple[int, DomainCounts]]:
+        pod_index, pod, gone = self._cache.pod_index, self._cycle.pod, self._cycle.gone
         for term in pod.peer_rules.terms:
             if not term.required:
-                yield term.weight, census.tally(term.pods, term.topology, without=gone)
-        for term in self._attempt.terms_about_it:
+                yield term.weight, pod_index.counts(term.pods, term.topology, without=gone)
+        for term in self._cycle.terms_about_it:
             if not term.required or term.weight > 0:
-                yield term.weight, census.tally(term, term.topology, without=gone)
+                yield term.weight, pod_index.counts(term, term.topology, without=gone)
 
     def _peer_scores(self, nodes: Sequence[int]) -> list[int]:
-        raw = [sum(weight * tally.at(node) for weight, tally in self._leanings) for node in nodes]
+        raw = [sum(weight * counts.at(node) for weight, counts in self._affinities) for node in nodes]
         low, high = min(raw), max(raw)
         return [2 * (100 * (score - low) // (high - low or 1)) for score in raw]
 
-    def _spread_counts(self) -> tuple[list[_Crowd], NodeSet]:
+    def _spread_counts(self) -> tuple[list[_SpreadCounts], NodeSet]:
         """The soft constraints, and the nodes that have their labels."""
-        attempt, pod, nodes = self._attempt, self._attempt.pod, self._feasible
+        cycle, pod, nodes = self._cycle, self._cycle.pod, self._feasible
         if not pod.peer_rules.spreads and pod.owner and pod.owner.kind in _SPREAD_BY_DEFAULT:
-            tally, within = self._world.census.tally, attempt.allowed.selected
+            count, within = self._cache.pod_index.counts, cycle.allowed.selected
             return [
-                _Crowd(tally(pod.owner, key, without=pod, within=within), key, skew)
+                _SpreadCounts(count(pod.owner, key, without=pod, within=within), key, skew)
                 for key, skew in _DEFAULT_SPREAD
             ], nodes
         soft = [spread for spread in pod.peer_rules.spreads if not spread.required]
         for spread in soft:
-            nodes &= self._world.nodes.labelled(spread.topology)
-        return [_Crowd(attempt.spread_over(s, soft)[0], s.topology, s.max_skew) for s in soft], nodes
+            nodes &= self._cache.nodes.labelled(spread.topology)
+        return [_SpreadCounts(cycle.spread_over(s, soft)[0], s.topology, s.max_skew) for s in soft], nodes
 
     def _spread_scores(self, nodes: Sequence[int]) -> list[int]:
-        labels = self._world.nodes.labels
+        labels = self._cache.nodes.labels
         raw = {node: 0.0 for node in nodes if self._spread_nodes & 1 << node}
-        for tally, topology, max_skew in self._crowds:
+        for counts, topology, max_skew in self._spreads:
             if topology == HOSTNAME_LABEL:
                 domains = min(self._spread_nodes.bit_count(), nodes_scored(len(labels)))
             else:
@@ -155,7 +167,7 @@ class Ballot:
             weight = math.log(domains + 2)
             for node in raw:
                 if topology in labels[node]:
-                    raw[node] += tally.at(node) * weight + max_skew - 1
+                    raw[node] += counts.at(node) * weight + max_skew - 1
         whole = {node: int(score + 0.5) for node, score in raw.items()}
         low, high = min(whole.values(), default=0), max(whole.values(), default=0)
         return [
@@ -165,8 +177,8 @@ class Ballot:
 
     def _resource_score(self, node: int) -> int:
         """Least allocated, plus balanced allocation."""
-        room, pod = self._world.room, self._attempt.pod
-        arrives = node != self._attempt.vacated
+        room, pod = self._cache.room, self._cycle.pod
+        arrives = node != self._cycle.vacated
         spare, shares = [], []
         for slot, resource in enumerate(("cpu", "memory")):
             if total := room.allocatable[node].get(resource):
@@ -186,7 +198,7 @@ def _scaled(nodes: Sequence[int], weighted: Sequence[tuple[int, NodeSet]]) -> li
     return [100 * score // high for score in raw]
 
 
-def _emptiest(tally: Tally, among: NodeSet) -> NodeSet:
-    if empty := among & ~tally.occupied:
+def _emptiest(counts: DomainCounts, among: NodeSet) -> NodeSet:
+    if empty := among & ~counts.occupied:
         return empty
-    return next(filter(None, (among & tally.levels[count] for count in sorted(tally.levels))), 0)
+    return next(filter(None, (among & counts.levels[count] for count in sorted(counts.levels))), 0)

@@ -1,4 +1,4 @@
-"""Furnishes a sandbox with what the real cluster has: its storage, its services and other people's pods."""
+"""Copies into a sandbox what the real cluster has: its storage, its services and other people's pods."""
 
 import json
 from collections.abc import Callable, Collection, Iterable
@@ -9,8 +9,8 @@ import yaml
 from .. import names
 from ..catalog import versions
 from ..kube.cluster import ApiError, Cluster
-from ..kube.kinds import CLAIM, DEPLOYMENT, NODE, POD, STORAGE_CLASS, VOLUME
-from ..kube.objects import taints_of
+from ..kube.kinds import CLAIM, CRD, DEPLOYMENT, NAMESPACE, NODE, POD, PRIORITY_CLASS, STORAGE_CLASS, VOLUME
+from ..kube.objects import condition, is_ready, key_of, node_of, taints_of
 from ..names import Json
 from ..nodes import published
 from ..nodes.roles import ROLE_TAINTS, Owned
@@ -18,12 +18,10 @@ from ..sandbox import Sandbox, charts, nodes_file
 from ..sandbox.standins.volumes import DEFAULT_CLASS
 from ..scheduler.scheduling import allocatable
 from ..settings import Settings
-from . import bystanders, copies
-from .bystanders import Bystanders
-from .live import Live
+from . import copies, other_pods
+from .live import LiveObjects
+from .other_pods import OtherPods
 
-_NAMESPACES = "/api/v1/namespaces"
-_PRIORITY_CLASSES = "/apis/scheduling.k8s.io/v1/priorityclasses"
 _EVERY_CRD = {"crds": {"enabled": True, "gatewayAPI": {"enabled": True}, "envoyGateway": {"enabled": True}}}
 
 
@@ -34,10 +32,10 @@ def healthy(node: Json) -> Json:
     return {**node, "spec": {"taints": taints}, "status": {**node["status"], "conditions": []}}
 
 
-class Replica:
-    def __init__(self, sandbox: Sandbox, cluster: Cluster, live: Live) -> None:
+class ClusterCopy:
+    def __init__(self, sandbox: Sandbox, cluster: Cluster, live: LiveObjects) -> None:
         self._sandbox, self._cluster, self._live = sandbox, cluster, live
-        anchor = cluster.get(f"{_NAMESPACES}/kube-system")["metadata"]
+        anchor = cluster.get(NAMESPACE.path(name="kube-system"))["metadata"]
         self._owner = {
             "apiVersion": "v1",
             "kind": "Namespace",
@@ -46,7 +44,7 @@ class Replica:
             "uid": anchor["uid"],
         }
 
-    def furnish(self) -> None:
+    def copy_objects(self) -> None:
         """What the stack needs to find there."""
         live = self._live
         self._cluster.delete(STORAGE_CLASS.path(name=DEFAULT_CLASS))
@@ -54,13 +52,13 @@ class Replica:
             STORAGE_CLASS.path(),
             (copies.storage_class(each, live.volumes.values()) for each in live.storage_classes),
         )
-        self._add(_NAMESPACES, map(copies.namespace, live.namespaces))
+        self._add(NAMESPACE.path(), map(copies.namespace, live.namespaces))
         foreign = (
             each
             for each in live.priority_classes
             if not each["metadata"]["name"].startswith(("system-", f"{names.PROJECT}-"))
         )
-        self._add(_PRIORITY_CLASSES, map(copies.priority_class, foreign))
+        self._add(PRIORITY_CLASS.path(), map(copies.priority_class, foreign))
         free = (each for each in live.volumes.values() if not each["spec"].get("claimRef"))
         self._add(VOLUME.path(), map(copies.volume, free))
         self._add_claims(
@@ -70,14 +68,14 @@ class Replica:
             policy = published.PublishedPolicy.from_config_map(live.policy)
             self._cluster.apply(published.PATH, policy.config_map())
 
-    def borrow(self, *stacks: Settings) -> None:
+    def add_existing_services(self, *stacks: Settings) -> None:
         """For each service that the stack uses but does not install: its kinds, and a stand-in with no pods."""
-        borrowed = {
+        existing = {
             key for settings in stacks for key, service in settings.services.items() if not service.install
         }
         if not any(settings.metallb.addresses for settings in stacks):
-            borrowed.discard("metallb")  # the sandbox then acts as a cloud's load balancer
-        for chart in (chart for chart in versions.CHARTS if chart.service in borrowed):
+            existing.discard("metallb")  # the sandbox then acts as a cloud's load balancer
+        for chart in (chart for chart in versions.CHARTS if chart.service in existing):
             template = [
                 "helm",
                 "template",
@@ -87,10 +85,10 @@ class Replica:
                 chart.namespace,
             ]
             text = self._sandbox.run(*template, "--values=-", input=json.dumps(_EVERY_CRD)).stdout
-            self._add(_NAMESPACES, [{"metadata": {"name": chart.namespace}}])
+            self._add(NAMESPACE.path(), [{"metadata": {"name": chart.namespace}}])
             for item in filter(None, yaml.safe_load_all(text)):
-                if item["kind"] == "CustomResourceDefinition":
-                    self._add("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", [item])
+                if item["kind"] == CRD.name:
+                    self._add(CRD.path(), [item])
                 elif item["kind"] == DEPLOYMENT.name:
                     self._add(
                         DEPLOYMENT.path(chart.namespace), [{**item, "spec": {**item["spec"], "replicas": 0}}]
@@ -106,38 +104,36 @@ class Replica:
                     (t["key"], t["effect"]): t for t in (*taints_of(self._cluster.get(path)), *withheld)
                 }
                 self._cluster.patch(path, {"spec": {**node["spec"], "taints": list(taints.values())}})
-            if any(
-                each["type"] == "Ready" and each["status"] != "True" for each in node["status"]["conditions"]
-            ):
+            if condition(node, "Ready") and not is_ready(node):
                 self._cluster.patch(
                     f"{path}/status", {"status": {"conditions": node["status"]["conditions"]}}
                 )
 
-    def populate(self, others: Bystanders, drained: Collection[str]) -> None:
+    def copy_pods(self, others: OtherPods, drained: Collection[str]) -> None:
         """Pods that have a node come first, so that the room is taken before any other is scheduled."""
-        moving = (pod for pod in others.single if bystanders.may_move(pod, drained))
-        self._add_claims({(copies.key_of(pod)[0], name) for pod in moving for name in copies.claims_of(pod)})
+        moving = (pod for pod in others.single if other_pods.may_move(pod, drained))
+        self._add_claims({(key_of(pod)[0], name) for pod in moving for name in copies.claims_of(pod)})
         self._each(
-            self._add_ballast,
-            (node for node in self._live.nodes if node["metadata"]["name"] in others.folded),
+            self._add_placeholder,
+            (node for node in self._live.nodes if node["metadata"]["name"] in others.merged),
             others,
         )
         for bound in (True, False):
-            self._each(self.add_pod, (pod for pod in others.single if bool(copies.node_of(pod)) == bound))
+            self._each(self.add_pod, (pod for pod in others.single if bool(node_of(pod)) == bound))
 
     def add_pod(self, original: Json) -> None:
         copy = copies.pod(original, self._owner)
         try:
-            self._add(POD.path(copies.key_of(copy)[0]), [copy])
+            self._add(POD.path(key_of(copy)[0]), [copy])
         except ApiError as error:
             if error.status != 403 or not copy["spec"].pop("priorityClassName", None):
                 raise
-            self._add(POD.path(copies.key_of(copy)[0]), [copy])  # its class has been deleted since it started
+            self._add(POD.path(key_of(copy)[0]), [copy])  # its class has been deleted since it started
 
-    def _add_ballast(self, node: Json, others: Bystanders) -> None:
+    def _add_placeholder(self, node: Json, others: OtherPods) -> None:
         name = node["metadata"]["name"]
-        pods = others.folded[name]
-        self._add(POD.path("kube-system"), [copies.ballast(name, pods, self._owner)])
+        pods = others.merged[name]
+        self._add(POD.path("kube-system"), [copies.placeholder(name, pods, self._owner)])
         slots = allocatable(node).get("pods", 0) // 1000 - len(pods) + 1
         self._cluster.patch(
             f"{NODE.path(name=name)}/status", {"status": {"allocatable": {"pods": str(max(slots, 1))}}}

@@ -11,10 +11,10 @@ from itertools import islice
 from operator import and_, or_
 from typing import NamedTuple
 
-from ..kube.objects import condition, labels_of, taints_of
+from ..kube.objects import condition, is_ready, labels_of, taints_of
 from ..names import CLASS_LABEL, Json, NodeClass
-from ..scheduler.scheduling import satisfies, tolerates
 from .rules import NODE_NAME, NodeRules, Requirement, Selector
+from .scheduling import satisfies, tolerates
 
 NodeSet = int
 
@@ -23,7 +23,7 @@ _CORDON = {"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}
 _DOWN = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
 
 
-class Taint(NamedTuple):
+class NodeTaint(NamedTuple):
     key: str
     value: str
     effect: str
@@ -38,7 +38,7 @@ class Allowed(NamedTuple):
     available: NodeSet
     tolerated: NodeSet
     selected: NodeSet
-    untolerated: Mapping[Taint, NodeSet]
+    untolerated: Mapping[NodeTaint, NodeSet]
     preferences: tuple[tuple[int, NodeSet], ...]
 
 
@@ -65,7 +65,7 @@ class NodeIndex:
         self.labels = [labels_of(nodes[name]) for name in self.names]
         self.every: NodeSet = (1 << len(self.names)) - 1
         self.cordoned = self.down = 0
-        self._tainted: dict[Taint, NodeSet] = defaultdict(int)
+        self._tainted: dict[NodeTaint, NodeSet] = defaultdict(int)
         for number, name in enumerate(self.names):
             self._note(nodes[name], 1 << number)
         self.domains = cache(self._domains)
@@ -89,8 +89,7 @@ class NodeIndex:
         return ", ".join(first) + (f" and {rest} more" if rest else "")
 
     def _note(self, node: Json, bit: NodeSet) -> None:
-        ready = condition(node, "Ready")
-        if ready and ready["status"] != "True":
+        if condition(node, "Ready") and not is_ready(node):
             self.down |= bit
         if node["spec"]["unschedulable"]:
             self.cordoned |= bit
@@ -100,7 +99,7 @@ class NodeIndex:
             elif taint["key"] == _CORDON["key"]:
                 self.cordoned |= bit
             else:
-                self._tainted[Taint(**taint)] |= bit
+                self._tainted[NodeTaint(**taint)] |= bit
 
     def _domains(self, key: str) -> Mapping[str, NodeSet]:
         """The nodes that have each value of a label."""

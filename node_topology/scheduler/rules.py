@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, Final, NamedTuple
 
+from ..kube.text import text
 from ..names import CLASS_LABEL, CLASSES, Json, NodeClass
-from ..scheduler.scheduling import satisfies
-from .objects import text
+from .scheduling import satisfies
 
 NODE_NAME: Final = ".metadata.name"
 """Stands for a node's name among its labels. No label can be spelt so."""
@@ -55,7 +55,7 @@ class PeerTerm(NamedTuple):
     required: bool
 
 
-class Spread(NamedTuple):
+class SpreadConstraint(NamedTuple):
     pods: Selection
     topology: str
     max_skew: int
@@ -81,7 +81,7 @@ class PeerRules:
     """What a pod asks of the pods around it."""
 
     terms: tuple[PeerTerm, ...] = ()
-    spreads: tuple[Spread, ...] = ()
+    spreads: tuple[SpreadConstraint, ...] = ()
 
     @property
     def topologies(self) -> set[str]:
@@ -155,7 +155,7 @@ def _peer_rules(frozen: bytes, namespace: str, label_items: tuple[tuple[str, str
     affinity, anti_affinity, constraints = marshal.loads(frozen)
     labels = dict(label_items)
     spreads = tuple(
-        Spread(
+        SpreadConstraint(
             _selection(constraint, namespace, labels),
             text(constraint["topologyKey"]),
             int(constraint.get("maxSkew", 1)),

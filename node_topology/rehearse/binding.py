@@ -8,51 +8,48 @@ from contextlib import suppress
 
 from ..kube.cluster import ApiError, Cluster
 from ..kube.kinds import AUTOSCALER, CLAIM, DEPLOYMENT, POD, VOLUME
-from ..kube.objects import labels_of
+from ..kube.objects import controller_of, is_terminating, key_of, labels_of, node_of, workload_of
 from ..names import Json
-from ..sandbox.standins.objects import deleting, dig
+from ..sandbox.standins.objects import dig
 from ..sandbox.standins.volumes import SELECTED_NODE, volume_for
-from .copies import claims_of, controller_of, key_of, node_of
-from .live import Live
-from .watch import Pods
+from .copies import claims_of, owner_field
+from .live import LiveObjects
+from .watch import PodWatch
 
-Slot = tuple[str, str]
+PodKey = tuple[str, str]
 """A namespace, and what a pod shares with its replacements: its Deployment, its ordinal or its node."""
 
 
-def slot_of(pod: Json) -> Slot:
-    (namespace, name), owner, labels = key_of(pod), controller_of(pod), labels_of(pod)
-    if instance := labels.get("cnpg.io/instanceName"):
+def pod_key(pod: Json) -> PodKey:
+    (namespace, name), (kind, workload) = key_of(pod), workload_of(pod)
+    if instance := labels_of(pod).get("cnpg.io/instanceName"):
         return namespace, f"instance/{instance}"
-    if owner.get("kind") == "ReplicaSet":
-        return (
-            namespace,
-            f"deployment/{owner['name'].removesuffix('-' + labels.get('pod-template-hash', ''))}",
-        )
-    if owner.get("kind") == "DaemonSet":
-        return namespace, f"daemon/{owner['name']}/{_daemon_node(pod)}"
+    if kind in ("Deployment", "ReplicaSet"):
+        return namespace, f"deployment/{workload}"
+    if kind == "DaemonSet":
+        return namespace, f"daemon/{workload}/{_daemon_node(pod)}"
     return namespace, f"pod/{name}"
 
 
-def by_slot(pods: Iterable[Json]) -> dict[Slot, list[Json]]:
+def by_pod_key(pods: Iterable[Json]) -> dict[PodKey, list[Json]]:
     found = defaultdict(list)
     for pod in pods:
-        found[slot_of(pod)].append(pod)
+        found[pod_key(pod)].append(pod)
     return found
 
 
-class Twins:
-    def __init__(self, cluster: Cluster, pods: Pods, live: Live) -> None:
+class PodBinder:
+    def __init__(self, cluster: Cluster, pods: PodWatch, live: LiveObjects) -> None:
         self._cluster, self._pods, self._live = cluster, pods, live
-        self._real = _renumbered(by_slot(live.pods))
+        self._real = _renumbered(by_pod_key(live.pods))
         self._bound: dict[str, str] = {}
         self._anywhere = live.nodes[0]["metadata"]["name"]
 
     def bind(self) -> None:
-        """Bind the pods that wait. One with no twin on a node is parked, so that the install can finish."""
-        for slot, pods in by_slot(pod for pod in self._pods.ours() if not deleting(pod)).items():
+        """Bind the pods that wait. One whose original has no node goes anywhere, so that the install ends."""
+        for key, pods in by_pod_key(pod for pod in self._pods.ours() if not is_terminating(pod)).items():
             for pod in (pod for pod in pods if not self._node(pod)):
-                real = self._real.get(slot, [])
+                real = self._real.get(key, [])
                 free = Counter(node_of(each) for each in real if node_of(each))
                 free -= Counter(
                     self._node(each) for each in pods if controller_of(each) == controller_of(pod)
@@ -75,25 +72,25 @@ class Twins:
                 )
 
     def pair(self) -> tuple[dict[str, Json], list[Json]]:
-        """Each real pod by the UID of its twin, and the parked pods."""
-        paired, parked = {}, []
-        for slot, pods in by_slot(self._pods.ours()).items():
-            real = list(self._real.get(slot, ()))
+        """Each real pod by the UID of its copy, and the copies whose original has no node."""
+        paired, unmatched = {}, []
+        for key, pods in by_pod_key(self._pods.ours()).items():
+            real = list(self._real.get(key, ()))
             for pod in pods:
                 same = (each for each in real if node_of(each) == node_of(pod))
-                twin = next(same, None) or next((each for each in real if not node_of(each)), None)
-                if twin:
-                    real.remove(twin)
-                    paired[pod["metadata"]["uid"]] = twin
-                if not (twin and node_of(twin)):
-                    parked.append(pod)
-        return paired, parked
+                original = next(same, None) or next((each for each in real if not node_of(each)), None)
+                if original:
+                    real.remove(original)
+                    paired[pod["metadata"]["uid"]] = original
+                if not (original and node_of(original)):
+                    unmatched.append(pod)
+        return paired, unmatched
 
     def _node(self, pod: Json) -> str | None:
         return node_of(pod) or self._bound.get(pod["metadata"]["uid"])
 
-    def _provide_volumes(self, pod: Json, twin: Json | None, node: str) -> None:
-        namespace, real_claims = key_of(pod)[0], iter(claims_of(twin) if twin else ())
+    def _provide_volumes(self, pod: Json, original: Json | None, node: str) -> None:
+        namespace, real_claims = key_of(pod)[0], iter(claims_of(original) if original else ())
         for name in claims_of(pod):
             claim = self._cluster.get(CLAIM.path(namespace, name))
             real = self._live.volume_of(namespace, next(real_claims, name))
@@ -106,18 +103,18 @@ class Twins:
                 self._cluster.patch(
                     CLAIM.path(namespace, name), {"spec": {"volumeName": volume["metadata"]["name"]}}
                 )
-            elif twin and node_of(twin):
+            elif original and node_of(original):
                 self._cluster.patch(
                     CLAIM.path(namespace, name), {"metadata": {"annotations": {SELECTED_NODE: node}}}
                 )
 
 
-def _renumbered(real: dict[Slot, list[Json]]) -> dict[Slot, list[Json]]:
+def _renumbered(real: dict[PodKey, list[Json]]) -> dict[PodKey, list[Json]]:
     """A new database numbers its instances from 1, the primary first, whatever the real one has come to."""
-    instances = [slot for slot in real if slot[1].startswith("instance/")]
-    instances.sort(key=lambda slot: (labels_of(real[slot][0]).get("cnpg.io/instanceRole") != "primary", slot))
-    renumbered = {slot: pods for slot, pods in real.items() if not slot[1].startswith("instance/")}
-    counts: Counter[Slot] = Counter()
+    instances = [key for key in real if key[1].startswith("instance/")]
+    instances.sort(key=lambda key: (labels_of(real[key][0]).get("cnpg.io/instanceRole") != "primary", key))
+    renumbered = {key: pods for key, pods in real.items() if not key[1].startswith("instance/")}
+    counts: Counter[PodKey] = Counter()
     for namespace, name in instances:
         database = (namespace, name.rpartition("-")[0])
         counts[database] += 1
@@ -126,7 +123,7 @@ def _renumbered(real: dict[Slot, list[Json]]) -> dict[Slot, list[Json]]:
 
 
 def _daemon_node(pod: Json) -> str | None:
-    if controller_of(pod).get("kind") != "DaemonSet":
+    if owner_field(pod, "kind") != "DaemonSet":
         return None
     required = dig(pod, "spec", "affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution")
     named = (

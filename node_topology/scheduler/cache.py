@@ -1,20 +1,20 @@
-"""A snapshot, indexed for the scheduler's questions. To plan, pods can be moved in it."""
+"""A snapshot, indexed as the scheduler's cache is. To plan ahead, pods can be moved in it."""
 
 from collections import Counter
 from functools import cached_property, lru_cache
 
 from ..names import CLASS_LABEL
 from ..nodes.published import PublishedPolicy
-from .census import Census
 from .nodes import NodeIndex, NodeSet, union
+from .pod_index import PodIndex
 from .pods import Pod
-from .room import RoomIndex
+from .room_index import RoomIndex
 from .rules import NODE_NAME
 from .snapshot import Snapshot
 from .storage import Claim, Volume
 
 
-class World:
+class SchedulerCache:
     def __init__(self, snapshot: Snapshot) -> None:
         self.snapshot = snapshot
         self.policy = snapshot.policy or PublishedPolicy()
@@ -26,7 +26,7 @@ class World:
             if (node := self.nodes.number.get(pod.node or "")) is not None:
                 self.where[pod] = node
                 self.room.hold(pod, node)
-        self.census = Census(pods, self.where, self.nodes, snapshot.namespaces)
+        self.pod_index = PodIndex(pods, self.where, self.nodes, snapshot.namespaces)
         self.reported = sorted(
             (pod for pod in pods if pod.identity and not pod.terminating),
             key=lambda pod: (pod.namespace, pod.name),
@@ -39,7 +39,7 @@ class World:
         """With the flag off, or on one node, any node will do."""
         return self.policy.enabled and len(self.nodes.names) > 1
 
-    def home(self, pod: Pod) -> NodeSet:
+    def preferred_nodes(self, pod: Pod) -> NodeSet:
         """The nodes on which the pod counts as placed."""
         if pod.identity and self.has_classes:
             return self.nodes.of_class(pod.identity.node_class)
@@ -56,7 +56,7 @@ class World:
             self.room.hold(pod, self.where[pod], -1)
         self.room.hold(pod, node)
         self.where[pod] = node
-        self.census.forget()
+        self.pod_index.forget()
 
     @cached_property
     def claim_users(self) -> Counter[tuple[str, str]]:

@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 from itertools import accumulate
 from operator import or_
 
-from ..scheduler.room import Room
 from .nodes import NodeSet, members
 from .pods import HostPort, Pod
+from .room import Room
 
 _MOST_STALE = 32
 
@@ -19,8 +19,8 @@ class RoomIndex(Room[int]):
         self.assumed = [[0, 0] for _ in allocatable]
         self._listeners: dict[tuple[int, str], Counter[tuple[str, int]]] = defaultdict(Counter)
         self._busy: dict[HostPort, NodeSet] = {}
-        self._ladders: dict[str, tuple[list[int], list[NodeSet]]] = {}
-        self._stale: NodeSet = 0  # nodes that changed after the ladders were built
+        self._by_amount: dict[str, tuple[list[int], list[NodeSet]]] = {}
+        self._stale: NodeSet = 0  # nodes that changed after `_by_amount` was built
 
     def hold(self, pod: Pod, node: int, copies: int = 1) -> None:
         """Count the pod on the node; with -1 copies, take it off."""
@@ -31,14 +31,14 @@ class RoomIndex(Room[int]):
         for port in pod.ports:
             self._listeners[port.port, port.protocol][port.address, node] += copies
             self._busy.clear()
-        if self._ladders:
+        if self._by_amount:
             self._stale |= 1 << node
             if self._stale.bit_count() > _MOST_STALE:
-                self._ladders, self._stale = {}, 0
+                self._by_amount, self._stale = {}, 0
 
     def having(self, resource: str, amount: int) -> NodeSet:
         """The nodes with at least so much free."""
-        amounts, sets = self._ladder(resource)
+        amounts, sets = self._sorted_by_free(resource)
         found = sets[bisect_left(amounts, amount)]
         if self._stale:
             fresh = (1 << node for node in members(self._stale) if self.free[node].get(resource, 0) >= amount)
@@ -47,7 +47,7 @@ class RoomIndex(Room[int]):
 
     def roomiest(self, resource: str, among: NodeSet) -> int:
         """The node with the most free."""
-        _, sets = self._ladder(resource)
+        _, sets = self._sorted_by_free(resource)
         first_without = bisect_left(sets, True, key=lambda nodes: not nodes & among)
         return next(members(sets[first_without - 1] & among))
 
@@ -62,13 +62,13 @@ class RoomIndex(Room[int]):
             self._busy[port] = sum(1 << node for node in nodes)
         return self._busy[port]
 
-    def _ladder(self, resource: str) -> tuple[list[int], list[NodeSet]]:
+    def _sorted_by_free(self, resource: str) -> tuple[list[int], list[NodeSet]]:
         """The free amounts in rising order, and for each the nodes that have at least that."""
-        if resource not in self._ladders:
+        if resource not in self._by_amount:
             exactly: dict[int, NodeSet] = defaultdict(int)
             for node, free in self.free.items():
                 exactly[free.get(resource, 0)] |= 1 << node
             amounts = sorted(exactly)
             sets = list(accumulate((exactly.pop(amount) for amount in reversed(amounts)), or_, initial=0))
-            self._ladders[resource] = amounts, sets[::-1]
-        return self._ladders[resource]
+            self._by_amount[resource] = amounts, sets[::-1]
+        return self._by_amount[resource]

@@ -11,22 +11,20 @@ from ..catalog import versions
 from ..install import project
 from ..kube.cluster import Cluster
 from ..kube.kinds import CLAIM, NODE, POD, STORAGE_CLASS, VOLUME
-from ..kube.objects import labels_of
+from ..kube.objects import is_ready, key_of, labels_of, node_of
 from ..names import CLASS_LABEL, Json
 from ..nodes import published
 from ..sandbox import Sandbox
 from ..sandbox.cache import say
-from ..sandbox.standins.objects import holds
 from ..settings import Settings
-from . import bystanders, config, engine, outcome
-from .bystanders import Bystanders
-from .copies import key_of, node_of
+from . import config, engine, other_pods, outcome
+from .binding import PodBinder
+from .cluster_copy import ClusterCopy
 from .drain import drain
-from .live import Live
-from .outcome import Change, Outcome
-from .replica import Replica
-from .twins import Twins
-from .watch import Pods, is_copy, turned_down
+from .live import LiveObjects
+from .other_pods import OtherPods
+from .outcome import Change, Rehearsal
+from .watch import PodWatch, is_copy, is_unschedulable
 
 _NAMESPACES = {
     *(chart.namespace for chart in versions.CHARTS),
@@ -34,56 +32,58 @@ _NAMESPACES = {
 }
 
 
-class Trial:
+class SandboxSteps:
     """`origin` is the user's project, which is only read. `folder` is where the copy's is made."""
 
-    def __init__(self, sandbox: Sandbox, cluster: Cluster, live: Live, origin: Path, folder: Path) -> None:
+    def __init__(
+        self, sandbox: Sandbox, cluster: Cluster, live: LiveObjects, origin: Path, folder: Path
+    ) -> None:
         self._sandbox, self._cluster, self._live = sandbox, cluster, live
         self._origin, self._folder = origin, folder
-        self._pods, self._replica = Pods(cluster), Replica(sandbox, cluster, live)
-        self._twins: dict[str, tuple[Json, Json]] = {}
+        self._pods, self._copy = PodWatch(cluster), ClusterCopy(sandbox, cluster, live)
+        self._originals: dict[str, tuple[Json, Json]] = {}
         """By UID: each rebuilt pod, and the real one that it stands for."""
 
-    def run(self, before: Settings | None, after: Settings, drained: Sequence[str]) -> Outcome:
+    def run(self, before: Settings | None, after: Settings, drained: Sequence[str]) -> Rehearsal:
         project.create(self._folder)
         self._sandbox.run("pulumi", "stack", "init", "dev", cwd=self._folder)
-        self._replica.furnish()
-        self._replica.borrow(*filter(None, (before, after)))
-        parked = self._rebuild(before) if before else []
+        self._copy.copy_objects()
+        self._copy.add_existing_services(*filter(None, (before, after)))
+        unmatched = self._rebuild(before) if before else []
         others = self._others(after, drained)
-        self._replica.populate(others, drained)
-        for pod in parked:
+        self._copy.copy_pods(others, drained)
+        for pod in unmatched:
             self._cluster.delete(POD.path(*key_of(pod)), {"gracePeriodSeconds": 0})
         if before:
             self._sandbox.start_scheduler()
 
         finished = True
-        if not before or _essence(before) != _essence(after):
+        if not before or _acted_on(before) != _acted_on(after):
             say("Running `pulumi up` there")
             finished = engine.up(self._sandbox, self._configured(after), self._pods)
-        dead = [key_of(node)[1] for node in self._live.nodes if not holds(node, "Ready")]
+        dead = [key_of(node)[1] for node in self._live.nodes if not is_ready(node)]
         self._pods.settle(1.5, dead)
         if not self._live.record.finished:  # an `up` that completes an install waits for all of its pods
-            finished = finished and not any(map(turned_down, self._pods.ours()))
+            finished = finished and not any(map(is_unschedulable, self._pods.ours()))
         blocked = []
         if drained:
             say(f"Draining {', '.join(drained)} there")
-            blocked = drain(self._cluster, self._pods, self._replica, drained, others.single)
+            blocked = drain(self._cluster, self._pods, self._copy, drained, others.single)
             self._pods.settle(3, dead)
         return self._outcome(others, finished, blocked)
 
     def _rebuild(self, settings: Settings) -> list[Json]:
         """Returns the pods that have no node in the real cluster, and so are the scheduler's to place."""
         say("Rebuilding what is installed, with each pod on its real node")
-        twins = Twins(self._cluster, self._pods, self._live)
-        engine.up(self._sandbox, self._configured(settings), self._pods, twins.bind)
-        twins.match_autoscalers()
-        self._pods.settle(1, meanwhile=twins.bind)
-        paired, parked = twins.pair()
+        binder = PodBinder(self._cluster, self._pods, self._live)
+        engine.up(self._sandbox, self._configured(settings), self._pods, binder.bind)
+        binder.match_autoscalers()
+        self._pods.settle(1, meanwhile=binder.bind)
+        paired, unmatched = binder.pair()
         rebuilt = {pod["metadata"]["uid"]: pod for pod in self._pods.ours()}
-        self._twins = {uid: (rebuilt[uid], twin) for uid, twin in paired.items()}
-        self._replica.restore_nodes()
-        return parked
+        self._originals = {uid: (rebuilt[uid], original) for uid, original in paired.items()}
+        self._copy.restore_nodes()
+        return unmatched
 
     def _configured(self, settings: Settings) -> Path:
         file = self._folder / "Pulumi.dev.yaml"
@@ -94,31 +94,33 @@ class Trial:
         file.write_text(yaml.safe_dump({**(yaml.safe_load(file.read_text()) or {}), "config": entries}))
         return self._folder
 
-    def _others(self, settings: Settings, drained: Sequence[str]) -> Bystanders:
-        rebuilt = {key_of(twin) for _, twin in self._twins.values()}
-        lists = bystanders.values_of(config.dump(settings), "namespaces")
+    def _others(self, settings: Settings, drained: Sequence[str]) -> OtherPods:
+        rebuilt = {key_of(original) for _, original in self._originals.values()}
+        lists = other_pods.values_of(config.dump(settings), "namespaces")
         mentioned = {name for found in lists if isinstance(found, list) for name in found}
         own = {chart.namespace or chart.name for chart in settings.workloads}
-        return bystanders.sort(
+        return other_pods.sort(
             [pod for pod in self._live.pods if key_of(pod) not in rebuilt],
             namespaces=_NAMESPACES | own | mentioned,
             drained=drained,
-            fold=not settings.topology.priority.preempt,
+            merge=not settings.topology.priority.preempt,
         )
 
-    def _outcome(self, others: Bystanders, finished: bool, blocked: list[Json]) -> Outcome:
+    def _outcome(self, others: OtherPods, finished: bool, blocked: list[Json]) -> Rehearsal:
         ours = {pod["metadata"]["uid"]: pod for pod in self._pods.ours()}
-        gone = [pair for uid, pair in self._twins.items() if uid not in ours]
-        changes = list(outcome.changes(gone, (pod for uid, pod in ours.items() if uid not in self._twins)))
+        gone = [pair for uid, pair in self._originals.items() if uid not in ours]
+        changes = list(
+            outcome.changes(gone, (pod for uid, pod in ours.items() if uid not in self._originals))
+        )
         pods = [self._under_its_real_name(pod) for pod in ours.values()]
-        pods += [pod for folded in others.folded.values() for pod in folded]
+        pods += [pod for merged in others.merged.values() for pod in merged]
         pods += self._copied(others.single, changes)
 
         real = {key_of(node)[1]: node for node in self._live.nodes}
         copied = {key_of(node)[1]: node for node in self._cluster.items(NODE.path())}
         nodes = [{**node, "kind": "Node", "status": real[name]["status"]} for name, node in copied.items()]
         labels = {name: (_label(real[name]), _label(node)) for name, node in copied.items()}
-        return Outcome(
+        return Rehearsal(
             audit(Snapshot.from_objects([*nodes, *pods, *self._surroundings()])),
             finished=finished,
             changes=changes,
@@ -127,8 +129,8 @@ class Trial:
         )
 
     def _under_its_real_name(self, pod: Json) -> Json:
-        _, twin = self._twins.get(pod["metadata"]["uid"], (pod, pod))
-        return {**pod, "metadata": {**pod["metadata"], "name": key_of(twin)[1]}}
+        _, original = self._originals.get(pod["metadata"]["uid"], (pod, pod))
+        return {**pod, "metadata": {**pod["metadata"], "name": key_of(original)[1]}}
 
     def _copied(self, originals: list[Json], changes: list[Change]) -> Iterator[Json]:
         """The real pods on the nodes where their copies ended. What moved is added to `changes`."""
@@ -158,6 +160,6 @@ def _label(node: Json) -> str | None:
     return labels_of(node).get(CLASS_LABEL)
 
 
-def _essence(settings: Settings) -> Json:
+def _acted_on(settings: Settings) -> Json:
     """What an `up` could act on."""
     return settings.model_dump(mode="json", exclude={"preflight", "charts", "tls"})

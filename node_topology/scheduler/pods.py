@@ -8,10 +8,10 @@ from sys import intern
 from typing import NamedTuple, Self
 
 from ..catalog.recognise import Identity, identify
-from ..kube.objects import condition
+from ..kube.objects import controller_of, is_ready, is_terminating, workload_of
 from ..names import Json
-from ..scheduler.scheduling import pod_requests
 from .rules import NodeRules, PeerRules, node_rules, peer_rules
+from .scheduling import pod_requests
 
 # What the scheduler's scores, but not its filters, take a container with no request to use.
 _ASSUMED_CPU = 100
@@ -42,10 +42,10 @@ class Owner(NamedTuple):
     @classmethod
     def of(cls, item: Json) -> Self | None:
         """The object's controller."""
-        for owner in item["metadata"].get("ownerReferences") or ():
-            if owner.get("controller", owner.get("kind") == "DaemonSet"):
-                return cls(*(intern(owner.get(key) or "") for key in ("apiVersion", "kind", "name", "uid")))
-        return None
+        owner = controller_of(item)
+        if not (owner and owner.get("controller", owner.get("kind") == "DaemonSet")):
+            return None  # a mere owner would not make it again
+        return cls(*(intern(owner.get(key) or "") for key in ("apiVersion", "kind", "name", "uid")))
 
 
 class HostPort(NamedTuple):
@@ -88,7 +88,7 @@ class Pod:
             return True
         return not roles.isdisjoint(("primary", "master"))
 
-    def is_twin_of(self, other: "Pod") -> bool:
+    def schedules_like(self, other: "Pod") -> bool:
         """Whether the scheduler could not tell the two apart."""
         return bool(_TEMPLATE(self) == _TEMPLATE(other))
 
@@ -117,8 +117,8 @@ class Pod:
                 if (claim := volume.get("persistentVolumeClaim"))
             ),
             gates=tuple(str(gate["name"]) for gate in spec.get("schedulingGates") or ()),
-            ready=str((condition(item, "Ready") or {}).get("status")) == "True",
-            terminating=bool(metadata.get("deletionTimestamp")),
+            ready=is_ready(item),
+            terminating=is_terminating(item),
         )
 
 
@@ -133,8 +133,7 @@ def _identity(
         return known
     if known:
         return Identity(known.component, rules.node_class, known.model)
-    workload = owner.name.removesuffix(f"-{labels.get('pod-template-hash')}") if owner else None
-    name = labels.get("app.kubernetes.io/name") or labels.get("app") or workload or item["metadata"]["name"]
+    name = labels.get("app.kubernetes.io/name") or labels.get("app") or workload_of(item)[1]
     return Identity(name, rules.node_class)
 
 

@@ -5,38 +5,39 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from ..kube.objects import key_of, node_of
 from ..names import Json
-from .copies import controller_of, key_of, node_of
+from .copies import owner_field
 
 _ALL_ONE_BY_ONE = 300
 
 
 @dataclass
-class Bystanders:
+class OtherPods:
     single: list[Json] = field(default_factory=list)
-    folded: dict[str, list[Json]] = field(default_factory=lambda: defaultdict(list))
+    merged: dict[str, list[Json]] = field(default_factory=lambda: defaultdict(list))
     """By node."""
 
 
 def sort(
-    pods: list[Json], *, namespaces: Collection[str], drained: Collection[str], fold: bool
-) -> Bystanders:
+    pods: list[Json], *, namespaces: Collection[str], drained: Collection[str], merge: bool
+) -> OtherPods:
     """`namespaces` are those that the stack has pods in, or rules about."""
-    if not fold or len(pods) <= _ALL_ONE_BY_ONE:
-        return Bystanders(pods)
+    if not merge or len(pods) <= _ALL_ONE_BY_ONE:
+        return OtherPods(pods)
     moving = [pod for pod in pods if may_move(pod, drained)]
-    siblings = {controller_of(pod).get("uid") for pod in moving} - {None}
-    found = Bystanders()
+    siblings = {owner_field(pod, "uid") for pod in moving} - {None}
+    found = OtherPods()
     for pod in pods:
         node, affinity = node_of(pod), pod["spec"].get("affinity")
         matters = (
             may_move(pod, drained)
-            or controller_of(pod).get("uid") in siblings
+            or owner_field(pod, "uid") in siblings
             or key_of(pod)[0] in namespaces
             or any(name in namespaces for names in values_of(affinity, "namespaces") for name in names)
             or any(True for _ in values_of(affinity, "namespaceSelector"))
         )
-        (found.folded[node] if node and not matters else found.single).append(pod)
+        (found.merged[node] if node and not matters else found.single).append(pod)
     return found
 
 
@@ -47,7 +48,7 @@ def may_move(pod: Json, drained: Collection[str]) -> bool:
 
 def stays(pod: Json) -> bool:
     """A drain leaves DaemonSets' pods and static ones."""
-    return controller_of(pod).get("kind") in ("DaemonSet", "Node")
+    return owner_field(pod, "kind") in ("DaemonSet", "Node")
 
 
 def values_of(tree: Any, key: str) -> Iterator[Any]:

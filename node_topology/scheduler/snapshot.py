@@ -9,23 +9,20 @@ from typing import Self
 
 from ..errors import UserError
 from ..kube.cluster import ApiError, Cluster, ClusterError
+from ..kube.kinds import CLAIM, NAMESPACE, NODE, POD, STORAGE_CLASS, VOLUME, Kind
 from ..kube.objects import condition, is_finished, labels_of, taints_of
+from ..kube.saved import SAVE_AGAIN, read_objects
+from ..kube.text import printable
 from ..names import Json
 from ..nodes import published
 from ..nodes.published import PublishedPolicy
 from ..nodes.roles import OWNED_ANNOTATION
-from ..scheduler.scheduling import allocatable
-from .files import SAVE_AGAIN, read_objects
 from .pods import Pod
+from .scheduling import allocatable
 from .storage import Claim, StorageClass, Volume
 
 _UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 _DEFAULT_PODS = 110_000
-_STORAGE = (
-    ("PersistentVolumeClaim", "/api/v1/persistentvolumeclaims"),
-    ("PersistentVolume", "/api/v1/persistentvolumes"),
-    ("StorageClass", "/apis/storage.k8s.io/v1/storageclasses"),
-)
 
 
 @dataclass
@@ -72,8 +69,8 @@ class Snapshot:
         snapshot = cls()
         with collector_paused():
             try:
-                snapshot._list(cluster, "Node", "/api/v1/nodes")
-                snapshot._list(cluster, "Pod", "/api/v1/pods", _UNFINISHED)
+                snapshot._list(cluster, NODE)
+                snapshot._list(cluster, POD, _UNFINISHED)
             except ApiError as error:
                 if error.status != 403:
                     raise
@@ -90,12 +87,12 @@ class Snapshot:
         ours = [pod for pod in self.pods.values() if pod.identity]
         if any(pod.claims for pod in ours):
             with self._optional("volumes", "a pod that is tied to its node by one may be shown as movable"):
-                for kind, path in _STORAGE:
-                    self._list(cluster, kind, path)
+                for kind in (CLAIM, VOLUME, STORAGE_CLASS):
+                    self._list(cluster, kind)
                     self.has_every_claim = True
         if any(term.pods.namespace_labels for pod in self.pods.values() for term in pod.peer_rules.terms):
             with self._optional("namespaces", "affinity that selects them by label is not counted"):
-                self._list(cluster, "Namespace", "/api/v1/namespaces")
+                self._list(cluster, NAMESPACE)
 
     @contextmanager
     def _optional(self, what: str, consequence: str) -> Iterator[None]:
@@ -106,9 +103,9 @@ class Snapshot:
                 raise
             self.notes.append(f"You may not read {what}, so {consequence}.")
 
-    def _list(self, cluster: Cluster, kind: str, path: str, fields: str = "") -> None:
-        for item in cluster.items(path, fields=fields):
-            self._add(kind, item)
+    def _list(self, cluster: Cluster, kind: Kind, fields: str = "") -> None:
+        for item in cluster.items(kind.path(), fields=fields):
+            self._add(kind.name, item)
 
     def _add(self, kind: str, item: Json) -> None:
         metadata = item["metadata"]
@@ -138,7 +135,7 @@ class Snapshot:
             if isinstance(error, ValueError | KeyError):
                 why = f"it lacks the field {error}" if isinstance(error, KeyError) else str(error)
             where = f"{namespace}/{name}" if metadata.get("namespace") else name
-            raise UserError(f"The {kind} {where} cannot be read: {why}. {SAVE_AGAIN}") from None
+            raise UserError(printable(f"The {kind} {where} cannot be read: {why}. {SAVE_AGAIN}")) from None
 
 
 @contextmanager

@@ -17,7 +17,7 @@ _EVERY_POD = ("", ("",))
 
 
 @dataclass(frozen=True)
-class Tally:
+class DomainCounts:
     """For each count above zero, the nodes whose domain holds that many."""
 
     levels: Mapping[int, NodeSet]
@@ -30,16 +30,16 @@ class Tally:
         bit = 1 << node
         return next((count for count, nodes in self.levels.items() if nodes & bit), 0)
 
-    def less_one(self, domain: NodeSet) -> "Tally":
+    def less_one(self, domain: NodeSet) -> "DomainCounts":
         levels = dict(self.levels)
         for count, nodes in self.levels.items():
             if nodes & domain:
                 levels[count] &= ~domain
                 levels[count - 1] = levels.get(count - 1, 0) | domain
-        return Tally({count: nodes for count, nodes in levels.items() if count and nodes})
+        return DomainCounts({count: nodes for count, nodes in levels.items() if count and nodes})
 
 
-class Census:
+class PodIndex:
     """`where` is shared with its owner, who calls `forget` after changing it."""
 
     def __init__(
@@ -52,10 +52,10 @@ class Census:
         self._pods, self._where, self._nodes, self._namespaces = pods, where, nodes, namespaces
         self._by_label = cache(self._index)
         self._members = lru_cache(maxsize=1024)(self._find)
-        self._tallies = lru_cache(maxsize=1024)(self._count)
+        self._counts = lru_cache(maxsize=1024)(self._count)
 
     def forget(self) -> None:
-        self._tallies.cache_clear()
+        self._counts.cache_clear()
 
     def selects(self, selection: Selection, pod: Pod) -> bool:
         if pod.namespace not in selection.namespaces:
@@ -75,16 +75,16 @@ class Census:
         labels = (*pod.labels.items(), (_NAMESPACE, pod.namespace), ("", "")) if filed else ()
         return [term for label in labels for term in filed.get(label, ()) if self.selects(term.pods, pod)]
 
-    def tally(
+    def counts(
         self, group: Group, topology: str, *, without: Pod | None, within: NodeSet | None = None
-    ) -> Tally:
+    ) -> DomainCounts:
         """With `within`, as spread counts: only on those nodes, and not the pods that are terminating."""
-        pods, tally = self._members(group), self._tallies(group, topology, within)
+        pods, counts = self._members(group), self._counts(group, topology, within)
         if without in pods and without and (domain := self._domain(without, topology, within)) is not None:
-            return tally.less_one(self._nodes.domains(topology)[domain])
-        return tally
+            return counts.less_one(self._nodes.domains(topology)[domain])
+        return counts
 
-    def _count(self, group: Group, topology: str, within: NodeSet | None) -> Tally:
+    def _count(self, group: Group, topology: str, within: NodeSet | None) -> DomainCounts:
         levels: dict[int, NodeSet] = defaultdict(int)
         domains = self._nodes.domains(topology)
         for domain, count in Counter(
@@ -92,7 +92,7 @@ class Census:
         ).items():
             if domain is not None:
                 levels[count] |= domains[domain]
-        return Tally(dict(levels))
+        return DomainCounts(dict(levels))
 
     def _domain(self, pod: Pod, topology: str, within: NodeSet | None) -> str | None:
         node = self._where.get(pod)
