@@ -8,6 +8,7 @@ import pytest
 from benchmarks import rehearse_accuracy
 from node_topology.audit import Snapshot, audit
 from node_topology.install import project
+from node_topology.kube import kinds
 from node_topology.kube.cluster import Target
 from node_topology.rehearse.live import ReadOnlyCluster
 from node_topology.sandbox import charts, shapes
@@ -16,23 +17,9 @@ from node_topology.sandbox.standins.kubelet import HOLD_ANNOTATION
 pytestmark = pytest.mark.sandbox
 MODEL = {"name": "qwen", "kind": "InferenceService", "model": "a/b", "cpu": 8}
 SLOTS = 320
-CORE = [
-    "nodes",
-    "pods",
-    "namespaces",
-    "configmaps",
-    "services",
-    "persistentvolumes",
-    "persistentvolumeclaims",
-]
-GROUPS = [
-    "apps",
-    "storage.k8s.io",
-    "scheduling.k8s.io",
-    "apiextensions.k8s.io",
-    "serving.kserve.io",
-    "postgresql.cnpg.io",
-]
+KINDS = [kind for kind in vars(kinds).values() if isinstance(kind, kinds.Kind)]
+CORE = [kind.plural for kind in KINDS if not kind.group and kind != kinds.SECRET]
+GROUPS = sorted({kind.group for kind in KINDS if kind.group})
 
 
 class Installed:
