@@ -14,11 +14,11 @@ import yaml
 from ..errors import UserError
 from ..names import CLASSES, PROJECT, Json
 from ..settings import Settings, load
+from ..settings.sensitive import sensitivity, with_process_values_masked
 from .stack import is_secret
 
 WITHHELD = "withheld-from-the-rehearsal"
 _STEP = re.compile(r'\[(\d+)\]|\["([^"]*)"\]|(?:^|\.)([^.\[\]]+)')
-_LABELS = re.compile("(labels|selector)$", re.I)  # a label may be called env, and it places pods
 _SALT = secrets.token_bytes(16)
 
 
@@ -56,7 +56,7 @@ def for_sandbox(settings: Settings, project: Path) -> Json:
     for chart in config.get("workloads", ()):
         if not chart.get("repo") and (folder := project / os.path.expanduser(chart["chart"])).exists():
             chart["chart"] = str(folder.resolve())
-    masked: Json = _without_env_values(config)
+    masked: Json = with_process_values_masked(config, _hash)
     return masked
 
 
@@ -76,15 +76,15 @@ def _withheld(value: Any) -> Any:
     return [_withheld(each) for each in value] if isinstance(value, list) else value
 
 
-def _like(old: Any, current: Any) -> Any:
+def _like(old: Any, current: Any, path: tuple[int | str, ...] = ()) -> Any:
     if is_secret(current):
         return WITHHELD
     if isinstance(old, dict):
         now = current if isinstance(current, dict) else {}
         return {
             key: _withheld(now.get(key))
-            if key.lower().endswith("values") and isinstance(each, dict)
-            else _like(each, now.get(key))
+            if sensitivity((*path, key)) == "helm-values" and isinstance(each, dict)
+            else _like(each, now.get(key), (*path, key))
             for key, each in old.items()
         }
     if not isinstance(old, list):
@@ -93,29 +93,15 @@ def _like(old: Any, current: Any) -> Any:
     if any(map(is_secret, entries)):
         return _withheld(entries)
     named = {each.get("name"): each for each in entries if isinstance(each, dict)}
-    return [_like(each, named.get(each.get("name"))) if isinstance(each, dict) else each for each in old]
+    return [
+        _like(each, named.get(each.get("name")), (*path, 0)) if isinstance(each, dict) else each
+        for each in old
+    ]
 
 
-def _without_env_values(value: Any, inside: bool = False) -> Any:
-    """Each, and each argument, becomes a salted hash, so that a changed value still restarts its pod."""
-    if isinstance(value, list):
-        return [_without_env_values(each, inside) for each in value]
-    if isinstance(value, dict) and inside and "name" in value and value.keys() & {"value", "valueFrom"}:
-        return {**value, "value": _hash(value["value"])} if "value" in value else value
-    if isinstance(value, dict):
-        return {
-            key: each
-            if not inside and _LABELS.search(key)
-            else _without_env_values(
-                each, inside or bool(re.fullmatch(r"(extra)?(env(vars?|s)?|args)", key.lower()))
-            )
-            for key, each in value.items()
-        }
-    return _hash(value) if inside and isinstance(value, str) else value
-
-
-def _hash(value: Any) -> str:
-    return f"withheld-{hashlib.sha256(_SALT + str(value).encode()).hexdigest()[:12]}"
+def _hash(value: str) -> str:
+    """Salted, and yet a changed value still restarts its pod."""
+    return f"withheld-{hashlib.sha256(_SALT + value.encode()).hexdigest()[:12]}"
 
 
 def _assign(config: Json, assignment: str) -> None:
