@@ -1,7 +1,7 @@
 """Seeded random clusters, all synthetic: nodes of mixed sizes, and workloads with every kind of rule."""
 
 import random
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from node_topology.names import (
     CLASS_LABEL,
@@ -22,6 +22,7 @@ STORAGE_CLASSES = {"by-node": HOSTNAME_LABEL, "by-zone": ZONE_LABEL, "network": 
 """Each with the node label that ties its volumes down."""
 
 _GPU = "nvidia.com/gpu"
+_DRIVER = "disk.csi.example.com"
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 _CONTROL_PLANES: tuple[tuple[dict[str, str], list[str]], ...] = (
@@ -44,6 +45,8 @@ class Scenario:
     """By node: `cordon`, `fail`, `taint`, `soft-taint` or `unlabel`."""
     latecomers: list[Json]
     """Other people's pods, bound once the nodes are back."""
+    storage: list[Json] = field(default_factory=list)
+    """CSINodes, volumes and claims, which are there before any pod."""
 
 
 def random_nodes(seed: int) -> list[Json]:
@@ -89,13 +92,91 @@ def random_scenario(seed: int) -> Scenario:
         node_class: NodeClass = PLATFORM if rng.random() < (0.8 if absent == "-cp-" else 0.4) else INFERENCE
         objects += _workload(rng, f"s{seed}-{node_class}-{number}", node_class, f"s{seed}-{PLATFORM}-0")
     kinds = ("cordon", "fail", "taint", "soft-taint", "soft-taint", "unlabel")
-    return Scenario(
+    scenario = Scenario(
         nodes=nodes,
         away=[name for name in names if absent in name and rng.random() < 0.9],
         objects=objects,
         changes={name: rng.choice(kinds) for name in names if rng.random() < 0.2},
         latecomers=[_latecomer(rng, node) for node in nodes if rng.random() < 0.4],
     )
+    for add in (_add_gpu_pool, _add_volume_limits, _drop_zone_labels):
+        if (own := random.Random(f"{add.__name__} {seed}")).random() < 0.4:
+            add(own, scenario, f"s{seed}", PLATFORM if absent == "-cp-" else INFERENCE)
+    return scenario
+
+
+def _add_gpu_pool(rng: random.Random, scenario: Scenario, prefix: str, _: NodeClass) -> None:
+    """Tainted or not, with a device unhealthy or not. A GPU on the control plane lets a model stray."""
+    taints = ["sku=gpu:NoSchedule"] if rng.random() < 0.6 else []
+    for number in range(rng.randint(1, 2)):
+        name, gpus = f"{prefix}-gpu-{number}", rng.choice((1, 2, 4))
+        labels = {CLASS_LABEL: INFERENCE, "pool": "gpu"}
+        node = shapes.node(name, cpu=16, labels=labels, taints=taints, devices={_GPU: gpus})
+        node["status"]["allocatable"][_GPU] = str(gpus - (rng.random() < 0.3))
+        scenario.nodes.append(node)
+        scenario.away.append(name)
+    for part in ("capacity", "allocatable"):
+        scenario.nodes[0]["status"][part][_GPU] = "4"
+    for number in range(2):
+        keys = [*ROLE_TAINTS, *["sku"] * (rng.random() < 0.6)]
+        item = _simple("Deployment", f"{prefix}-{INFERENCE}-gpu{number}", INFERENCE, rng.randint(1, 3), keys)
+        spec = item["spec"]["template"]["spec"]
+        spec["containers"][0]["resources"]["limits"] = {_GPU: rng.choice((1, 1, 2))}
+        if rng.random() < 0.2:
+            spec["nodeSelector"] = {"pool": "gpu"}
+        scenario.objects.append(item)
+
+
+def _add_volume_limits(rng: random.Random, scenario: Scenario, prefix: str, node_class: NodeClass) -> None:
+    """Network volumes of a driver that attaches at most three to a node."""
+    for node in scenario.nodes:
+        name = node["metadata"]["name"]
+        driver = {"name": _DRIVER, "nodeID": name, "allocatable": {"count": rng.choice((1, 1, 2, 3))}}
+        scenario.storage.append(
+            {"kind": "CSINode", "metadata": {"name": name}, "spec": {"drivers": [driver]}}
+        )
+    name, replicas = f"{prefix}-{node_class}-disks", rng.randint(3, 6)
+    templates = ("data", "log")[: rng.choice((1, 1, 2))]
+    size, common = {"storage": "1Gi"}, {"accessModes": ["ReadWriteOnce"], "storageClassName": ""}
+    claim = {**common, "resources": {"requests": size}}
+    for each in (f"{template}-{name}-{number}" for template in templates for number in range(replicas)):
+        volume = {**common, "capacity": size, "csi": {"driver": _DRIVER, "volumeHandle": each}}
+        scenario.storage.append({"kind": "PersistentVolume", "metadata": {"name": each}, "spec": volume})
+        bound = {**claim, "volumeName": each}
+        scenario.storage.append({"kind": "PersistentVolumeClaim", "metadata": {"name": each}, "spec": bound})
+    item = _simple("StatefulSet", name, node_class, replicas, [*ROLE_TAINTS])
+    item["spec"]["podManagementPolicy"] = "Parallel"
+    item["spec"]["volumeClaimTemplates"] = [{"metadata": {"name": each}, "spec": claim} for each in templates]
+    scenario.objects.append(item)
+
+
+def _drop_zone_labels(rng: random.Random, scenario: Scenario, prefix: str, node_class: NodeClass) -> None:
+    """Only some nodes name a zone, and a workload spreads by it."""
+    for node in scenario.nodes:
+        labels = node["metadata"]["labels"]
+        labels.setdefault(ZONE_LABEL, f"zone-{rng.choice('ab')}")
+        if rng.random() < 0.45:
+            del labels[ZONE_LABEL]
+    item = _simple(
+        "Deployment", f"{prefix}-{node_class}-zonal", node_class, rng.randint(1, 4), [*ROLE_TAINTS]
+    )
+    when = rng.choice(("DoNotSchedule", "DoNotSchedule", "ScheduleAnyway"))
+    spread = {"topologyKey": ZONE_LABEL, "maxSkew": rng.choice((1, 2)), "whenUnsatisfiable": when}
+    item["spec"]["template"]["spec"]["topologySpreadConstraints"] = [
+        {**spread, "labelSelector": item["spec"]["selector"]}
+    ]
+    scenario.objects.append(item)
+
+
+def _simple(kind: str, name: str, node_class: NodeClass, replicas: int, tolerated: list[str]) -> Json:
+    spec = {
+        "containers": [{"name": "main", "image": "synthetic", "resources": {"requests": {"cpu": "100m"}}}],
+        "affinity": {"nodeAffinity": class_affinity(node_class)},
+        "tolerations": [{"key": key, "operator": "Exists"} for key in tolerated],
+    }
+    template = {"metadata": {"labels": {"app": name}}, "spec": spec}
+    body = {"replicas": replicas, "selector": {"matchLabels": {"app": name}}, "template": template}
+    return {"kind": kind, "metadata": {"name": name}, "spec": body}
 
 
 def class_affinity(node_class: NodeClass) -> Json:

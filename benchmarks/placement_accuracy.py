@@ -11,7 +11,7 @@ import sys
 import tempfile
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from node_topology.audit import Snapshot, audit
 from node_topology.names import CLASS_LABEL, Json
@@ -69,7 +69,10 @@ def measure(seeds: Iterable[int] = range(CLUSTERS)) -> Iterator[Row]:
     pending_right = results.pending - len(results.pending_misses)
     yield Row.share(f"status: strays judged right, {over}", tried - len(results.misses), tried, at_least=0.99)
     yield Row.share(
-        "status: unschedulable pods not called movable", pending_right, results.pending, at_least=0.99
+        "status: unschedulable pods found so without the verdict",
+        pending_right,
+        results.pending,
+        at_least=0.99,
     )
     yield Row.share("rebalance: moves that arrived", results.moves["moved"], made, at_least=0.99)
     yield Row.limit(f"rebalance: broken promises, {over}", len(results.faults), at_most=0)
@@ -87,7 +90,10 @@ def _strays(pods: list[Json], classes: dict[str, str | None]) -> list[Json]:
 
 
 def _try_status(stage: Stage, seed: int, classes: dict[str, str | None], results: Results) -> None:
-    for finding in audit(Snapshot.from_cluster(stage.cluster)).pods:
+    snapshot = Snapshot.from_cluster(stage.cluster)
+    # With the scheduler's verdict, no unschedulable pod could be called movable. This tries the model alone.
+    snapshot.pods = {key: replace(pod, verdict=None) for key, pod in snapshot.pods.items()}
+    for finding in audit(snapshot).pods:
         if finding.node is None:
             results.pending += 1
             if finding.cause == "movable":

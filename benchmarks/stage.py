@@ -24,6 +24,7 @@ COLLECTIONS = {
         kinds.CLAIM,
     )
 }
+_STORAGE = {kind.name: kind.path() for kind in (kinds.VOLUME, kinds.CSI_NODE)}
 _AT_ONCE = {"gracePeriodSeconds": 0}
 _HANG = 120
 _SCHEDULER_LAG = 0.1
@@ -67,6 +68,7 @@ class Stage:
             for node in scenario.nodes:
                 cordoned = node["metadata"]["name"] in scenario.away
                 self.cluster.create(NODES, {**node, "spec": {**node["spec"], "unschedulable": cordoned}})
+            self._add_storage(scenario.storage)
             time.sleep(_SCHEDULER_LAG)
             self.add(scenario.objects)
             self.add(scenario.latecomers)
@@ -128,6 +130,19 @@ class Stage:
             for pod in pending:
                 self._replace(pod)
 
+    def _add_storage(self, items: list[Json]) -> None:
+        claims = COLLECTIONS[kinds.CLAIM.name]
+        for item in sorted(items, key=lambda item: item["kind"] == kinds.CLAIM.name):
+            self.cluster.create(_STORAGE.get(item["kind"], claims), item)
+        deadline = time.monotonic() + _HANG
+        while items and any(
+            claim["status"]["phase"] != "Bound" and not objects.is_terminating(claim)
+            for claim in self.cluster.items(claims)
+        ):
+            if time.monotonic() > deadline:
+                raise TimeoutError("a claim was not bound")
+            time.sleep(0.04)
+
     def _awaits_a_volume(self, pods: list[Json]) -> bool:
         """While the scheduler polls a new volume, its pod keeps an old verdict and, even if deleted, room."""
         if not any("nodeName" not in pod["spec"] and "volumes" in pod["spec"] for pod in pods):
@@ -172,7 +187,7 @@ class Stage:
             self.cluster.patch(f"{NODES}/{name}/status", {"status": {"conditions": conditions}})
 
     def _clear(self) -> None:
-        for path in (*COLLECTIONS.values(), NODES):
+        for path in (*COLLECTIONS.values(), *_STORAGE.values(), NODES):
             self.cluster.delete(path, _AT_ONCE)
         self._expected = 0
         while self.pods():  # a controller may have made one more before it saw its own deletion

@@ -1,4 +1,4 @@
-"""Where pods run, and why any is off its nodes.
+"""The report: what is broken, where pods run, and why any is off its nodes.
 
 report = audit(Snapshot.from_cluster(cluster))  # or Snapshot.from_files(paths)
 click.echo(table_text(report))                  # or json_text(report.as_json()), prometheus_text(report)
@@ -7,6 +7,7 @@ sys.exit(report.exit_code)
 
 from ..scheduler.snapshot import Snapshot
 from .causes import CAUSES, Cause
+from .faults import pod_faults
 from .prometheus import prometheus_text
 from .report import NodeFinding, PodFinding, Report, audit, json_text
 from .summary import summarise, verdict
@@ -21,6 +22,7 @@ __all__ = [
     "Snapshot",
     "audit",
     "json_text",
+    "pod_faults",
     "prometheus_text",
     "summarise",
     "table_text",

@@ -7,10 +7,11 @@ from ..catalog.recognise import Identity
 from ..errors import listed
 from ..kube.quantity import show
 from ..names import CLASS_LABEL, COMPONENTS, PLATFORM
+from ..scheduler import verdicts
 from ..scheduler.cache import SchedulerCache
 from ..scheduler.filters import Filter, FilterResult, SchedulingCycle
-from ..scheduler.nodes import NodeSet, NodeTaint, union
-from ..scheduler.pods import Pod
+from ..scheduler.nodes import NodeSet, NodeTaint, members, union
+from ..scheduler.pods import DEFAULT_SCHEDULER, Pod
 from ..scheduler.scores import ALL_SCORED_UP_TO, Scoring
 
 Cause = Literal[
@@ -44,108 +45,181 @@ def amounts(quantities: Mapping[str, int], resources: Iterable[str]) -> str:
 
 def diagnose(cache: SchedulerCache, pod: Pod, identity: Identity) -> Diagnosis:
     """Why a pod that is not placed is not."""
-    case = _Case(cache, pod, identity)
-    if cache.has_classes and pod.node_rules.node_class is None:
-        return Diagnosis(
-            "no-rule",
-            f"it has no term on {CLASS_LABEL}",
-            f"Run `pulumi up` with node_topology_enabled: true, or give it a node affinity for {case.label}.",
+    found = _Diagnoser(cache, pod, identity).diagnose()
+    if pod.scheduler == DEFAULT_SCHEDULER or pod.gates:
+        return found
+    if found.cause not in ("movable", "kept-apart"):
+        return found._replace(detail=f"{found.detail}; its scheduler is {pod.scheduler}")
+    if pod.verdict:
+        detail = f"its scheduler, {pod.scheduler}, refuses it: {verdicts.reasons(pod.verdict)}"
+    else:
+        detail = f"its scheduler, {pod.scheduler}, " + (
+            "chose this node" if pod.node else "has not placed it"
         )
-    preferred = cache.preferred_nodes(pod)
-    if not preferred:
-        return Diagnosis(
-            "no-preferred-node",
-            f"no node is labelled {case.label}",
-            f"Run `pulumi up`. If no node has that role, name some in topology.{identity.node_class}.nodes.",
-        )
-    feasible = cache.nodes.every
-    for step in case.cycle.filters():
-        if not preferred & feasible & step.nodes:
-            return case.blocked(step, preferred & feasible)
-        feasible &= step.nodes
-    return (case.outscored(feasible) if pod.node else None) or case.movable(preferred & feasible)
+    fix = (
+        f"Check that {pod.scheduler} is running and honours node affinity, or remove the pod's schedulerName."
+    )
+    return Diagnosis("other-constraint", detail, fix)
 
 
-class _Case:
+class _Diagnoser:
     def __init__(self, cache: SchedulerCache, pod: Pod, identity: Identity) -> None:
         self.cache, self.pod, self.identity = cache, pod, identity
         self.cycle = SchedulingCycle(cache, pod)
+        self.preferred = cache.preferred_nodes(pod)
         self.named = cache.nodes.named
-        self.label = f"{CLASS_LABEL}={identity.node_class}"
         self.kind = f"{identity.node_class} node" if cache.has_classes else "node"
         self.a_node = f"{'an' if self.kind.startswith('i') else 'a'} {self.kind}"
 
-    def blocked(self, step: FilterResult, left: NodeSet) -> Diagnosis:
+    def diagnose(self) -> Diagnosis:
+        pod, node_class = self.pod, self.identity.node_class
+        label = f"{CLASS_LABEL}={node_class}"
+        if pod.gates:
+            return Diagnosis(
+                "other-constraint",
+                f"it is held by the scheduling gate {', '.join(pod.gates)}, so no scheduler has looked at it",
+                "Check the controller that should remove the gate.",
+            )
+        if self.cache.has_classes and pod.node_rules.node_class is None:
+            return Diagnosis(
+                "no-rule",
+                f"it has no node affinity for the label {CLASS_LABEL}",
+                f"Run `pulumi up` with node_topology_enabled: true, or give it a node affinity for {label}.",
+            )
+        if not self.preferred:
+            return Diagnosis(
+                "no-preferred-node",
+                f"no node is labelled {label}",
+                f"Run `pulumi up`. If no node has that role, name some in topology.{node_class}.nodes.",
+            )
+        found = self._by_filters(self.cycle.filters())
+        if found.cause == "volume-bound" and pod.node:
+            # A replica that anti-affinity sent away gets its volume there. The volume is then no cause.
+            otherwise = self._by_filters(
+                each for each in self.cycle.filters() if each.filter != Filter.VOLUME
+            )
+            if otherwise.cause == "kept-apart":
+                return otherwise._replace(fix="Nothing needs doing: its replicas are meant to run apart.")
+        if found.cause == "movable" and pod.scheduler == DEFAULT_SCHEDULER:
+            if pod.verdict:
+                return self._refused(pod.verdict)
+            if pod.has_resource_claims and pod.node:
+                return Diagnosis(
+                    "other-constraint",
+                    f"its ResourceClaims were allocated on {pod.node}, and may not be met elsewhere",
+                    f"If `kubectl get resourceslices` shows such devices free on {self.a_node}, delete the pod.",
+                )
+        return found
+
+    def _by_filters(self, results: Iterable[FilterResult]) -> Diagnosis:
+        candidates = self.preferred
+        for could_ever in (self.cache.large_enough(self.pod), self.cycle.allowed.selected):
+            candidates = candidates & could_ever or candidates
+        feasible = self.cache.nodes.every
+        for result in results:
+            if not candidates & feasible & result.nodes:
+                return self._blocked(result, candidates & feasible)
+            feasible &= result.nodes
+        return (self._outscored(feasible) if self.pod.node else None) or self._movable(candidates & feasible)
+
+    def _blocked(self, result: FilterResult, left: NodeSet) -> Diagnosis:
         """`left` are the preferred nodes that had passed every filter before this one."""
-        match step.filter:
+        subject, names = result.subject, self.named(left)
+        match result.filter:
             case Filter.AVAILABILITY:
                 return self._unavailable(left)
             case Filter.TAINTS:
                 untolerated = self.cycle.allowed.untolerated.items()
                 return self._tainted({t: n & left for t, n in untolerated if t.effect != "PreferNoSchedule"})
-            case Filter.GATES:
-                detail = f"it is held by the scheduling gate {step.subject}"
-                return Diagnosis(
-                    "other-constraint", detail, "Check the controller that should remove the gate."
-                )
             case Filter.SELECTOR:
                 return self._unselected(left)
+            case Filter.TOPOLOGY_LABEL:
+                return Diagnosis(
+                    "other-constraint",
+                    f"its topology spread constraint needs the node label {subject}, which is not on {names}",
+                    f"Give the nodes the label {subject}, or spread by a label that they have.",
+                )
             case Filter.PORT:
-                detail = f"its host port {step.subject} is taken on {self.named(left)}"
+                detail = f"its host port {subject} is taken on {names}"
                 return Diagnosis(
                     "other-constraint", detail, f"Free or change the port, or add {self.a_node}."
                 )
             case Filter.AFFINITY:
-                detail = f"it must share a {step.subject} with pods that are not near {self.named(left)}"
+                detail = f"its pod affinity asks for pods with the same {subject}, and {names} has none"
                 return Diagnosis(
                     "other-constraint", detail, "Move those pods first, or relax its pod affinity."
                 )
             case Filter.VOLUME:
-                return self._volume_bound(step)
-            case Filter.ROOM:
-                return self._no_room(left)
+                return self._volume_bound(result)
+            case Filter.VOLUME_LIMIT:
+                detail = f"the volume limit of the driver {subject} is reached on {names}"
+                return Diagnosis("no-room", detail, self._fewer_volumes())
             case Filter.ANTI_AFFINITY:
-                return self._kept_apart(f"required anti-affinity by {step.subject} bars {self.named(left)}")
+                return self._kept_apart(f"required anti-affinity by {subject} bars {names}")
             case Filter.SPREAD:
-                return self._kept_apart(f"its required spread by {step.subject} bars {self.named(left)}")
+                return self._spread(subject, left)
+        return self._no_room(left)
 
-    def outscored(self, feasible: NodeSet) -> Diagnosis | None:
+    def _refused(self, verdict: str) -> Diagnosis:
+        """It passes every filter that is modelled here, so the nearest cause comes from the verdict."""
+        detail = f"the scheduler refuses it: {verdicts.reasons(verdict)}"
+        match verdicts.failed_filter(verdict):
+            case Filter.VOLUME_LIMIT:
+                return Diagnosis("no-room", detail, self._fewer_volumes())
+            case Filter.DEVICE_CLAIMS:
+                fix = "Check with `kubectl get resourceclaims,resourceslices -A` that its devices exist and are free."
+                return Diagnosis("no-room", detail, fix)
+            case Filter.VOLUME:
+                fix = (
+                    "Read its claims' events, and check that their StorageClass exists and has free storage."
+                )
+                return Diagnosis("volume-bound", detail, fix)
+            case Filter.ROOM:
+                return Diagnosis("no-room", detail, self._more_room())
+            case Filter.ANTI_AFFINITY | Filter.SPREAD:
+                return self._kept_apart(detail)
+        fix = (
+            f"Read its events with `kubectl describe pod -n {self.pod.namespace}`, and remove that obstacle."
+        )
+        return Diagnosis("other-constraint", detail, fix)
+
+    def _outscored(self, feasible: NodeSet) -> Diagnosis | None:
         scoring = Scoring(self.cycle, feasible)
         if scoring.preference_always_wins() or (ranking := scoring.rank()).winner is None:
             return None
-        names = self.cache.nodes.names
-        scores = f"{names[ranking.winner]} scores {ranking.scores[1]} and {names[ranking.node]} {ranking.scores[0]}"
+        names, (ours, theirs) = self.cache.nodes.names, ranking.scores
+        scores = f"{names[ranking.winner]} scores {theirs} and {names[ranking.node]} scores {ours}"
         if ranking.plugin == "taint":
-            found = self._tainted(
-                {t: n & self.cache.preferred_nodes(self.pod) for t, n in scoring.soft_taints.items()}
-            )
+            found = self._tainted({t: n & self.preferred for t, n in scoring.soft_taints.items()})
             return found._replace(detail=f"{found.detail}: {scores}")
         if ranking.plugin in ("anti-affinity", "spread"):
-            return self._kept_apart(f"{ranking.plugin} outscores the preference: {scores}")
-        what = (
-            "its pod affinity outscores" if ranking.plugin == "affinity" else "its other preferences weaken"
-        )
+            return self._kept_apart(f"its {ranking.plugin} outweighs its node preference: {scores}")
+        what = "pod affinity outweighs" if ranking.plugin == "affinity" else "other preferences weaken"
         return Diagnosis(
             "other-constraint",
-            f"{what} the preference: {scores}",
+            f"its {what} its node preference: {scores}",
             "Remove the competing term, or set topology.enforcement: strict.",
         )
 
-    def movable(self, room: NodeSet) -> Diagnosis:
+    def _movable(self, room: NodeSet) -> Diagnosis:
         pod = self.pod
         detail = f"it would fit on {self.named(room)} now"
         if unread := [claim for claim in pod.claims if self.cache.reach(pod, claim) is None]:
-            detail += f", unless the volume of {listed(unread)}, which was not read, is tied elsewhere"
+            detail += f", unless the volume of {listed(unread)}, which was not read, is tied to another node"
         if pod.node is None:
-            fix = "Wait for the scheduler. If it stays Pending, read its events with `kubectl describe pod`."
+            fix = "The scheduler has not tried it yet. If it stays Pending, check that the scheduler is running."
         elif pod.owner is None:
-            fix = "It has no controller: delete it and create it again."
+            fix = "It has no controller, so delete it and create it again."
         elif pod.owner.kind == "Job":
             fix = "Let its Job finish."
         elif pod.is_primary:
-            fix = f"It is a database primary: switch over to a replica, then run {_REBALANCE}."
+            fix = f"It is a database primary. Switch over to a replica, then run {_REBALANCE}."
+        elif pod.eviction_objection:
+            fix = "Delete it when it can be spared. `rebalance` leaves it, because {}.".format(
+                *pod.eviction_objection
+            )
         elif self._restarts_with_a_gap():
-            fix = f"It is the only replica: delete it at a quiet time, or add one and run {_REBALANCE}."
+            fix = f"It is the only replica. Delete it at a quiet time, or add a replica and run {_REBALANCE}."
         else:
             fix = f"Run {_REBALANCE}."
             if len(self.cache.nodes.names) > ALL_SCORED_UP_TO:
@@ -162,11 +236,12 @@ class _Case:
     def _unavailable(self, left: NodeSet) -> Diagnosis:
         down = left & self.cache.nodes.down
         states = (("cordoned", left & ~down), ("not ready", down))
+        which = self.kind if left == self.preferred else f"{self.kind} that could hold it"
         return Diagnosis(
             "node-unavailable",
-            f"no {self.kind} is available: "
-            + "; ".join(f"{self.named(n)} {state}" for state, n in states if n),
-            f"{'Repair' if down == left else 'Uncordon'} {self.a_node}, then run {_REBALANCE}.",
+            f"no {which} is available: " + "; ".join(f"{self.named(n)} {state}" for state, n in states if n),
+            f"{'Repair' if down == left else 'Uncordon'} {self.a_node}"
+            + (f", then run {_REBALANCE}." if self.pod.node else "."),
         )
 
     def _tainted(self, taints: Mapping[NodeTaint, NodeSet]) -> Diagnosis:
@@ -175,7 +250,7 @@ class _Case:
         where = f"topology.{self.identity.node_class}.tolerations" if ours else "its pod template"
         return Diagnosis(
             "untolerated-taint",
-            f"it does not tolerate {listed(present, 3)} on {self.named(union(present.values()))}",
+            f"it does not tolerate the taint {listed(present, 3)} on {self.named(union(present.values()))}",
             f"Add a toleration to {where}, or remove the taint.",
         )
 
@@ -191,39 +266,71 @@ class _Case:
             f"Relax its {what}, or give {self.a_node} those labels.",
         )
 
-    def _volume_bound(self, step: FilterResult) -> Diagnosis:
-        claim = self.cache.snapshot.claims.get((self.pod.namespace, step.subject))
+    def _volume_bound(self, result: FilterResult) -> Diagnosis:
+        name = result.subject
+        claim = self.cache.snapshot.claims.get((self.pod.namespace, name))
         if claim is None:
-            return Diagnosis("volume-bound", f"its claim {step.subject} does not exist", "Create the claim.")
+            return Diagnosis("volume-bound", f"its claim {name} does not exist", "Create the claim.")
         if claim.volume is None:
             return Diagnosis(
                 "volume-bound",
-                f"its claim {step.subject} is not bound, and can get no volume on a usable {self.kind}",
-                "Check the claim's events, and that its StorageClass exists and serves those nodes.",
+                f"its claim {name} is not bound, and can get no volume on a usable {self.kind}",
+                "Read the claim's events, and check that its StorageClass exists and serves those nodes.",
             )
         return Diagnosis(
             "volume-bound",
-            f"the volume of {step.subject} is tied to {self.named(step.nodes) or 'a node that is gone'}",
-            f"Leave it, or copy the data to a volume that {self.a_node} can mount. For a database: add an "
-            "instance, switch over to it and remove this one. Deleting the claim loses the data.",
+            f"the volume of its claim {name} is tied to {self.named(result.nodes) or 'a node that is gone'}",
+            f"{'Leave it there' if self.pod.node else 'Make that node usable again'}, or copy the data to a "
+            f"volume that {self.a_node} can mount. For a database, add an instance, switch over to it and "
+            "remove this one. Deleting the claim loses the data.",
         )
 
     def _no_room(self, left: NodeSet) -> Diagnosis:
-        room, requests = self.cache.room, self.pod.requests
+        room, requests, names = self.cache.room, self.pod.requests, self.cache.nodes.names
         scarcest = min(requests, key=lambda name: (room.having(name, requests[name]) & left).bit_count())
-        node = room.roomiest(scarcest, left)
-        short = [name for name, amount in requests.items() if room.free[node].get(name, 0) < amount]
-        others = f", the most of {left.bit_count()} {self.kind}s" if left & (left - 1) else ""
-        lower = (
-            "lower its requests" if self.identity.node_class == PLATFORM else "lower its requests or replicas"
+        with_unhealthy = left & self.cache.with_unhealthy.get(scarcest, 0)
+        node = room.roomiest(scarcest, with_unhealthy or left)
+        short = room.short_of(node, requests)
+        detail = (
+            f"it needs {amounts(requests, short)}; {names[node]} has {amounts(room.free[node], short)} free"
         )
+        if with_unhealthy and scarcest in short:
+            lost = amounts(self.cache.snapshot.unhealthy[names[node]], [scarcest])
+            return Diagnosis(
+                "no-room",
+                f"{detail}, and {lost} unhealthy (the node's allocatable is below its capacity)",
+                f"Read the log of the device plugin on {names[node]}, and reset or replace the device.",
+            )
+        others = f", the most of {left.bit_count()} {self.kind}s" if left & (left - 1) else ""
+        return Diagnosis("no-room", detail + others, self._more_room())
+
+    def _more_room(self) -> str:
+        lower = "requests" if self.identity.node_class == PLATFORM else "requests or replicas"
+        return f"Add or enlarge {self.a_node}, move other pods off one, or lower its {lower}."
+
+    def _fewer_volumes(self) -> str:
+        return f"Add {self.a_node}, or move pods that have volumes off one."
+
+    def _spread(self, topology: str, left: NodeSet) -> Diagnosis:
+        detail = f"its required spread by {topology} bars {self.named(left)}"
+        if not (unusable := self.cycle.unusable_domains(left)):
+            return self._kept_apart(detail)
+        first = 1 << next(members(unusable))
+        taints = [
+            t
+            for t, n in self.cycle.allowed.untolerated.items()
+            if n & first and t.effect != "PreferNoSchedule"
+        ]
+        why = f"has the taint {taints[0]}" if taints else "is cordoned or not ready"
         return Diagnosis(
-            "no-room",
-            f"it needs {amounts(requests, short)}; "
-            f"{self.cache.nodes.names[node]} has {amounts(room.free[node], short)} free{others}",
-            f"Add or enlarge {self.a_node}, move other pods off one, or {lower}.",
+            "other-constraint",
+            f"{detail}, because it also counts {self.named(unusable)}, where the pod cannot run: "
+            f"{self.named(first)} {why}",
+            "Set nodeTaintsPolicy: Honor on the constraint, or make those nodes usable.",
         )
 
     def _kept_apart(self, detail: str) -> Diagnosis:
-        need = "Nothing needs doing. To bring it home too" if self.pod.node else "For it to start"
+        need = (
+            f"Nothing needs doing. For it to run on {self.a_node} too" if self.pod.node else "For it to start"
+        )
         return Diagnosis("kept-apart", detail, f"{need}, add {self.a_node} or run fewer replicas.")

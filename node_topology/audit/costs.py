@@ -8,6 +8,7 @@ from ..names import INFERENCE, NodeClass
 from ..nodes.roles import labelled_class
 from ..scheduler.cache import SchedulerCache
 from ..scheduler.pods import Pod
+from ..scheduler.room import copies_in
 from .causes import amounts
 
 _MOST_SHAPES = 32
@@ -63,7 +64,11 @@ def _loss(cache: SchedulerCache, node: int, strays: Sequence[Pod], shapes: Seque
         for resource, amount in stray.requests.items():
             freed[resource] += amount
     for shape in shapes:
-        if (fits := _copies(shape, freed)) and (lost := fits - _copies(shape, free)) and shape.identity:
+        if (
+            (fits := copies_in(freed, shape.requests))
+            and (lost := fits - cache.room.copies(node, shape.requests))
+            and shape.identity
+        ):
             allowed = cache.nodes.allowed(shape.node_rules)
             if allowed.available & allowed.tolerated & allowed.selected & 1 << node:
                 blame = "so" if len(strays) == 1 else f"and with the {len(strays)} strays there"
@@ -75,7 +80,3 @@ def _loss(cache: SchedulerCache, node: int, strays: Sequence[Pod], shapes: Seque
                 )
                 return f", {blame} {what}"
     return ""
-
-
-def _copies(pod: Pod, free: Mapping[str, int]) -> int:
-    return max(0, min(free.get(resource, 0) // amount for resource, amount in pod.requests.items()))

@@ -2,18 +2,22 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
+from typing import get_args
 
+from ..install.faults import FaultName
+from ..kube.text import printable
 from .causes import CAUSES
 from .report import Report, in_units
 
 _Samples = Iterable[tuple[Mapping[str, str], int | float]]
-_ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
+_ESCAPES = str.maketrans({"\\": r"\\", '"': r"\""})
 
 
 def prometheus_text(report: Report) -> str:
     pods = Counter((pod.component, pod.node_class, pod.state) for pod in report.pods)
     components = sorted({key[:2] for key in pods})
     causes = Counter(pod.cause for pod in report.pods)
+    faults = Counter(fault.fault for fault in report.faults)
     nodes = Counter(node.node_class or "none" for node in report.nodes)
     free: Counter[tuple[str, str]] = Counter()
     for node in report.nodes:
@@ -23,6 +27,11 @@ def prometheus_text(report: Report) -> str:
             )
     families = (
         _gauge("ok", "1 when nothing needs doing.", [({}, 1 - report.exit_code)]),
+        _gauge(
+            "faults",
+            "What is wrong apart from where pods are, by kind of fault.",
+            (({"fault": name}, faults[name]) for name in get_args(FaultName)),
+        ),
         _gauge("enabled", "1 when node_topology_enabled is true.", [({}, int(report.enabled))]),
         _gauge(
             "pods",
@@ -65,5 +74,5 @@ def _gauge(name: str, meaning: str, samples: _Samples) -> Iterator[str]:
     yield f"# HELP node_topology_{name} {meaning}"
     yield f"# TYPE node_topology_{name} gauge"
     for labels, value in samples:
-        pairs = ",".join(f'{key}="{text.translate(_ESCAPES)}"' for key, text in labels.items())
+        pairs = ",".join(f'{key}="{printable(text).translate(_ESCAPES)}"' for key, text in labels.items())
         yield f"node_topology_{name}{f'{{{pairs}}}' if pairs else ''} {value}"

@@ -3,19 +3,22 @@
 import json
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from ..errors import listed
+from ..install.faults import Fault
 from ..kube.objects import labels_of
 from ..names import CLASS_LABEL, CLASSES, HOSTNAME_LABEL, Enforcement, Json, NodeClass
 from ..nodes.roles import foreign_label, labelled_class
+from ..scheduler import verdicts
 from ..scheduler.cache import SchedulerCache
 from ..scheduler.pods import Pod
 from ..scheduler.scores import ALL_SCORED_UP_TO
 from ..scheduler.snapshot import Snapshot, collector_paused
 from .causes import Cause, Diagnosis, diagnose
 from .costs import costs
+from .faults import faults_in
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,6 +69,7 @@ class PodFinding:
     detail: str | None = None
     fix: str | None = None
     cost: str | None = None
+    scheduler_message: str | None = None
 
     @property
     def placed(self) -> bool:
@@ -73,7 +77,7 @@ class PodFinding:
 
     @property
     def needs_doing(self) -> bool:
-        return self.cause not in (None, "kept-apart")
+        return self.node is None or self.cause not in (None, "kept-apart")
 
     @property
     def state(self) -> str:
@@ -92,6 +96,7 @@ class PodFinding:
             "detail": self.detail,
             "fix": self.fix,
             "cost": self.cost,
+            "scheduler_message": self.scheduler_message,
         }
 
 
@@ -103,11 +108,13 @@ class Report:
     nodes: Sequence[NodeFinding]
     pods: Sequence[PodFinding]
     notes: Sequence[str]
+    faults: Sequence[Fault] = ()
 
     @property
     def exit_code(self) -> int:
         """0 when nothing needs doing, 1 when something does."""
-        return int(any(pod.needs_doing for pod in self.pods) or any(node.mislabelled for node in self.nodes))
+        misplaced = any(pod.needs_doing for pod in self.pods) or any(node.mislabelled for node in self.nodes)
+        return int(misplaced or bool(self.faults))
 
     def counts(self) -> dict[str, int]:
         states = Counter(pod.state for pod in self.pods)
@@ -122,6 +129,7 @@ class Report:
         nodes, pods = map(NodeFinding.as_json, self.nodes), map(PodFinding.as_json, self.pods)
         return {
             "ok": self.exit_code == 0,
+            "faults": [asdict(fault) for fault in self.faults],
             "policy": {"enabled": self.enabled, "enforcement": self.enforcement, "published": self.published},
             "summary": self.counts(),
             "notes": list(self.notes),
@@ -130,7 +138,8 @@ class Report:
         }
 
 
-def audit(snapshot: Snapshot) -> Report:
+def audit(snapshot: Snapshot, drift: Sequence[Fault] = ()) -> Report:
+    """`drift` has the faults that only the install's record can show. They are reported first."""
     with collector_paused():
         cache = SchedulerCache(snapshot)
         expected, notes = _expected_classes(cache)
@@ -147,7 +156,13 @@ def audit(snapshot: Snapshot) -> Report:
         ]
         policy, published = cache.policy, snapshot.policy is not None
         return Report(
-            policy.enabled, policy.enforcement, published, nodes, _pods(cache), [*snapshot.notes, *notes]
+            policy.enabled,
+            policy.enforcement,
+            published,
+            nodes,
+            _pods(cache),
+            [*snapshot.notes, *notes],
+            [*drift, *faults_in(cache)],
         )
 
 
@@ -182,12 +197,22 @@ def _pods(cache: SchedulerCache) -> list[PodFinding]:
         if identity := pod.identity:
             cause, detail, fix = diagnoses.get(pod, (None, None, None))
             who = (pod.namespace, pod.name, identity.component, identity.node_class, identity.model)
-            findings.append(PodFinding(*who, pod.node, cause, detail, fix, cost_of.get(pod)))
+            findings.append(
+                PodFinding(
+                    *who,
+                    pod.node,
+                    cause,
+                    detail,
+                    fix,
+                    cost_of.get(pod),
+                    pod.verdict and verdicts.reasons(pod.verdict),
+                )
+            )
     return findings
 
 
 def _diagnoses(cache: SchedulerCache, unplaced: Sequence[Pod]) -> Iterator[tuple[Pod, Diagnosis]]:
-    """In a large cluster, replicas share one: the node that a stray leaves is then one winner among many."""
+    """In a large cluster, replicas share one: the node that a stray leaves is then one candidate among many."""
     large = len(cache.nodes.names) > ALL_SCORED_UP_TO
     rules = {pod.peer_rules for pod in cache.snapshot.pods.values()} if large and unplaced else ()
     shared = {key for each in rules for key in each.topologies} - {HOSTNAME_LABEL}

@@ -1,11 +1,11 @@
 """A report in a few sentences: the head of the table, and the last word of `pulumi up`."""
 
-from collections import Counter
-
 from ..errors import listed
 from ..kube.cluster import Cluster
+from ..kube.text import printable
 from ..names import CLASSES
 from ..scheduler.snapshot import Snapshot
+from .layout import counted
 from .report import PodFinding, Report, audit
 
 _MOST_WARNINGS = 10
@@ -13,21 +13,25 @@ _MOST_WARNINGS = 10
 
 def summarise(cluster: Cluster) -> tuple[str, list[str]]:
     """A summary of a few plain lines, and a warning for each pod that needs something done, up to a cap."""
-    report = audit(Snapshot.from_cluster(cluster))
+    return summary_of(audit(Snapshot.from_cluster(cluster)))
+
+
+def summary_of(report: Report) -> tuple[str, list[str]]:
     lines = [verdict(report), *_by_class(report), *report.notes]
     if mislabelled := [f"{node.name} {node.label_problem}" for node in report.nodes if node.mislabelled]:
         lines.append(f"Labels: {listed(mislabelled, 3)}.")
-    troubled = [pod for pod in report.pods if pod.needs_doing or pod.state == "pending"]
-    warnings = [_warning(pod) for pod in troubled[:_MOST_WARNINGS]]
-    if rest := len(troubled) - len(warnings):
-        warnings.append(f"{counted(rest, 'more pod')} not placed. `node-topology status` lists them all.")
-    return "\n".join(lines), warnings
+    troubles = [(f"{f.kind} {f.namespace}/{f.name} ({f.fault}): {f.detail}", f.fix) for f in report.faults]
+    troubles += [(_unplaced(pod), pod.fix or "") for pod in report.pods if pod.needs_doing]
+    warnings = [f"{printable(what)}\n  Fix: {printable(fix)}" for what, fix in troubles[:_MOST_WARNINGS]]
+    if rest := len(troubles) - len(warnings):
+        warnings.append(f"{counted(rest, 'more problem')} not shown. `node-topology status` lists them all.")
+    return "\n".join(map(printable, lines)), warnings
 
 
 def verdict(report: Report) -> str:
     counts, total = report.counts(), len(report.pods)
     apart = sum(pod.cause == "kept-apart" and pod.state == "stray" for pod in report.pods)
-    strays = counts["stray"] - apart
+    strays, mislabelled = counts["stray"] - apart, counts["mislabelled_nodes"]
     parts = [
         f"{counts['placed']} of {counted(total, 'pod')} placed"
         if total
@@ -36,14 +40,8 @@ def verdict(report: Report) -> str:
     parts += [counted(strays, "stray")] * bool(strays)
     parts += [f"{apart} kept apart by design"] * bool(apart)
     parts += [f"{counts['pending']} Pending"] * bool(counts["pending"])
-    parts += [f"{counted(counts['mislabelled_nodes'], 'node')} mislabelled"] * bool(
-        counts["mislabelled_nodes"]
-    )
-    return ", ".join(parts) + "."
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"
+    parts += [f"{counted(mislabelled, 'node')} mislabelled"] * bool(mislabelled)
+    return f"{counted(len(report.faults), 'fault')} found. " * bool(report.faults) + ", ".join(parts) + "."
 
 
 def _by_class(report: Report) -> list[str]:
@@ -51,15 +49,15 @@ def _by_class(report: Report) -> list[str]:
         return ["node_topology_enabled is false, so any node will do."]
     if len(report.nodes) == 1:
         return ["The cluster has one node, so everything runs there."]
-    total = Counter(pod.node_class for pod in report.pods)
-    placed = Counter(pod.node_class for pod in report.pods if pod.placed)
-    return [
-        f"{name}: {placed[name]} of {counted(total[name], 'pod')} on "
-        + (listed((node.name for node in report.nodes if node.node_class == name), 5) or "no labelled node")
-        for name in CLASSES
-    ]
+    lines = []
+    for name in CLASSES:
+        if pods := [pod for pod in report.pods if pod.node_class == name]:
+            nodes = [pod.node for pod in pods if pod.placed and pod.node]
+            where = listed(sorted({*nodes}), 5) or f"{name} nodes"
+            lines.append(f"{name}: {len(nodes)} of {counted(len(pods), 'pod')} on {where}")
+    return lines
 
 
-def _warning(pod: PodFinding) -> str:
+def _unplaced(pod: PodFinding) -> str:
     where = f"is on {pod.node}, not on the {pod.node_class} nodes" if pod.node else "is Pending"
-    return f"{pod.namespace}/{pod.name} {where} ({pod.cause}): {pod.detail}.\n  Fix: {pod.fix}"
+    return f"{pod.namespace}/{pod.name} {where} ({pod.cause}): {pod.detail}."

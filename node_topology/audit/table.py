@@ -1,16 +1,17 @@
-"""The report for people. Lines are never wrapped or cut, so that grep finds a pod, its node and its cause."""
+"""The report for people: the answer, then what is wrong, then the nodes and the pods that are placed."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
-import click
-
 from ..errors import listed
+from ..install.faults import Fault
+from ..kube.kinds import SECURITY_POLICY
 from ..kube.quantity import show
 from ..names import CLASSES
 from .causes import CAUSES
+from .layout import columns, counted, fits, heading, paragraphs, sentence, wrapped
 from .report import NodeFinding, PodFinding, Report
-from .summary import counted, verdict
+from .summary import verdict
 
 _MOST_NODES = 12
 _MOST_PODS = 60
@@ -18,38 +19,49 @@ _MOST_PODS = 60
 
 def table_text(report: Report, *, everything: bool = False) -> str:
     """With colours, which `click.echo` removes in a pipe. Long lists are folded unless `everything`."""
-    pods = _pods(report.pods) if everything or len(report.pods) <= _MOST_PODS else _components(report.pods)
-    sections = [
-        _nodes(report.nodes, everything),
-        pods if report.pods else [],
-        _labels(report.nodes),
-        *_causes(report.pods),
-        [
-            *(f"Note: {note}" for note in report.notes),
-            _policy(report),
-            click.style(verdict(report), bold=True, fg="red" if report.exit_code else "green"),
-        ],
-    ]
-    return "\n\n".join("\n".join(lines) for lines in sections if lines)
+    return paragraphs([*findings(report), *tables(report, everything=everything)])
 
 
-def columns(header: Sequence[str], rows: Sequence[Sequence[str]]) -> list[str]:
-    """Aligned lines under a bold header. A column with nothing in it is left out."""
-    widths = [
-        max(len(name), *map(len, cells)) if any(cells) else 0
-        for name, *cells in zip(header, *rows, strict=True)
+def findings(report: Report, lead_in: str = "") -> Iterator[list[str]]:
+    """The verdict and all that is wrong. Only a gateway that may be open comes before the verdict."""
+    faults = list(report.faults)
+    if faults and faults[0].kind == SECURITY_POLICY.name and faults[0].fault != "orphaned":
+        gateway = faults.pop(0)
+        yield [heading(sentence(gateway.detail), "red"), wrapped(_title(gateway), 2), _fix(gateway.fix)]
+    yield [
+        heading(lead_in + verdict(report), "red" if report.exit_code else "green"),
+        *["A stray is a pod that runs on a node outside its class."] * bool(report.counts()["stray"]),
+        _policy(report),
+        *(wrapped(f"Note: {note}") for note in report.notes),
     ]
-    lines = [
-        "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True) if width).rstrip()
-        for row in (header, *rows)
-    ]
-    return [click.style(lines[0], bold=True), *lines[1:]]
+    for fault in faults:
+        yield [heading(_title(fault), "red"), wrapped(sentence(fault.detail), 2), _fix(fault.fix)]
+    yield _labels(report.nodes)
+    yield from _causes(report.pods)
+
+
+def tables(report: Report, *, everything: bool = False) -> Iterator[list[str]]:
+    yield _nodes(report.nodes, everything)
+    stopped = {(fault.namespace, fault.name) for fault in report.faults if fault.fault == "not-running"}
+    if placed := [pod for pod in report.pods if pod.placed]:
+        yield _pods(placed, stopped) if everything or len(placed) <= _MOST_PODS else _components(report.pods)
+
+
+def _title(fault: Fault) -> str:
+    name = "/".join(filter(None, (fault.namespace, fault.name)))
+    return f"{fault.fault}: {fault.kind} {name}" + f", of {fault.component}" * bool(fault.component)
+
+
+def _fix(fix: str | None) -> str:
+    return wrapped(f"Fix: {fix}", 2)
 
 
 def _policy(report: Report) -> str:
     if not report.enabled:
-        return "Policy: off, so any node will do."
-    return f"Policy: {report.enforcement}" + ("." if report.published else " (assumed: none was found).")
+        return "The placement policy is off, so any node will do."
+    if not report.published:
+        return f"No published policy was found, so {report.enforcement} enforcement is assumed."
+    return f"Enforcement is {report.enforcement}."
 
 
 def _nodes(nodes: Sequence[NodeFinding], everything: bool) -> list[str]:
@@ -59,14 +71,11 @@ def _nodes(nodes: Sequence[NodeFinding], everything: bool) -> list[str]:
         if not everything and len(group) > _MOST_NODES:
             group.sort(key=lambda node: (node.state == "ready", not node.mislabelled))
         shown = group if everything else group[:_MOST_NODES]
-        for node in shown:
-            rows.append([node.name, node_class or "-", node.state, *_room([node]), node.label_problem or ""])
+        rows += [[node.name, node_class or "-", node.state, *_room([node])] for node in shown]
         if rest := group[len(shown) :]:
             states = ", ".join(f"{count} {state}" for state, count in Counter(n.state for n in rest).items())
-            rows.append([f"({len(rest)} more)", node_class or "-", states, *_room(rest), ""])
-    return columns(
-        ("NODE", "CLASS", "STATE", "CPU FREE", "MEMORY FREE", "PODS FREE", "DEVICES FREE", "LABEL"), rows
-    )
+            rows.append([f"({len(rest)} more)", node_class or "-", states, *_room(rest)])
+    return columns(("NODE", "CLASS", "STATE", "CPU FREE", "MEMORY FREE", "PODS FREE", "DEVICES FREE"), rows)
 
 
 def _room(nodes: Sequence[NodeFinding]) -> list[str]:
@@ -91,24 +100,28 @@ def _labels(nodes: Sequence[NodeFinding]) -> list[str]:
     if not by_problem:
         return []
     return [
-        click.style(f"labels: {counted(sum(map(len, by_problem.values())), 'node')}", bold=True, fg="red"),
-        *(f"  {problem}: {listed(names)}" for problem, names in by_problem.items()),
-        "  Fix: Run `pulumi up`, which sets the labels and restarts nothing.",
+        heading(f"mislabelled: {counted(sum(map(len, by_problem.values())), 'node')}", "red"),
+        *(wrapped(f"{listed(names)}: {problem}", 2) for problem, names in by_problem.items()),
+        _fix("Run `pulumi up`, which sets the labels and restarts nothing."),
     ]
 
 
-def _pods(pods: Sequence[PodFinding]) -> list[str]:
+def _pods(pods: Sequence[PodFinding], stopped: set[tuple[str, str]]) -> list[str]:
+    header = ("COMPONENT", "CLASS", "POD", "NODE", "STATE")
     rows = [
         [
             pod.component,
             pod.node_class,
             f"{pod.namespace}/{pod.name}",
-            pod.node or "(Pending)",
-            pod.cause or "placed",
+            pod.node or "",
+            "not-running" if (pod.namespace, pod.name) in stopped else "placed",
         ]
         for pod in sorted(pods, key=_order)
     ]
-    return columns(("COMPONENT", "CLASS", "POD", "NODE", "PLACEMENT"), rows)
+    if not fits(header, rows):
+        for row in rows:
+            row[2] = row[2].partition("/")[2]
+    return columns(header, rows)
 
 
 def _components(pods: Sequence[PodFinding]) -> list[str]:
@@ -117,17 +130,11 @@ def _components(pods: Sequence[PodFinding]) -> list[str]:
         groups[_order(pod)].append(pod)
     rows = []
     for (_, component), group in sorted(groups.items()):
-        causes = Counter(pod.cause for pod in group if pod.cause)
+        nodes = [pod.node for pod in group if pod.placed and pod.node]
         rows.append(
-            [
-                component,
-                group[0].node_class,
-                f"{len(group) - causes.total()}/{len(group)}",
-                listed(sorted({pod.node for pod in group if pod.node}), 3) or "-",
-                ", ".join(f"{count} {cause}" for cause, count in causes.most_common()),
-            ]
+            [component, group[0].node_class, f"{len(nodes)}/{len(group)}", listed(sorted({*nodes}), 3) or "-"]
         )
-    return columns(("COMPONENT", "CLASS", "PLACED", "NODES", "NOT PLACED"), rows)
+    return columns(("COMPONENT", "CLASS", "PLACED", "NODES"), rows)
 
 
 def _order(pod: PodFinding) -> tuple[int, str]:
@@ -141,13 +148,21 @@ def _causes(pods: Sequence[PodFinding]) -> Iterator[list[str]]:
         if pod.cause:
             groups[pod.cause][pod.fix].append(pod)
     for cause, by_fix in groups.items():
-        if count := sum(map(len, by_fix.values())):
-            colour = "yellow" if cause == "kept-apart" else "red"
-            lines = [click.style(f"{cause}: {counted(count, 'pod')}", bold=True, fg=colour)]
+        if every := [pod for group in by_fix.values() for pod in group]:
+            colour = "red" if any(pod.needs_doing for pod in every) else "yellow"
+            lines = [heading(f"{cause}: {counted(len(every), 'pod')}", colour)]
             for fix, group in by_fix.items():
-                for pod in group:
-                    where = f"on {pod.node}" if pod.node else "Pending"
-                    lines.append(f"  {pod.namespace}/{pod.name} ({where}, {cause}): {pod.detail}")
-                    lines += [f"    Cost: {pod.cost}"] * bool(pod.cost)
-                lines.append(f"  Fix: {fix}")
+                lines += [*(line for pod in group for line in _unplaced(pod)), _fix(fix)]
             yield lines
+
+
+def _unplaced(pod: PodFinding) -> Iterator[str]:
+    """Its name, node and cause share a line, for grep."""
+    yield wrapped(
+        f"{pod.namespace}/{pod.name} ({f'on {pod.node}' if pod.node else 'Pending'}, {pod.cause})", 2
+    )
+    yield wrapped(sentence(pod.detail or ""), 4)
+    if pod.scheduler_message and pod.scheduler_message not in (pod.detail or ""):
+        yield wrapped(f"The scheduler says: {pod.scheduler_message}.", 4)
+    if pod.cost:
+        yield wrapped(sentence(pod.cost), 4)

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 import click
 
 from ..audit import json_text, verdict
-from ..audit.summary import counted
-from ..audit.table import columns
+from ..audit.layout import columns, counted, heading, wrapped
 from ..errors import UserError
 from ..kube.cluster import Cluster, Target
 from ..rebalance import Move, Outcome, preview, rebalance
@@ -49,10 +48,10 @@ def command(
 
 def _progress(move: Move) -> str:
     return {
-        "planned": f"{'Evicting' if move.method == 'evict' else 'Rolling'} {move.pod} off {move.pod.node}",
+        "planned": f"{'Evicting' if move.method == 'evict' else 'Restarting'} {move.pod} on {move.pod.node}",
         "moved": f"  ready on {move.to}",
-        "missed": f"  missed: the scheduler chose {move.to}",
-        "unfinished": f"  not ready in time. Check {move.workload} in {move.pod.namespace}",
+        "missed": f"  missed: the scheduler chose {move.to}, which is outside its class",
+        "unfinished": f"  its replacement was not ready in time. Check {move.workload} in {move.pod.namespace}",
     }[move.result]
 
 
@@ -63,10 +62,12 @@ def _lines(outcome: Outcome, made: bool) -> Iterator[str]:
             yield from columns(("POD", "FROM", "TO", "BY"), rows)
         yield ""
     if outcome.left:
-        yield click.style("Left in place:", bold=True)
-        yield from (f"  {left.pod} (on {left.pod.node}): {left.reason}." for left in outcome.left)
+        yield heading("These strays are left where they are:")
+        yield from (wrapped(f"{left.pod} (on {left.pod.node}): {left.reason}.", 2) for left in outcome.left)
         yield ""
-    yield from (f"Note: {note}" for note in outcome.report.notes)
+    yield from (wrapped(f"Note: {note}") for note in outcome.report.notes)
+    if outcome.report.faults:
+        yield "Moving pods mends no fault. `node-topology status` says what they are."
     now = verdict(outcome.report)
     if not outcome.moves:
         yield f"Nothing to move. {now}"

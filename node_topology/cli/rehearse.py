@@ -30,7 +30,8 @@ def command(
     output: str,
     offline: bool,
 ) -> None:
-    """Run the stack on a copy of its cluster, and show what would restart, spill or stay Pending.
+    """Run the stack on a copy of its cluster, and show which pods would restart, stay Pending or
+    run outside their class.
 
     The real cluster and the stack are only read. Exits 0 when nothing needs doing, 1 when something does,
     and 2 when it could not tell.

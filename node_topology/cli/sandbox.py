@@ -25,7 +25,9 @@ _directory = click.option(
 charts_option = click.option(
     "--charts", type=click.Path(path_type=Path), help="A folder of unpacked charts, each under its own name."
 )
-offline_option = click.option("--offline", is_flag=True, help="Try nothing but the package registries.")
+offline_option = click.option(
+    "--offline", is_flag=True, help="Download nothing except from the package registries."
+)
 
 
 @contextmanager

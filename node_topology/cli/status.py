@@ -20,7 +20,9 @@ _FILE = click.Path(allow_dash=True)
     type=_FILE,
     multiple=True,
     metavar="FILE...",
-    help="Read what `kubectl get -o json|yaml` printed, not a cluster. - is standard input.",
+    help="Read saved files in place of a cluster: the output of `kubectl get -o json|yaml` or "
+    "`kubectl cluster-info dump`, or the folder of a dump, a support bundle or a must-gather. "
+    "- is standard input.",
 )
 @click.argument("more_files", type=_FILE, nargs=-1, metavar="")
 @click.option("--all", "everything", is_flag=True, help="List every node and pod, however many.")
@@ -36,7 +38,7 @@ def command(
     kubeconfig: str | None,
     context: str | None,
 ) -> None:
-    """Show where pods run, and why any is off its nodes. Nothing is written.
+    """Show what is broken, where pods run, and why any is off its nodes. Nothing is written.
 
     Exits 0 when nothing needs doing, 1 when something does, and 2 when it could not tell.
     """

@@ -1,4 +1,4 @@
-"""Moves strays home, one at a time, and only where that is safe and will last."""
+"""Moves strays to the nodes of their class, one at a time, and only where that is safe and will last."""
 
 from .plan import Left, Move
 from .run import Outcome, preview, rebalance

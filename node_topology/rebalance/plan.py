@@ -1,4 +1,4 @@
-"""Which strays to move. Each move is counted before the next is judged, so that two never share one gap."""
+"""Which strays to move. Each move is counted before the next is judged, so that no room is given twice."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -100,7 +100,8 @@ class Planner:
             )
             if node is None:
                 raise Unsafe(
-                    "its replacement would start before it has gone, and be kept off its nodes by it"
+                    "its replacement is scheduled while this pod still exists, and this pod's anti-affinity or "
+                    "spread would then keep it off the preferred nodes. Add such a node, or scale it down and up"
                 )
         except Unsafe as refusal:
             self._refused[pod] = str(refusal)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Final
 
 from ..audit import Report, Snapshot, audit
+from ..audit.layout import counted
 from ..kube.cluster import Cluster
 from ..names import Json
 from ..scheduler.scores import nodes_scored
@@ -85,7 +86,8 @@ def rebalance(
         spare[path] = spare.get(path, move.workload.replicas) - arrived
         if misses[path] >= most_tries(len(snapshot.nodes)):
             given_up[path] = (
-                f"the scheduler put it elsewhere {misses[path]} time(s). Set topology.enforcement: strict"
+                f"it was moved {counted(misses[path], 'time')}, and the scheduler chose a node outside its class. "
+                "To leave it no choice, set topology.enforcement: strict"
             )
             mark_missed(cluster, new, preferred_digest(cache, move.pod))
         elif spare[path] <= 0:  # the run ends even while something else keeps making strays

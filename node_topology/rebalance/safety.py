@@ -7,12 +7,13 @@ from typing import Final, Literal
 
 from ..kube.cluster import ApiError, Cluster
 from ..kube.kinds import BUDGET
-from ..kube.objects import condition
+from ..kube.objects import annotations_of, condition
 from ..names import Json
 from ..scheduler.cache import SchedulerCache
-from ..scheduler.pods import Owner, Pod
+from ..scheduler.pods import DEFAULT_SCHEDULER, Owner, Pod
 from ..scheduler.rules import Selection, label_selector
 from ..scheduler.scheduling import selects_labels
+from . import admission
 from .workloads import Controller, path_of
 
 Method = Literal["evict", "rollout"]
@@ -38,6 +39,7 @@ class Safety:
         self._cluster, self._cache = cluster, cache
         self._read = functools.cache(lambda path: Controller.read(cluster, path))
         self._budgets = functools.cache(self._read_budgets)
+        self._admission: dict[str, str | None] = {}
 
     def clear(self, pod: Pod) -> tuple[Controller, Method]:
         """How to move the pod. Raises `Unsafe`."""
@@ -45,21 +47,29 @@ class Safety:
         item = workload.pod(pod.uid)
         if item is None:
             raise Unsafe("it has just gone")
-        if Pod.of(item).is_primary:
+        now = Pod.of(item)
+        if now.eviction_objection:
+            raise Unsafe("{}. To let it move, {}".format(*now.eviction_objection))
+        if now.is_primary:
             raise Unsafe("it is a database primary. Switch over to a replica first")
         for reason in (*self._node_ties(pod, item, workload), *self._unsettled(pod, workload)):
             raise Unsafe(reason)
         if workload.replicas > 1:
             self._check_budgets(pod)
-            return workload, "evict"
-        self._check_surge(pod, workload)
-        return workload, "rollout"
+        else:
+            self._check_surge(pod, workload)
+        if workload.path not in self._admission:
+            surge = workload.replicas == 1
+            self._admission[workload.path] = admission.refusal(self._cluster, workload, item, surge=surge)
+        if refusal := self._admission[workload.path]:
+            raise Unsafe(refusal)
+        return workload, "evict" if workload.replicas > 1 else "rollout"
 
     def _workload(self, pod: Pod) -> Controller:
         if pod.owner is None:
             raise Unsafe("it has no controller, so nothing would make it again")
         if pod.owner.kind == "Job":
-            raise Unsafe("it belongs to a Job, which ends by itself")
+            raise Unsafe("it belongs to a Job, which ends by itself and would lose its work")
         if "leaderworkerset.sigs.k8s.io/name" in pod.labels:
             raise Unsafe("it is part of a LeaderWorkerSet group, which would restart as a whole")
         path = path_of(pod.owner, pod.namespace)
@@ -80,9 +90,9 @@ class Safety:
         spec, template = item["spec"], (workload.spec.get("template") or {}).get("spec") or {}
         if template.get("nodeName"):
             yield f"its template names the node {template['nodeName']}"
-        if (scheduler := spec.get("schedulerName", "default-scheduler")) != "default-scheduler":
-            yield f"its scheduler is {scheduler}, whose choice cannot be foretold"
-        if spec.get("resourceClaims"):
+        if pod.scheduler != DEFAULT_SCHEDULER:
+            yield f"its scheduler is {pod.scheduler}, whose choice of node cannot be predicted"
+        if pod.has_resource_claims:
             yield "it has ResourceClaims, and whether another node can serve them is not known"
         for volume in spec.get("volumes") or ():
             if "hostPath" in volume:
@@ -90,7 +100,7 @@ class Safety:
         for name in pod.claims:
             if self._cache.reach(pod, name) is None:
                 yield f"the volume of {name} could not be read, and may be tied to its node"
-            elif self._is_exclusive(pod, name) and self._cache.claim_users[pod.namespace, name] > 1:
+            elif self._is_exclusive(pod, name) and len(self._cache.claim_users[pod.namespace, name]) > 1:
                 yield f"other pods use its claim {name}, which only one node can mount"
 
     def _unsettled(self, pod: Pod, workload: Controller) -> Iterator[str]:
@@ -100,7 +110,7 @@ class Safety:
             yield f"not every replica of {workload} is ready"
         if workload.is_updating:
             yield f"{workload} has an update under way"
-        marks = {(each["metadata"].get("annotations") or {}).get(MISSED_ANNOTATION) for each in workload.pods}
+        marks = {annotations_of(each).get(MISSED_ANNOTATION) for each in workload.pods}
         if marks != {None} and preferred_digest(self._cache, pod) in marks:
             yield (
                 "the scheduler put it elsewhere when it was last moved. Set topology.enforcement: strict "

@@ -38,8 +38,12 @@ def up(sandbox: Sandbox, project: Path, pods: PodWatch, meanwhile: Callable[[], 
             if idle > quiet and any(map(is_unschedulable, pods.ours())):
                 return False
             if idle > _PATIENCE:
-                raise UserError(f"`pulumi up` stood still in the copy:\n{tail(log.read_text(), 20)}")
+                raise UserError(
+                    f"`pulumi up` made no progress in the sandbox. It last said:\n{tail(log.read_text(), 20)}"
+                )
     if engine.returncode:
         reasons = log.read_text().rpartition("Diagnostics:")[2].partition("\nResources:")[0]
-        raise UserError(f"`pulumi up` failed in the copy:\n{tail(reasons, 30)}")
+        raise UserError(
+            f"`pulumi up` failed in the sandbox. Your cluster was not touched. It said:\n{tail(reasons, 30)}"
+        )
     return True

@@ -30,7 +30,9 @@ def rehearse(
     own = UserStack.find(directory, stack)
     settings = config.wanted(own.config(), assignments)
     charts = _charts(settings, own.directory)
-    notes = ["The stack's ESC environments were not read."] * own.has_environments
+    notes = [
+        "The stack's ESC environments were not read, so config from them is missing."
+    ] * own.has_environments
     with ReadOnlyCluster(own.target()) as real:
         say(f"Reading the cluster at {real.server}")
         live = LiveObjects.read(real)
@@ -79,11 +81,11 @@ def _deployed(own: UserStack, live: LiveObjects, notes: list[str]) -> Settings:
     except UserError as error:
         notes.append(
             f"The config of the last `up` is not known ({str(error).splitlines()[0]}), so the stack file is "
-            "taken to be what runs. Only --set and --drain show as changes."
+            "assumed to be what is installed. Only --set and --drain show as changes."
         )
         return config.deployed(own.config(), own.config(), nodes)
 
 
 def _stand_ins(sandbox: Sandbox) -> Iterator[str]:
     if sandbox.has_stand_in_charts:
-        yield "Stand-in charts were used. They pass over extra Helm values that do not place or size a pod."
+        yield "Stand-in charts were used. They ignore extra Helm values, except those that place or size a pod."

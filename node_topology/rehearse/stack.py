@@ -39,7 +39,7 @@ class UserStack:
         if not (path := stacks.get(name.rpartition("/")[2])):
             raise UserError(
                 f"The stack {name} has no Pulumi.{name.rpartition('/')[2]}{file.suffix} in {home.resolve()}. "
-                f"Name another with --stack: there is {listed(stacks) or 'none'}."
+                f"Name another with --stack. The stacks here are: {listed(stacks) or 'none'}."
             )
         stack = _read(path)
         defaults = {key: _default(value) for key, value in (project.get("config") or {}).items()}
@@ -125,7 +125,7 @@ def _selected(directory: Path, stacks: list[str]) -> str:
         return _pulumi(directory, "stack", "--show-name").strip()
     except UserError:
         raise UserError(
-            f"No stack is selected. Name one with --stack: there is {listed(stacks) or 'none'}."
+            f"No stack is selected. Name one with --stack. The stacks here are: {listed(stacks) or 'none'}."
         ) from None
 
 

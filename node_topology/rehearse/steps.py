@@ -143,6 +143,7 @@ class SandboxSteps:
             )
             if not now or node_of(now) != node_of(pod):
                 changes.append(outcome.change(pod, now))
+                now = now and {**now, "status": {}}  # it starts anew, so what the real one says is void
             if now:
                 yield now
 

@@ -1,13 +1,10 @@
-"""A rehearsal for people: what changes, then the cluster afterwards, then one line of verdict."""
+"""A rehearsal for people: the answer, what would be wrong, what would change, and the cluster afterwards."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
-import click
-
-from ..audit import table_text
-from ..audit.summary import counted
-from ..audit.table import columns
+from ..audit.layout import columns, counted, heading, paragraphs, wrapped
+from ..audit.table import findings, tables
 from ..errors import listed
 from .outcome import Change, Rehearsal
 
@@ -16,14 +13,20 @@ _MOST_CHANGES = 40
 
 def outcome_text(outcome: Rehearsal) -> str:
     """With colours, which `click.echo` removes in a pipe."""
-    problems = [f"{'Warning' if each.warning else 'Error'}: {each}" for each in outcome.problems]
-    last = [*(f"Note: {note}" for note in outcome.notes), _verdict(outcome)]
+    answer = [_verdict(outcome), *(wrapped(f"Note: {note}") for note in outcome.notes)]
+    problems = [
+        line
+        for each in outcome.problems
+        for line in (
+            wrapped(f"{'Warning' if each.warning else 'Error'}: {each.key}: {each.found}"),
+            *[wrapped(f"Fix: {each.fix}", 2)] * bool(each.fix),
+        )
+    ]
     if outcome.refused:
-        sections = [problems, last]
-    else:
-        afterwards = [click.style("Afterwards:", bold=True), table_text(outcome.report)]
-        sections = [problems, _labels(outcome), _changes(outcome.changes), afterwards, last]
-    return "\n\n".join("\n".join(lines) for lines in sections if lines)
+        return paragraphs([answer, problems])
+    afterwards = findings(outcome.report, "Afterwards: ")
+    changes = [_labels(outcome), _changes(outcome.changes)]
+    return paragraphs([answer, problems, *afterwards, *changes, *tables(outcome.report)])
 
 
 def _labels(outcome: Rehearsal) -> list[str]:
@@ -31,7 +34,8 @@ def _labels(outcome: Rehearsal) -> list[str]:
     for node, (_, label) in outcome.relabelled.items():
         nodes[label].append(node)
     return [
-        f"{f'Labelled {label}' if label else 'Unlabelled'}: {listed(found)}" for label, found in nodes.items()
+        wrapped(f"{listed(found)} would {f'be labelled {label}' if label else 'lose the class label'}.")
+        for label, found in nodes.items()
     ]
 
 
@@ -73,8 +77,8 @@ def _verdict(outcome: Rehearsal) -> str:
         sentences = ["`pulumi up` would refuse, and change nothing."]
     elif not outcome.finished:
         sentences.append(
-            "`pulumi up` would wait for a Pending pod until it timed out; later steps were not tried."
+            "`pulumi up` would wait for a Pending pod until it timed out, so its later steps were not tried."
         )
     if outcome.blocked:
         sentences.append(f"A disruption budget would hold up the drain at {listed(outcome.blocked)}.")
-    return click.style(" ".join(sentences), bold=True, fg="red" if outcome.exit_code else "green")
+    return heading(" ".join(sentences), "red" if outcome.exit_code else "green")

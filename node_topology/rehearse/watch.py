@@ -33,14 +33,14 @@ class PodWatch:
     def settle(
         self, quiet: float, dead_nodes: Collection[str] = (), meanwhile: Callable[[], None] = lambda: None
     ) -> None:
-        """Wait until each pod runs or has been turned down, and none has changed for `quiet` seconds."""
+        """Wait until each pod runs or is unschedulable, and none has changed for `quiet` seconds."""
         began = time.monotonic()
         while time.monotonic() - max(began, self.changed_at) < quiet or not all(
             _at_rest(pod) or node_of(pod) in dead_nodes for pod in self.all()
         ):
             if time.monotonic() - began > _PATIENCE:
                 raise UserError(
-                    "The copy's pods did not come to rest. Run this again on a less busy machine."
+                    "The sandbox's pods did not stop changing. Run this again on a less busy machine."
                 )
             meanwhile()
             time.sleep(0.1)

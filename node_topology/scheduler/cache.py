@@ -1,6 +1,7 @@
 """A snapshot, indexed as the scheduler's cache is. To plan ahead, pods can be moved in it."""
 
-from collections import Counter
+from collections import defaultdict
+from collections.abc import Mapping
 from functools import cached_property, lru_cache
 
 from ..names import CLASS_LABEL
@@ -12,6 +13,7 @@ from .room_index import RoomIndex
 from .rules import NODE_NAME
 from .snapshot import Snapshot
 from .storage import Claim, Volume
+from .volume_limits import VolumeLimits
 
 
 class SchedulerCache:
@@ -57,11 +59,43 @@ class SchedulerCache:
         self.room.hold(pod, node)
         self.where[pod] = node
         self.pod_index.forget()
+        vars(self).pop("volume_limits", None)
 
     @cached_property
-    def claim_users(self) -> Counter[tuple[str, str]]:
-        """How many pods use each claim, by its namespace and name."""
-        return Counter((pod.namespace, name) for pod in self.snapshot.pods.values() for name in pod.claims)
+    def claim_users(self) -> Mapping[tuple[str, str], list[Pod]]:
+        """By a claim's namespace and name."""
+        found = defaultdict(list)
+        for pod in self.snapshot.pods.values():
+            for name in pod.claims:
+                found[pod.namespace, name].append(pod)
+        return found
+
+    @cached_property
+    def volume_limits(self) -> VolumeLimits:
+        return VolumeLimits(self.snapshot, self.nodes, self.where)
+
+    @cached_property
+    def with_unhealthy(self) -> Mapping[str, NodeSet]:
+        """By resource, the nodes that have an unhealthy device."""
+        found: dict[str, NodeSet] = defaultdict(int)
+        for name, devices in self.snapshot.unhealthy.items():
+            for resource in devices:
+                found[resource] |= 1 << self.nodes.number[name]
+        return found
+
+    def large_enough(self, pod: Pod) -> NodeSet:
+        """The nodes that could hold the pod if they were empty and all their devices were healthy."""
+        nodes = self.nodes.every
+        for resource, amount in pod.requests.items():
+            nodes &= self._empty.having(resource, amount)
+        return nodes
+
+    @cached_property
+    def _empty(self) -> RoomIndex:
+        room = RoomIndex([self.snapshot.allocatable[name] for name in self.nodes.names])
+        for name, devices in self.snapshot.unhealthy.items():
+            room.take(self.nodes.number[name], devices, -1)
+        return room
 
     def reach(self, pod: Pod, name: str) -> NodeSet | None:
         """The nodes that can mount one of the pod's claims, or None if that was not read."""
@@ -80,7 +114,7 @@ class SchedulerCache:
         if storage_class is None or not storage_class.waits_for_pod:
             known = storage_class or self.snapshot.storage_classes or self.snapshot.has_every_claim
             return 0 if known else None
-        provisioned = self.nodes.matching_any(storage_class.nodes) if storage_class.provisions else 0
+        provisioned = self.nodes.matching_any(storage_class.nodes) if storage_class.driver else 0
         return provisioned | self._unclaimed(claim.storage_class, claim.size)
 
     def _unclaimed_volumes(self, storage_class: str, size: int) -> NodeSet:

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from .cache import SchedulerCache
-from .nodes import NodeSet
+from .nodes import NodeSet, members, union
 from .pod_index import DomainCounts, Group
 from .pods import Pod
 from .rules import PeerTerm, SpreadConstraint
@@ -19,10 +19,13 @@ class Filter(Enum):
     TAINTS = auto()
     GATES = auto()
     SELECTOR = auto()
+    TOPOLOGY_LABEL = auto()
     PORT = auto()
     AFFINITY = auto()
     VOLUME = auto()
     ROOM = auto()
+    VOLUME_LIMIT = auto()
+    DEVICE_CLAIMS = auto()  # not modelled: known only from the scheduler's verdict
     ANTI_AFFINITY = auto()
     SPREAD = auto()
 
@@ -43,6 +46,7 @@ class SchedulingCycle:
         self.gone = None if terminating else pod
         self.vacated = None if terminating else cache.where.get(pod)
         self.allowed = cache.nodes.allowed(pod.node_rules)
+        self._required_spreads = [spread for spread in pod.peer_rules.spreads if spread.required]
 
     @cached_property
     def terms_about_it(self) -> list[PeerTerm]:
@@ -56,22 +60,29 @@ class SchedulingCycle:
         if pod.gates:
             yield FilterResult(Filter.GATES, 0, ", ".join(pod.gates))
         yield FilterResult(Filter.SELECTOR, self.allowed.selected)
+        for spread in self._required_spreads:
+            yield FilterResult(Filter.TOPOLOGY_LABEL, cache.nodes.labelled(spread.topology), spread.topology)
         for port in pod.ports:
             yield FilterResult(
                 Filter.PORT, ~cache.room.listening(port) | vacated, f"{port.port}/{port.protocol}"
             )
         yield from self._affinity()
-        for claim in pod.claims:
+        # A replacement gets ephemeral volumes of its own, so they tie only a pod that is still Pending.
+        for claim in pod.claims if pod.node else (*pod.claims, *pod.ephemeral_claims):
             if (reach := cache.reach(pod, claim)) is not None:
                 yield FilterResult(Filter.VOLUME, reach, claim)
         yield FilterResult(Filter.ROOM, self._with_room())
+        if cache.snapshot.volume_limits and (pod.claims or pod.ephemeral_claims):
+            for driver, full in cache.volume_limits.full(pod):
+                yield FilterResult(Filter.VOLUME_LIMIT, ~full, driver)
         yield from self._anti_affinity()
-        yield from self._spread()
+        for spread in self._required_spreads:
+            yield FilterResult(Filter.SPREAD, self._within_skew(spread, cache.nodes.every), spread.topology)
 
     def feasible(self) -> NodeSet:
         nodes = self.cache.nodes.every
-        for step in self.filters():
-            nodes &= step.nodes
+        for result in self.filters():
+            nodes &= result.nodes
         return nodes
 
     def spread_over(
@@ -113,18 +124,25 @@ class SchedulingCycle:
                 taken = pod_index.counts(group, term.topology, without=self.gone).occupied
                 yield FilterResult(Filter.ANTI_AFFINITY, ~taken, term.topology)
 
-    def _spread(self) -> Iterator[FilterResult]:
-        spreads = [spread for spread in self.pod.peer_rules.spreads if spread.required]
-        for spread in spreads:
-            counts, counted = self.spread_over(spread, spreads)
-            too_few = (
-                spread.min_domains > 1
-                and self.cache.domain_count(spread.topology, counted) < spread.min_domains
-            )
-            fewest = 0 if too_few or counted & ~counts.occupied else min(counts.levels, default=0)
-            most = fewest + spread.max_skew - self.cache.pod_index.selects(spread.pods, self.pod)
-            nodes = self.cache.nodes.labelled(spread.topology)
-            for count, holding in counts.levels.items():
-                if count > most:
-                    nodes &= ~holding
-            yield FilterResult(Filter.SPREAD, nodes, spread.topology)
+    def unusable_domains(self, barred: NodeSet) -> NodeSet:
+        """The nodes that the pod cannot use, if it is only their low counts that bar it from `barred`."""
+        usable = self.allowed.available & self.allowed.tolerated
+        found = 0
+        for spread in self._required_spreads:
+            if not barred & self._within_skew(spread, self.cache.nodes.every):
+                if not barred & self._within_skew(spread, usable):
+                    return 0
+                counts, counted = self.spread_over(spread, self._required_spreads)
+                found |= counts.emptiest(counted)
+        return found
+
+    def _within_skew(self, spread: SpreadConstraint, among: NodeSet) -> NodeSet:
+        """The skew is measured from the emptiest domain `among` those nodes."""
+        counts, counted = self.spread_over(spread, self._required_spreads)
+        too_few = (
+            spread.min_domains > 1 and self.cache.domain_count(spread.topology, counted) < spread.min_domains
+        )
+        emptiest = counts.emptiest(counted & among)
+        fewest = counts.at(next(members(emptiest))) if emptiest and not too_few else 0
+        most = fewest + spread.max_skew - self.cache.pod_index.selects(spread.pods, self.pod)
+        return ~union(holding for count, holding in counts.levels.items() if count > most)

@@ -30,6 +30,11 @@ class DomainCounts:
         bit = 1 << node
         return next((count for count, nodes in self.levels.items() if nodes & bit), 0)
 
+    def emptiest(self, among: NodeSet) -> NodeSet:
+        if empty := among & ~self.occupied:
+            return empty
+        return next(filter(None, (among & self.levels[count] for count in sorted(self.levels))), 0)
+
     def less_one(self, domain: NodeSet) -> "DomainCounts":
         levels = dict(self.levels)
         for count, nodes in self.levels.items():

@@ -8,10 +8,14 @@ from sys import intern
 from typing import NamedTuple, Self
 
 from ..catalog.recognise import Identity, identify
+from ..kube.eviction import eviction_objection
+from ..kube.health import PodProblem, pod_problem, scheduler_verdict
 from ..kube.objects import controller_of, is_ready, is_terminating, workload_of
 from ..names import Json
 from .rules import NodeRules, PeerRules, node_rules, peer_rules
 from .scheduling import pod_requests
+
+DEFAULT_SCHEDULER = "default-scheduler"
 
 # What the scheduler's scores, but not its filters, take a container with no request to use.
 _ASSUMED_CPU = 100
@@ -29,7 +33,12 @@ _TEMPLATE = attrgetter(
     "peer_rules",
     "ports",
     "claims",
+    "ephemeral_claims",
+    "has_resource_claims",
     "gates",
+    "scheduler",
+    "verdict",
+    "eviction_objection",
 )
 
 
@@ -73,7 +82,14 @@ class Pod:
     peer_rules: PeerRules
     ports: tuple[HostPort, ...]
     claims: tuple[str, ...]
+    ephemeral_claims: tuple[str, ...]
+    has_resource_claims: bool
     gates: tuple[str, ...]
+    scheduler: str
+    verdict: str | None
+    """The scheduler's words, if it has refused the pod."""
+    problem: PodProblem | None
+    eviction_objection: tuple[str, str] | None
     ready: bool
     terminating: bool
 
@@ -98,14 +114,16 @@ class Pod:
         namespace = intern(metadata.get("namespace") or "default")
         labels = {intern(key): intern(value) for key, value in (metadata.get("labels") or {}).items()}
         owner, rules = Owner.of(item), node_rules(spec)
+        node, known = intern(spec.get("nodeName") or "") or None, identify(item)
+        identity = _identity(item, known, labels, owner, rules)
         return cls(
             namespace=namespace,
             name=metadata["name"],
             uid=metadata.get("uid") or "",
-            node=intern(spec.get("nodeName") or "") or None,
+            node=node,
             labels=labels,
             owner=owner,
-            identity=_identity(item, labels, owner, rules),
+            identity=identity,
             requests=_shared(tuple(sorted(pod_requests(spec, status).items()))),
             assumed=_assumed(spec),
             node_rules=rules,
@@ -116,19 +134,29 @@ class Pod:
                 for volume in spec.get("volumes") or ()
                 if (claim := volume.get("persistentVolumeClaim"))
             ),
+            ephemeral_claims=tuple(
+                f"{metadata['name']}-{volume['name']}"
+                for volume in spec.get("volumes") or ()
+                if "ephemeral" in volume
+            ),
+            has_resource_claims=bool(spec.get("resourceClaims")),
             gates=tuple(str(gate["name"]) for gate in spec.get("schedulingGates") or ()),
+            scheduler=intern(spec.get("schedulerName") or DEFAULT_SCHEDULER),
+            verdict=None if node else scheduler_verdict(item),
+            problem=pod_problem(item) if node and identity else None,
+            # The emptyDirs of our own components and models hold only caches and sockets.
+            eviction_objection=eviction_objection(item, scratch_only=bool(known)) if identity else None,
             ready=is_ready(item),
             terminating=is_terminating(item),
         )
 
 
 def _identity(
-    item: Json, labels: Mapping[str, str], owner: Owner | None, rules: NodeRules
+    item: Json, known: Identity | None, labels: Mapping[str, str], owner: Owner | None, rules: NodeRules
 ) -> Identity | None:
     """The pod's own term decides its class: an override may have moved a component."""
     if owner and owner.kind == "DaemonSet":
         return None
-    known = identify(item)
     if rules.node_class is None or (known and known.node_class == rules.node_class):
         return known
     if known:

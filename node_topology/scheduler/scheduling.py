@@ -47,6 +47,13 @@ def allocatable(node: Json) -> dict[str, int]:
     return _amounts(status.get("allocatable") or status.get("capacity"))
 
 
+def unhealthy_devices(node: Json) -> dict[str, int]:
+    """A device plugin counts an unhealthy device in the node's capacity, but not as allocatable."""
+    usable, capacity = allocatable(node), (node.get("status") or {}).get("capacity") or {}
+    devices = _amounts({name: amount for name, amount in capacity.items() if "/" in name})
+    return {name: lost for name, amount in devices.items() if (lost := amount - usable.get(name, 0)) > 0}
+
+
 def tolerates(tolerations: Iterable[Json] | None, taint: Json) -> bool:
     return any(
         (toleration.get("effect") or taint.get("effect")) == taint.get("effect")

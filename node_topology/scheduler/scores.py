@@ -103,16 +103,16 @@ class Scoring:
         nodes = self._spread_nodes & ~union(self.soft_taints.values())
         for weight, counts in self._affinities:
             if weight < 0:
-                nodes &= _emptiest(counts, self._feasible)
+                nodes &= counts.emptiest(self._feasible)
         for counts, topology, _ in self._spreads:  # a node without the label escapes the constraint
             unlabelled = self._spread_nodes & ~self._cache.nodes.labelled(topology)
-            nodes &= unlabelled or _emptiest(counts, self._spread_nodes)
+            nodes &= unlabelled or counts.emptiest(self._spread_nodes)
         return nodes
 
     def _sample(self, among: NodeSet) -> list[int]:
         """Of many nodes, those likely to score highest, and some others to give the scores their range."""
         picked: set[int] = set()
-        least_used = (_emptiest(spread.counts, among) for spread in self._spreads)
+        least_used = (spread.counts.emptiest(among) for spread in self._spreads)
         favoured = (among & nodes for _, nodes in self._cycle.allowed.preferences)
         attracting = (among & counts.occupied for weight, counts in self._affinities if weight > 0)
         for part in {
@@ -196,9 +196,3 @@ def _scaled(nodes: Sequence[int], weighted: Sequence[tuple[int, NodeSet]]) -> li
     raw = [sum(weight for weight, matching in weighted if matching & 1 << node) for node in nodes]
     high = max(raw) or 1
     return [100 * score // high for score in raw]
-
-
-def _emptiest(counts: DomainCounts, among: NodeSet) -> NodeSet:
-    if empty := among & ~counts.occupied:
-        return empty
-    return next(filter(None, (among & counts.levels[count] for count in sorted(counts.levels))), 0)

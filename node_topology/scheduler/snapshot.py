@@ -5,12 +5,33 @@ import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Self
+from typing import NamedTuple, Self
 
-from ..errors import UserError
+from ..errors import UserError, listed
 from ..kube.cluster import ApiError, Cluster, ClusterError
-from ..kube.kinds import CLAIM, NAMESPACE, NODE, POD, STORAGE_CLASS, VOLUME, Kind
-from ..kube.objects import condition, is_finished, labels_of, taints_of
+from ..kube.health import WarningEvent, creation_failure, lacks_a_pod
+from ..kube.kinds import (
+    CLAIM,
+    CSI_NODE,
+    DEPLOYMENT,
+    EVENT,
+    JOB,
+    NAMESPACE,
+    NODE,
+    POD,
+    STATEFUL_SET,
+    STORAGE_CLASS,
+    VOLUME,
+    Kind,
+)
+from ..kube.objects import (
+    condition,
+    controller_of,
+    is_finished,
+    is_terminating,
+    labels_of,
+    taints_of,
+)
 from ..kube.saved import SAVE_AGAIN, read_objects
 from ..kube.text import printable
 from ..names import Json
@@ -18,11 +39,19 @@ from ..nodes import published
 from ..nodes.published import PublishedPolicy
 from ..nodes.roles import OWNED_ANNOTATION
 from .pods import Pod
-from .scheduling import allocatable
-from .storage import Claim, StorageClass, Volume
+from .scheduling import allocatable, unhealthy_devices
+from .storage import Claim, StorageClass, Volume, volume_limits
 
 _UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 _DEFAULT_PODS = 110_000
+
+
+class MissingPod(NamedTuple):
+    """Of a controller that has not made a pod. `reason` is the API server's, where its status has that."""
+
+    component: str
+    uid: str
+    reason: str | None
 
 
 @dataclass
@@ -34,7 +63,12 @@ class Snapshot:
 
     nodes: dict[str, Json] = field(default_factory=dict)
     allocatable: dict[str, dict[str, int]] = field(default_factory=dict)
+    unhealthy: dict[str, dict[str, int]] = field(default_factory=dict)
+    volume_limits: dict[str, dict[str, int]] = field(default_factory=dict)
     pods: dict[tuple[str, str], Pod] = field(default_factory=dict)
+    missing_pods: dict[tuple[str, str, str], MissingPod] = field(default_factory=dict)
+    warnings: dict[tuple[str, str, str], WarningEvent] = field(default_factory=dict)
+    """Each object's latest. Both of these are by kind, namespace and name."""
     claims: dict[tuple[str, str], Claim] = field(default_factory=dict)
     volumes: dict[str, Volume] = field(default_factory=dict)
     storage_classes: dict[str, StorageClass] = field(default_factory=dict)
@@ -58,9 +92,11 @@ class Snapshot:
         if not snapshot.nodes:
             raise UserError(f"The files hold no nodes, so no pod can be judged. {SAVE_AGAIN}")
         if not snapshot.pods:
-            snapshot.notes.append("The files hold no pods, so only the nodes were checked.")
+            snapshot.notes.append("The files hold no pods, so no placement was checked.")
         elif unknown := {pod.node for pod in snapshot.pods.values()} - {None, *snapshot.nodes}:
-            snapshot.notes.append(f"Pods run on {len(unknown)} node(s) that the files do not hold.")
+            snapshot.notes.append(
+                f"Pods run on nodes that the files do not hold: {listed(sorted(map(str, unknown)), 3)}."
+            )
         return snapshot
 
     @classmethod
@@ -81,15 +117,31 @@ class Snapshot:
             snapshot._read_the_rest(cluster)
         return snapshot
 
+    def warning(self, kind: str, namespace: str, name: str, uid: str) -> WarningEvent | None:
+        """The object's latest, unless that was about an earlier object of the same name."""
+        event = self.warnings.get((kind, namespace, name))
+        return None if event and event.uid and uid and event.uid != uid else event
+
     def _read_the_rest(self, cluster: Cluster) -> None:
         with self._optional(f"the ConfigMap {published.NAME}", "the default policy is assumed"):
             self.policy = PublishedPolicy.read(cluster)
         ours = [pod for pod in self.pods.values() if pod.identity]
-        if any(pod.claims for pod in ours):
+        if any(pod.claims or pod.ephemeral_claims for pod in ours):
             with self._optional("volumes", "a pod that is tied to its node by one may be shown as movable"):
                 for kind in (CLAIM, VOLUME, STORAGE_CLASS):
                     self._list(cluster, kind)
                     self.has_every_claim = True
+                if any(volume.driver for volume in self.volumes.values()):
+                    self._list(cluster, CSI_NODE)
+        with self._optional(
+            "Deployments, StatefulSets and Jobs", "a pod that cannot be created is not reported"
+        ):
+            for kind in (DEPLOYMENT, STATEFUL_SET, JOB):
+                self._list(cluster, kind)
+        troubled = {pod.namespace for pod in ours if pod.problem} | {key[1] for key in self.missing_pods}
+        with self._optional("events", "the reason for a fault may be missing"):
+            for namespace in sorted(troubled):
+                self._list(cluster, EVENT, "type=Warning", namespace)
         if any(term.pods.namespace_labels for pod in self.pods.values() for term in pod.peer_rules.terms):
             with self._optional("namespaces", "affinity that selects them by label is not counted"):
                 self._list(cluster, NAMESPACE)
@@ -103,8 +155,8 @@ class Snapshot:
                 raise
             self.notes.append(f"You may not read {what}, so {consequence}.")
 
-    def _list(self, cluster: Cluster, kind: Kind, fields: str = "") -> None:
-        for item in cluster.items(kind.path(), fields=fields):
+    def _list(self, cluster: Cluster, kind: Kind, fields: str = "", namespace: str = "") -> None:
+        for item in cluster.items(kind.path(namespace), fields=fields):
             self._add(kind.name, item)
 
     def _add(self, kind: str, item: Json) -> None:
@@ -120,6 +172,16 @@ class Snapshot:
                     self.allocatable[name] = dict(
                         sorted({"pods": _DEFAULT_PODS, **allocatable(item)}.items())
                     )
+                    if devices := unhealthy_devices(item):
+                        self.unhealthy[name] = devices
+                case "CSINode" if limits := volume_limits(item):
+                    self.volume_limits[name] = limits
+                case "Deployment" | "ReplicaSet" | "StatefulSet" | "Job":
+                    self._add_controller(kind, namespace, item)
+                case "Event" if item.get("type") == "Warning":
+                    about, event = item["involvedObject"], WarningEvent.of(item)
+                    key = (str(about.get("kind")), namespace, str(about.get("name")))
+                    self.warnings[key] = max(event, self.warnings.get(key, event))
                 case "PersistentVolumeClaim":
                     self.claims[namespace, name] = Claim.of(item)
                 case "PersistentVolume":
@@ -136,6 +198,18 @@ class Snapshot:
                 why = f"it lacks the field {error}" if isinstance(error, KeyError) else str(error)
             where = f"{namespace}/{name}" if metadata.get("namespace") else name
             raise UserError(printable(f"The {kind} {where} cannot be read: {why}. {SAVE_AGAIN}")) from None
+
+    def _add_controller(self, kind: str, namespace: str, item: Json) -> None:
+        reason = creation_failure(item)
+        if is_terminating(item) or not (reason or lacks_a_pod(kind, item)):
+            return
+        template, name = item["spec"]["template"], item["metadata"]["name"]
+        if kind == "ReplicaSet" and (owner := controller_of(item)) and owner["kind"] == "Deployment":
+            kind, name = "Deployment", str(owner["name"])
+        metadata = {**(template.get("metadata") or {}), "namespace": namespace, "name": name}
+        if identity := Pod.of({"metadata": metadata, "spec": template["spec"]}).identity:
+            uid = item["metadata"].get("uid") or ""
+            self.missing_pods[kind, namespace, name] = MissingPod(identity.component, uid, reason)
 
 
 @contextmanager

@@ -44,6 +44,7 @@ class Volume:
     storage_class: str
     size: int
     claimed: bool
+    driver: str
 
     @classmethod
     def of(cls, item: Json) -> Self:
@@ -55,23 +56,35 @@ class Volume:
             str(spec.get("storageClassName") or ""),
             parse((spec.get("capacity") or {}).get("storage") or 0),
             bool(spec.get("claimRef")),
+            str((spec.get("csi") or {}).get("driver") or ""),
         )
 
 
 @dataclass(frozen=True, slots=True)
 class StorageClass:
     waits_for_pod: bool
-    provisions: bool
+    driver: str
+    """Its provisioner, or empty if its volumes are made by hand."""
     nodes: tuple[Selector, ...] | None
 
     @classmethod
     def of(cls, item: Json) -> Self:
+        provisioner = str(item.get("provisioner"))
         terms = tuple(
             label_selector({"matchExpressions": topology.get("matchLabelExpressions")})
             for topology in item.get("allowedTopologies") or ()
         )
         return cls(
             item.get("volumeBindingMode") == "WaitForFirstConsumer",
-            item.get("provisioner") != "kubernetes.io/no-provisioner",
+            "" if provisioner == "kubernetes.io/no-provisioner" else provisioner,
             terms or None,
         )
+
+
+def volume_limits(csi_node: Json) -> dict[str, int]:
+    """By driver, how many volumes the node can have attached."""
+    counts = (
+        (each["name"], (each.get("allocatable") or {}).get("count"))
+        for each in csi_node["spec"].get("drivers") or ()
+    )
+    return {str(driver): int(count) for driver, count in counts if count is not None}

@@ -31,10 +31,10 @@ def on_port(item, **more):
     return item
 
 
-def claim(**spec):
+def claim(name="data", **spec):
     return {
         "kind": "PersistentVolumeClaim",
-        "metadata": {"name": "data", "namespace": "default"},
+        "metadata": {"name": name, "namespace": "default"},
         "spec": spec,
     }
 
@@ -45,14 +45,39 @@ def volume(*hosts, labels=None):
     return {"kind": "PersistentVolume", "metadata": {"name": "pv", "labels": labels}, "spec": spec}
 
 
-def spread(when, skew=1):
-    return [{**siblings(), "maxSkew": skew, "whenUnsatisfiable": when}]
+def attached(limit, held):
+    """A control plane that attaches `limit` volumes, and has the claim `held` attached."""
+    driver = {"name": "disks", "allocatable": {"count": limit}}
+    yield from (
+        control_plane(),
+        {"kind": "CSINode", "metadata": {"name": "cp"}, "spec": {"drivers": [driver]}},
+    )
+    yield other(1, volumes=[{"name": "a", "persistentVolumeClaim": {"claimName": held}}])
+    for name in ("data", "theirs"):
+        yield claim(name, volumeName=name)
+        yield {"kind": "PersistentVolume", "metadata": {"name": name}, "spec": {"csi": {"driver": "disks"}}}
+
+
+def refused(words, **more):
+    item = pod(node=None, **more)
+    message = f"0/2 nodes are available: {words}. preemption: 0/2 nodes are available: 2 Insufficient cpu."
+    item["status"]["conditions"] = [{"type": "PodScheduled", "status": "False", "message": message}]
+    return item
+
+
+def with_gpu(item):
+    item["spec"]["containers"][0]["resources"]["limits"] = {"nvidia.com/gpu": 1}
+    return item
+
+
+def spread(when, skew=1, topology=HOSTNAME_LABEL):
+    return [{**siblings(topology=topology), "maxSkew": skew, "whenUnsatisfiable": when}]
 
 
 CASES = {
     "no term": (
         [control_plane(), pod(node_class=None, namespace="keycloak", labels={"app": "keycloak"})],
-        ("no-rule", "no term on workload-class"),
+        ("no-rule", "no node affinity for the label workload-class"),
     ),
     "no label": (
         [control_plane(labels={"workload-class": "other"}), pod()],
@@ -76,7 +101,7 @@ CASES = {
     ),
     "pod affinity": (
         [control_plane(), pod(affinity={"podAffinity": {REQUIRED: [siblings("other")]}}), other(1, "w1")],
-        ("other-constraint", "must share"),
+        ("other-constraint", "its pod affinity"),
     ),
     "affinity for itself alone": (
         [control_plane(), pod(affinity={"podAffinity": {REQUIRED: [siblings()]}})],
@@ -122,8 +147,83 @@ CASES = {
     "pod count": ([control_plane(pods=1), pod(), other(1)], ("no-room", "1 pod slot")),
     "pending": ([control_plane(), pod(node=None, cpu=64)], ("no-room", "64 CPU")),
     "the node that came closest is blamed": (
-        [control_plane(taints=["a:NoSchedule"]), control_plane("cp2", cpu="100m"), pod()],
+        [control_plane(taints=["a:NoSchedule"]), control_plane("cp2"), other(4, "cp2"), pod()],
         ("no-room", "cp2"),
+    ),
+    "but not one that could never hold it": (
+        [control_plane(taints=["a:NoSchedule"]), control_plane("cp2", cpu="100m"), pod()],
+        ("untolerated-taint", "a:NoSchedule on cp"),
+    ),
+    "nor one that it does not select": (
+        [
+            changed(control_plane(labels={"disk": "ssd"}), spec={"unschedulable": True}),
+            control_plane("cp2"),
+            pod(nodeSelector={"disk": "ssd"}),
+        ],
+        ("node-unavailable", "that could hold it is available: cp cordoned"),
+    ),
+    "a gate comes before all else": (
+        [pod(node=None, schedulingGates=[{"name": "quota"}])],
+        ("other-constraint", "gate quota"),
+    ),
+    "a stray of another scheduler": (
+        [control_plane(), pod(schedulerName="yunikorn")],
+        ("other-constraint", "yunikorn"),
+    ),
+    "another scheduler that is silent": (
+        [control_plane(), pod(node=None, schedulerName="yunikorn")],
+        ("other-constraint", "yunikorn, has not placed it"),
+    ),
+    "another scheduler and no room": (
+        [control_plane(), pod(node=None, cpu=64, schedulerName="yunikorn")],
+        ("no-room", "yunikorn"),
+    ),
+    "a stray with a ResourceClaim": (
+        [control_plane(), pod(resourceClaims=[{"name": "gpu"}])],
+        ("other-constraint", "ResourceClaims"),
+    ),
+    "an ephemeral volume that nothing will bind": (
+        [
+            control_plane(),
+            pod(node=None, volumes=[{"name": "tmp", "ephemeral": {}}]),
+            claim("web-1-tmp", storageClassName="gone"),
+            {"kind": "StorageClass", "metadata": {"name": "standard"}, "provisioner": "any"},
+        ],
+        ("volume-bound", "web-1-tmp is not bound"),
+    ),
+    "volume limit": (
+        [*attached(1, "theirs"), pod(volumes=DATA)],
+        ("no-room", "volume limit of the driver disks"),
+    ),
+    "below the volume limit": ([*attached(2, "theirs"), pod(volumes=DATA)], ("movable", "cp")),
+    "at the limit, with its volume attached": ([*attached(1, "data"), pod(volumes=DATA)], ("movable", "cp")),
+    "spread by a label that the nodes lack": (
+        [control_plane(), pod(topologySpreadConstraints=spread("DoNotSchedule", topology="rack"))],
+        ("other-constraint", "label rack, which is not on cp"),
+    ),
+    "spread that counts a tainted node": (
+        [
+            control_plane(),
+            worker("gpu", taints=["sku:NoSchedule"]),
+            pod(node=None, topologySpreadConstraints=spread("DoNotSchedule")),
+            pod("web-2", "cp"),
+            pod("web-3", "w1"),
+        ],
+        ("other-constraint", "gpu has the taint sku:NoSchedule"),
+    ),
+    "a replica that got its volume where anti-affinity sent it": (
+        [
+            control_plane(),
+            pod(volumes=DATA, affinity=RATHER_APART),
+            pod("web-2", "cp", affinity=RATHER_APART),
+            claim(volumeName="pv"),
+            volume("w1"),
+        ],
+        ("kept-apart", "anti-affinity"),
+    ),
+    "a replica that only its volume keeps away": (
+        [control_plane(), pod(volumes=DATA, affinity=RATHER_APART), claim(volumeName="pv"), volume("w1")],
+        ("volume-bound", "tied to w1"),
     ),
     "required anti-affinity": (
         [control_plane(), pod(affinity=APART), pod("web-2", "cp", affinity=APART)],
@@ -139,7 +239,7 @@ CASES = {
     ),
     "preferred anti-affinity": (
         [control_plane(), pod(affinity=RATHER_APART), pod("web-2", "cp", affinity=RATHER_APART)],
-        ("kept-apart", "anti-affinity outscores"),
+        ("kept-apart", "anti-affinity outweighs"),
     ),
     "required spread": (
         [control_plane(), pod(topologySpreadConstraints=spread("DoNotSchedule")), pod("web-2", "cp")],
@@ -147,7 +247,7 @@ CASES = {
     ),
     "tight soft spread": (
         [control_plane(), pod(topologySpreadConstraints=spread("ScheduleAnyway")), pod("web-2", "cp")],
-        ("kept-apart", "spread outscores"),
+        ("kept-apart", "spread outweighs"),
     ),
     "loose soft spread": (
         [control_plane(), pod(topologySpreadConstraints=spread("ScheduleAnyway", 10)), pod("web-2", "cp")],
@@ -178,17 +278,51 @@ def test_a_pod_is_not_kept_from_a_zone_by_its_own_former_self():
         ({"owner": None}, "no controller"),
         ({"owner": "Job"}, "finish"),
         ({"owner": "StatefulSet"}, "only replica"),
-        ({"labels": {"cnpg.io/instanceRole": "primary"}}, "switch over"),
-        ({"node": None}, "Wait for the scheduler"),
+        ({"labels": {"cnpg.io/instanceRole": "primary"}}, "Switch over"),
+        ({"volumes": [{"name": "queue", "emptyDir": {}}]}, "emptyDir queue would be lost"),
+        ({"node": None}, "has not tried it yet"),
     ],
 )
 def test_rebalance_is_not_offered_for_a_pod_that_it_would_leave(options, advice):
     assert advice in finding(control_plane(), worker(), pod(**options)).fix
 
 
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ("2 node(s) exceed max volume count", "no-room"),
+        ("2 cannot allocate all claims", "no-room"),
+        ("2 node(s) did not have enough free storage", "volume-bound"),
+        ("pod has unbound immediate PersistentVolumeClaims", "volume-bound"),
+        ("2 Insufficient memory", "no-room"),
+        ("2 node(s) didn't match pod anti-affinity rules", "kept-apart"),
+        ("2 node(s) have the wrong NUMA layout", "other-constraint"),
+    ],
+)
+def test_a_pod_that_the_scheduler_refused_gets_its_words_and_is_never_fine(words, cause):
+    report = report_of(control_plane(), worker(), refused(words))
+    assert (report.pods[0].cause, report.exit_code) == (cause, 1)
+    assert report.pods[0].detail.endswith(words)
+
+
+def test_the_verdict_is_given_beside_a_cause_that_is_modelled():
+    found = finding(control_plane(), worker(), refused("2 Insufficient cpu", cpu=64))
+    assert "64 CPU" in found.detail
+    assert found.as_json()["scheduler_message"] == "0/2 nodes are available: 2 Insufficient cpu"
+
+
+def test_a_gpu_pod_is_explained_by_the_gpu_node():
+    gpu, waiting = worker("gpu", devices={"nvidia.com/gpu": 1}), with_gpu(model(node=None))
+    tainted = changed(gpu, spec={"taints": [{"key": "sku", "effect": "NoSchedule"}]})
+    assert finding(control_plane(), worker(), tainted, waiting, name="qwen-1").cause == "untolerated-taint"
+    gpu["status"]["allocatable"]["nvidia.com/gpu"] = "0"
+    found = finding(control_plane(), worker(), gpu, waiting, name="qwen-1")
+    assert (found.cause, "1 nvidia.com/gpu unhealthy" in found.detail) == ("no-room", True)
+    assert "device plugin on gpu" in found.fix
+
+
 def test_a_missing_device_is_named():
-    stray = model(node="cp")
-    stray["spec"]["containers"][0]["resources"]["limits"] = {"nvidia.com/gpu": 1}
+    stray = with_gpu(model(node="cp"))
     found = finding(control_plane(), worker(), stray, name="qwen-1")
     assert (found.cause, found.detail) == (
         "no-room",

@@ -4,6 +4,7 @@ import re
 import click
 
 from node_topology.audit import CAUSES, json_text, prometheus_text, table_text
+from node_topology.audit.summary import summary_of
 from node_topology.nodes.published import PublishedPolicy
 from node_topology.nodes.roles import OWNED_ANNOTATION, NodeChoice, Owned
 from node_topology.sandbox import shapes
@@ -86,8 +87,41 @@ def test_json_has_the_promised_fields():
 def test_the_table_has_a_strays_name_node_and_cause_on_one_line():
     text = click.unstyle(table_text(report_of(control_plane(), worker(devices={"amd.com/gpu": 2}), pod())))
     assert re.search(r"^w1 +inference +ready +15.5/16 +256Gi/256Gi +109/110 +2/2 amd.com/gpu$", text, re.M)
-    assert "  default/web-1 (on w1, movable): it would fit on cp now\n" in text
-    assert text.endswith("0 of 1 pod placed, 1 stray.")
+    assert "  default/web-1 (on w1, movable)\n    It would fit on cp now.\n" in text
+    assert text.startswith("0 of 1 pod placed, 1 stray.")
+    assert text.count("web-1") == 1
+
+
+def test_the_table_fits_120_columns_with_a_clouds_long_names():
+    host = "ip-10-120-133-{}.ap-southeast-2.compute.internal"
+    nodes = [
+        control_plane(host.format(1)),
+        *(worker(host.format(n), devices={"nvidia.com/gpu": 8}) for n in (2, 3)),
+    ]
+    name, where = "envoy-envoy-ai-gateway-system-ai-gateway-1a2b3c4d-74f856cf-", "envoy-gateway-system"
+    pods = [pod(f"{name}{n}", host.format(n), namespace=where, cpu=3) for n in (1, 2, 3)]
+    text = click.unstyle(table_text(report_of(*nodes, *pods)))
+    assert max(map(len, text.splitlines())) <= 120
+    assert f"{where}/{name}2" in text and f"{where}/{name}3" in text
+
+
+def test_control_characters_are_escaped_in_every_output():
+    odd = "a\x1b[2J\r\n\u202eb"
+    report = report_of(control_plane(), worker(odd), pod(f"{odd}-1", odd), pod(f"{odd}-2", "cp"))
+    summary, warnings = summary_of(report)
+    for text in (table_text(report), prometheus_text(report), json_text(report.as_json()), *warnings):
+        assert "[2J" in text
+        assert not re.search("\x1b\\[2J|\r|\u202e", text + summary)
+
+
+def test_the_summary_names_only_the_nodes_that_hold_pods():
+    report = report_of(
+        control_plane(), control_plane("cp2"), worker(), worker("w2"), pod(node="cp2"), model()
+    )
+    assert summary_of(report) == (
+        "2 of 2 pods placed.\nplatform: 1 of 1 pod on cp2\ninference: 1 of 1 pod on w1",
+        [],
+    )
 
 
 def test_a_long_table_is_folded_but_keeps_what_is_wrong():

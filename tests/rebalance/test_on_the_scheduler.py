@@ -11,7 +11,8 @@ import pytest
 from benchmarks.clusters import Scenario
 from benchmarks.placement_accuracy import run
 from benchmarks.stage import COLLECTIONS, NODES, PODS, Stage, is_ready
-from node_topology.audit import summarise
+from node_topology.audit import pod_faults, summarise
+from node_topology.kube.kinds import NAMESPACE, QUOTA
 from node_topology.rebalance import rebalance
 from node_topology.rebalance import run as loop
 from node_topology.rebalance.safety import MISSED_ANNOTATION
@@ -200,6 +201,50 @@ def test_a_replacement_that_is_never_ready_stops_the_run(stage, strays, command)
     assert "the run stopped" in reasons(done)["b"]
     assert "not every replica" in reasons(done)["a"]
     assert sum(map(is_ready, stage.pods())) == 3
+    assert [(fault["fault"], fault["component"]) for fault in done["faults"]] == [("not-running", "a")]
+
+
+def test_a_pod_whose_replacement_would_be_refused_stays(stage, strays, request, eventually):
+    strays(workload("pair", 2), workload("lone", 1), workload("set", 2, kind="StatefulSet"))
+    before, namespace = places(stage), NAMESPACE.path(name="default")
+
+    def enforce(level):
+        stage.cluster.patch(
+            namespace, {"metadata": {"labels": {"pod-security.kubernetes.io/enforce": level}}}
+        )
+
+    request.addfinalizer(lambda: enforce(None))
+    enforce("restricted")
+    eventually(lambda: not loop.preview(stage.cluster).moves)
+    outcome = rebalance(stage.cluster)
+    assert (outcome.moves, places(stage)) == ([], before)
+    assert ["violates PodSecurity" in left.reason for left in outcome.left] == [True] * 5
+
+    for kind, name in (("Deployment", "pair"), ("StatefulSet", "set")):
+        stage.cluster.patch(f"{COLLECTIONS[kind]}/{name}", {"spec": {"replicas": 3}})
+
+    def refused():
+        return [(f.fault, f.name) for f in pod_faults(stage.cluster) if "violates PodSecurity" in f.detail]
+
+    eventually(lambda: refused() == [("not-created", "pair"), ("not-created", "set")])
+
+
+def test_a_full_quota_allows_an_eviction_but_no_second_copy(stage, strays, request, eventually):
+    strays(workload("pair", 2), workload("lone", 1))
+    quota = QUOTA.path("default", "full")
+    request.addfinalizer(lambda: stage.cluster.delete(quota))
+
+    def plan(pods):
+        body = {"apiVersion": "v1", "kind": QUOTA.name, "spec": {"hard": {"pods": pods}}}
+        stage.cluster.apply(quota, body)
+        eventually(
+            lambda: stage.cluster.get(quota).get("status") == {"hard": {"pods": pods}, "used": {"pods": "3"}}
+        )
+        outcome = loop.preview(stage.cluster)
+        assert all("exceeded quota" in left.reason for left in outcome.left)
+        return [move.pod.labels["app"] for move in outcome.moves]
+
+    assert (plan("3"), plan("2")) == (["pair", "pair"], [])
 
 
 def test_stopping_half_way_is_harmless(stage, strays, bare_sandbox, eventually):
@@ -266,7 +311,8 @@ def test_with_the_right_to_read_only_nodes_and_pods(stage, strays, command, bare
         "kubectl", "create", "clusterrolebinding", "reader", "--clusterrole=reader", "--user=reader"
     )
     code, plan = command("rebalance", "--yes", *as_reader, "--output", "json")
-    assert (code, plan["moves"], len(plan["notes"])) == (1, [], 2)
+    assert (code, plan["moves"], plan["faults"]) == (1, [], [])
+    assert len(plan["notes"]) == 3 and all(note.startswith("You may not read") for note in plan["notes"])
     assert "which was not read" in plan["pods"][0]["detail"]
     assert "you may not read its controller" in plan["left"][0]["reason"]
 

@@ -24,6 +24,9 @@ class Objects:
     def items(self, path, labels=""):
         return self.pods if path.endswith("/pods") else []
 
+    def create(self, path, body):
+        assert path.endswith("?dryRun=All") and "nodeName" not in body["spec"]
+
     def patch(self, path, body):
         return self.by_path[path]
 
@@ -88,7 +91,7 @@ def test_a_restart_that_an_operator_undoes_is_given_up():
 
 
 @pytest.mark.parametrize(("by_revision", "moved"), [(False, 0), (True, 1)])
-def test_a_rollouts_new_pod_must_get_home_while_the_old_one_runs(by_revision, moved):
+def test_a_rollouts_new_pod_must_reach_its_nodes_while_the_old_one_runs(by_revision, moved):
     term = {**siblings("web-1a", "kubernetes.io/os"), "matchLabelKeys": ["pod-template-hash"] * by_revision}
     cluster = deployment(affinity={"podAntiAffinity": {REQUIRED: [term]}})
     moves, left = cluster.plan()
@@ -107,3 +110,42 @@ def test_a_rollouts_new_pod_must_get_home_while_the_old_one_runs(by_revision, mo
 def test_other_controllers(options, reason):
     moves, left = Objects([running(pod(**options))], {}).plan()
     assert (moves, reason in left[0]) == ([], True)
+
+
+@pytest.mark.parametrize(
+    ("annotations", "moved"),
+    [
+        ({"descheduler.alpha.kubernetes.io/prefer-no-eviction": ""}, False),
+        ({"cluster-autoscaler.kubernetes.io/safe-to-evict": "false"}, False),
+        ({"karpenter.sh/do-not-disrupt": "true"}, False),
+        ({"karpenter.sh/do-not-evict": "true"}, False),
+        (
+            {
+                "karpenter.sh/do-not-disrupt": "false",
+                "cluster-autoscaler.kubernetes.io/safe-to-evict": "true",
+            },
+            True,
+        ),
+    ],
+)
+def test_a_do_not_evict_mark_is_honoured_even_on_our_own_pods(annotations, moved):
+    cluster = database("primary", "replica")
+    cluster.pods[1]["metadata"]["annotations"] = annotations
+    moves, left = cluster.plan()
+    assert (bool(moves), any(next(iter(annotations)) in reason for reason in left)) == (moved, not moved)
+
+
+@pytest.mark.parametrize(
+    ("metadata", "moved"),
+    [
+        ({}, False),
+        ({"annotations": {"cluster-autoscaler.kubernetes.io/safe-to-evict": "true"}}, True),
+        ({"annotations": {"cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes": "a, tmp"}}, True),
+        ({"labels": {"pod-template-hash": "1a", "control-plane": "envoy-gateway"}}, True),
+    ],
+)
+def test_only_an_empty_dir_that_is_ours_or_marked_safe_may_be_lost(metadata, moved):
+    cluster = deployment(volumes=[{"name": "tmp", "emptyDir": {}}])
+    cluster.pods[0]["metadata"].update(metadata)
+    moves, left = cluster.plan()
+    assert (len(moves), ["emptyDir tmp" in reason for reason in left]) == (moved, [True] * (not moved))

@@ -130,7 +130,7 @@ def test_a_missing_project_or_stack_is_explained(tmp_path, monkeypatch):
     with pytest.raises(UserError, match=r"no Pulumi\.yaml"):
         UserStack.find(tmp_path, None)
     write_project(tmp_path, dev={}, prod={"kubernetes:kubeconfig": SECURE})
-    with pytest.raises(UserError, match="--stack: there is dev, prod"):
+    with pytest.raises(UserError, match="The stacks here are: dev, prod"):
         UserStack.find(tmp_path, None)
     with pytest.raises(UserError, match="stack test has no"):
         UserStack.find(tmp_path, "test")

@@ -137,7 +137,10 @@ def test_the_loss_of_the_only_platform_node_spills_its_pods_and_strands_the_data
     assert any(line.startswith("restart - default/web-0 cp-1 worker-") for line in lines)
     assert not any(line.endswith("cp-1 worker-1") for line in lines), "it has no room for another pod"
     assert not any(line.startswith("restart qwen") for line in lines)
-    assert "1 pod would stay Pending" in lines[-1]
+    assert "1 pod would stay Pending" in lines[0]
+    stranded = lines.index("postgresql/keycloak-db-1 (Pending, node-unavailable)")
+    assert stranded < lines.index("CHANGE COMPONENT POD FROM TO"), "problems come before the tables"
+    assert max(map(len, result.stdout.splitlines())) <= 120
 
 
 def test_a_refusal_is_an_answer_and_needs_no_copy(real):
