@@ -8,6 +8,7 @@ from typing import Any, Self
 from ..errors import Problem, ProblemsError
 from ..install.installation import Record
 from ..install.preflight import Stack, make_plan
+from ..install.preflight.access import NO_RIGHTS
 from ..kube.cluster import ApiError, Cluster, ClusterError
 from ..kube.kinds import (
     ACCESS_REVIEW,
@@ -99,7 +100,7 @@ def preflight(cluster: Cluster, settings: Settings, stack: str) -> list[Problem]
         return make_plan(settings, cluster, Stack(stack, lambda: None)).warnings
     except ProblemsError as error:
         for problem in error.problems:
-            if problem.key == "cluster" and "rights" in problem.found:
+            if problem.code == NO_RIGHTS:
                 fix = "Ask for the right to get and list everything but Secrets."
                 raise ClusterError(f"The cluster cannot be read in full: {problem.found}. {fix}") from None
         return list(error.problems)
