@@ -14,7 +14,7 @@ def refusal(cluster: Cluster, controller: Controller, pod: Json, *, surge: bool)
     """Why no replacement could be made. With `surge`, it has to be admitted while the old pod runs."""
     namespace = pod["metadata"]["namespace"]
     try:
-        cluster.create(f"{POD.path(namespace)}?dryRun=All", _replacement(controller, pod))
+        cluster.dry_run(POD.path(namespace), _replacement(controller, pod))
     except ApiError as error:
         if error.status == 403 and not _may_create_pods(cluster, namespace):
             return (

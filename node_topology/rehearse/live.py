@@ -31,7 +31,10 @@ _SECRETS = re.compile(f"({SECRET.path()}|{SECRET.path('[^/]+')})(?P<one>/[^/]+)?
 
 
 class ReadOnlyCluster(Cluster):
-    """It seems to hold no Secrets and to grant every right, so that preflight can run on read rights."""
+    """It seems to hold no Secrets, grant every right and admit everything, so preflight needs only to read."""
+
+    def dry_run(self, collection: str, body: Mapping[str, Any]) -> None:
+        """Even a dry run takes the right to create, so admission is left to `pulumi preview`."""
 
     def _request(self, method: str, url: str, body: Mapping[str, Any] | None = None, **options: Any) -> Json:
         path = url.partition("?")[0]

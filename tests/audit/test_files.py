@@ -52,6 +52,10 @@ SAME = {
     "given twice": [JSON, YAML],
     "other kinds": [JSON, json.dumps({"kind": "Service", "metadata": {"name": "web"}})],
     "another group's nodes": [JSON, json.dumps({**worker("x"), "apiVersion": "longhorn.io/v1beta2"})],
+    "another group's list of nodes": [
+        JSON,
+        json.dumps({"apiVersion": "longhorn.io/v1", "kind": "NodeList", "items": kindless([worker("x")])}),
+    ],
     "a kind as typed": [YAML.replace("kind: Pod", "kind: pod")],
     "an empty list too": [JSON, '{"kind": "List", "items": null}', '{"items": []}'],
     "byte-order mark": [JSON.encode("utf-8-sig")],

@@ -24,8 +24,8 @@ class Objects:
     def items(self, path, labels=""):
         return self.pods if path.endswith("/pods") else []
 
-    def create(self, path, body):
-        assert path.endswith("?dryRun=All") and "nodeName" not in body["spec"]
+    def dry_run(self, path, body):
+        assert "nodeName" not in body["spec"]
 
     def patch(self, path, body):
         return self.by_path[path]

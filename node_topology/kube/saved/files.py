@@ -37,7 +37,7 @@ class _TooLarge(Unreadable):
 
 def read_objects(paths: Iterable[str | os.PathLike[str]]) -> Iterator[Json]:
     """Every object in the files and folders, one at a time, with a `kind` and a name. `-` is standard input."""
-    for path in map(str, paths):
+    for path in dict.fromkeys(map(str, paths)):
         if path != "-" and os.path.isdir(path):
             yield from _folder(Path(path))
         else:

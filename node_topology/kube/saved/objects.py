@@ -35,6 +35,8 @@ def objects(pieces: Iterator[ListItem | DocumentEnd], otherwise: str | None) -> 
         listed = str(piece.head.get("kind") or "").removesuffix("List")
         if isinstance(piece, ListItem) or not piece.was_list:
             for item in _unwrapped(piece.value if isinstance(piece, ListItem) else piece.head):
+                if listed and "apiVersion" in piece.head:
+                    item.setdefault("apiVersion", piece.head["apiVersion"])
                 if kind := item.get("kind") or listed or _kind_by_shape(item):
                     yield _checked(item, kind)
                 else:
