@@ -28,7 +28,7 @@ bench: $(READY)
 	$(BIN)/python -m benchmarks $(ONLY)
 
 conformance: $(READY)
-	$(BIN)/python -m conformance $(if $(CHARTS),--charts "$(CHARTS)")
+	$(BIN)/python -m conformance $(if $(ONLY),--only $(ONLY)) $(if $(CHARTS),--charts "$(CHARTS)")
 
 $(READY): pyproject.toml requirements.txt requirements-dev.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.11")'

@@ -7,6 +7,7 @@ from .report import print_table
 
 BENCHMARKS = (
     "install_speed",
+    "gateway_speed",
     "status_speed",
     "sandbox_start",
     "rehearse_speed",

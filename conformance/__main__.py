@@ -1,65 +1,40 @@
-"""Gets what the suite needs while there is a network, then runs pytest where there is none."""
+"""Runs each scenario's tests in namespaces of their own, where there is only loopback."""
 
 import argparse
 import os
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
 from node_topology.errors import UserError
-from node_topology.sandbox import Sandbox, charts
-from node_topology.sandbox.environment import offline_by_default
 
-from .harness import build, servers
+from .harness import launch
 
-# A PID namespace too, so that no process outlives the run. The shell is its init, and reaps orphans.
-_APART = ("--map-root-user", "--net", "--mount-proc", "--pid", "--fork", "--kill-child")
-_INIT = '"$0" link set lo up && "$@"; exit $?'
+_SCENARIOS = {
+    "operators": ["--override-ini=testpaths=conformance", "--ignore=conformance/serving"],
+    "serving": ["--override-ini=testpaths=conformance/serving"],
+}
+_NONE_SELECTED = 5
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m conformance", epilog="Other arguments go to pytest.")
     parser.add_argument("--charts", type=Path, metavar="DIR", help="the real charts; default: download them")
+    parser.add_argument("--only", choices=_SCENARIOS, help="run one scenario")
     options, for_pytest = parser.parse_known_args()
+    chosen = [options.only] if options.only else list(_SCENARIOS)
     try:
-        enter = _namespace()
-        folder = _real_charts(options.charts)
-        _prepare(folder)
+        enter = launch.namespace()
+        folder = launch.real_charts(options.charts)
+        launch.prepare(folder, serving="serving" in chosen)
     except UserError as error:
         sys.exit(str(error))
-    suite = Path(__file__).parent
-    pytest = [sys.executable, "-m", "pytest", "-v", f"--override-ini=testpaths={suite.name}", *for_pytest]
-    os.chdir(suite.parent)
-    os.execve(enter[0], [*enter, *pytest], os.environ | {"CHARTS": str(folder)})
-
-
-def _namespace() -> list[str]:
-    enter = [servers.need("unshare"), *_APART, "/bin/sh", "-c", _INIT, servers.need("ip")]
-    trial = subprocess.run([*enter, "true"], capture_output=True, text=True, check=False)
-    if trial.returncode:
-        raise UserError(f"{trial.stderr.strip()}\nAllow user namespaces: the real operators run only in one.")
-    return enter
-
-
-def _real_charts(given: Path | None) -> Path:
-    folder = charts.checked(given) if given else charts.best(offline=offline_by_default())
-    if folder.resolve() == charts.stand_ins().resolve():
-        raise UserError(
-            "The suite needs the real charts, and could not download them. "
-            "Run `make conformance CHARTS=DIR` with a folder that has each, unpacked, under its own name."
-        )
-    return folder
-
-
-def _prepare(folder: Path) -> None:
-    servers.java_home()
-    servers.keycloak()
-    servers.postgresql()
-    for program in build.PROGRAMS:
-        program.path()
-    with tempfile.TemporaryDirectory() as scratch:
-        Sandbox.start(scratch, charts=folder).stop()  # fetches the control plane, Pulumi and its plugins
+    pytest, env = [*enter, sys.executable, "-m", "pytest", "-v"], os.environ | {"CHARTS": str(folder)}
+    codes = {
+        subprocess.call([*pytest, *_SCENARIOS[name], *for_pytest], cwd=Path(__file__).parents[1], env=env)
+        for name in chosen
+    }
+    sys.exit(max(codes - {_NONE_SELECTED}, default=_NONE_SELECTED))
 
 
 if __name__ == "__main__":

@@ -37,8 +37,9 @@ AI_GATEWAY = GoProgram("ai-gateway", "github.com/envoyproxy/ai-gateway", "v1.0.0
 CNPG = GoProgram("cloudnative-pg", "github.com/cloudnative-pg/cloudnative-pg", "v1.30.0", "cmd/manager")
 CERT_MANAGER = GoProgram("cert_manager", "github.com/cert-manager/cert-manager", "v1.21.1")
 XDS_CLIENT = GoProgram("xds", ENVOY_GATEWAY.module, ENVOY_GATEWAY.version)
-
-PROGRAMS = (KSERVE, LLMISVC, LWS, ENVOY_GATEWAY, AI_GATEWAY, CNPG, CERT_MANAGER, XDS_CLIENT)
+EXT_PROC = GoProgram("extproc", AI_GATEWAY.module, AI_GATEWAY.version, "cmd/extproc")
+# llm-d's router is built on this picker. Its own module is not to be had at the version of KServe's presets.
+PICKER = GoProgram("endpoint-picker", "sigs.k8s.io/gateway-api-inference-extension", "v1.5.0", "cmd/epp")
 
 
 def architecture() -> str:

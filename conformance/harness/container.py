@@ -7,7 +7,9 @@ import shlex
 import signal
 import ssl
 import subprocess
-from collections.abc import Mapping
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from node_topology.names import Json
@@ -33,12 +35,21 @@ class Container:
     ) -> None:
         self._spec = spec
         self._network = network
+        self._beside: Callable[[list[str]], Container] = lambda command: Container(
+            {"name": spec["name"], "command": command},
+            replace(image, adapt=list),
+            env,
+            mounts,
+            network,
+            folder,
+        )
         root = folder / f"root-{spec['name']}"
         for name in ("etc", "tmp", "var/lib"):
             (root / name).mkdir(parents=True, exist_ok=True)
         (root / "etc/passwd").write_text(f"postgres:x:{image.user}:{image.user}::/tmp:/bin/sh\n")
         files = {"/dev": Path("/dev"), "/proc": Path("/proc"), **image.files, **mounts}
-        words = [*(spec.get("command") or image.entrypoint), *spec.get("args", ())]
+        (root / "etc/resolv.conf").write_text("nameserver 127.0.0.1\n")
+        words = image.adapt([*(spec.get("command") or image.entrypoint), *spec.get("args", ())])
         user = (f"--map-user={image.user}", f"--map-group={image.user}")
         enter = [need("unshare"), *user, f"--root={root}", "--wd=/", *(expand(word, env) for word in words)]
         command = [need("unshare"), *_APART, "/bin/sh", "-ec", _mount_script(root, files), "sh", *enter]
@@ -61,12 +72,44 @@ class Container:
         """Its own readiness probe. For a gRPC or TCP one, that the port answers."""
         probe = self._spec.get("readinessProbe", {})
         check = probe.get("httpGet") or probe.get("grpc") or probe.get("tcpSocket")
-        if not check:
-            return True
+        return not check or self._answers(check, 5)
+
+    def stop(self, deadline: float) -> None:
+        """As a kubelet does: the preStop hook, SIGTERM to the first process alone, and at the deadline SIGKILL."""
+        if self._process.poll() is None and time.monotonic() < deadline:
+            self._pre_stop(deadline)
+            with contextlib.suppress(OSError):
+                pid = self._process.pid
+                for first in Path(f"/proc/{pid}/task/{pid}/children").read_text().split():
+                    os.kill(int(first), signal.SIGTERM)
+        self._wait(deadline)
+
+    def _wait(self, deadline: float) -> None:
+        try:
+            self._process.wait(max(0, deadline - time.monotonic()))
+        except subprocess.TimeoutExpired:
+            self.kill()
+
+    def kill(self) -> None:
+        if self._process.poll() is None:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(self._process.pid, signal.SIGKILL)
+        self._process.wait()
+
+    def _pre_stop(self, deadline: float) -> None:
+        hook = self._spec.get("lifecycle", {}).get("preStop", {})
+        if "sleep" in hook:
+            time.sleep(hook["sleep"]["seconds"])
+        elif "exec" in hook:
+            self._beside(hook["exec"]["command"])._wait(deadline)
+        elif "httpGet" in hook:
+            self._answers(hook["httpGet"], max(1, deadline - time.monotonic()))
+
+    def _answers(self, check: Json, seconds: float) -> bool:
         connection = http.client.HTTPConnection("localhost")
         try:
             connection.sock = self._network.connect("127.0.0.1", port_of(self._spec, check["port"]))
-            connection.sock.settimeout(5)
+            connection.sock.settimeout(seconds)
             if "path" not in check:
                 return True
             if check["scheme"] == "HTTPS":
@@ -79,13 +122,6 @@ class Container:
             return False
         finally:
             connection.close()
-
-    def stop(self, grace: float) -> None:
-        for how, patience in ((signal.SIGTERM, grace), (signal.SIGKILL, None)):
-            if self._process.poll() is None:
-                os.killpg(self._process.pid, how)
-                with contextlib.suppress(subprocess.TimeoutExpired):
-                    self._process.wait(patience)
 
 
 def port_of(container: Json, port: int | str) -> int:

@@ -1,12 +1,14 @@
 """The container images that the suite can run, each as the files that it would hold."""
 
+import re
 import shutil
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from . import build, servers
+from . import build, inference, servers
 
+HUB_PORT = 8800
 _PATH = "/usr/local/bin:/usr/bin:/bin"
 
 
@@ -19,6 +21,9 @@ class Image:
     dials: tuple[int, ...] = ()  # ports that it reaches on other pods or Services
     env: Mapping[str, str] = field(default_factory=lambda: {"PATH": _PATH})
     user: int = 65532
+    adapt: Callable[[list[str]], list[str]] = (
+        list  # changes the command line, for a program that is a substitute
+    )
 
 
 def catalogue(scratch: Path) -> tuple[Image, ...]:
@@ -44,6 +49,68 @@ def catalogue(scratch: Path) -> tuple[Image, ...]:
         _postgresql(),
         _keycloak(scratch),
     )
+
+
+def serving() -> tuple[Image, ...]:
+    """The images on a request's path."""
+    prefix, downloader = inference.vllm(), inference.downloader()
+    python = _system() | {str(prefix): prefix}
+    script = (
+        "import sys; from kserve_storage import Storage; Storage.download_files(sys.argv[1:2], sys.argv[2:3])"
+    )
+    return (
+        Image(
+            "envoyproxy/envoy",
+            f"distroless-v{inference.ENVOY_VERSION}",
+            ("/envoy/envoy",),
+            _system() | {"/envoy/envoy": inference.envoy()},
+            dials=(80, 8000, 8080, 9002, 18000),
+            env={"PATH": "/envoy"},
+        ),
+        _static("envoyproxy/ai-gateway-extproc", build.EXT_PROC, ("/app",)),
+        Image(
+            "llm-d/llm-d-router-endpoint-picker",
+            "v0.9.0",
+            ("/app/epp",),
+            _system() | {"/app/epp": build.PICKER.path()},
+            dials=(8000,),
+            adapt=_for_the_picker,
+        ),
+        Image(
+            "kserve/storage-initializer",
+            f"v{inference.DOWNLOADER_VERSION}",
+            (f"{prefix}/bin/python", "-c", script),
+            python | {"/storage": downloader},
+            dials=(HUB_PORT,),
+            env={"PYTHONPATH": "/storage"},
+            user=1000,
+        ),
+        Image(
+            "vllm/vllm-openai-cpu",
+            f"v{inference.VLLM_VERSION}",
+            ("vllm", "serve"),
+            python | {"/sys": Path("/sys")},
+            env=vllm_environment(),
+            user=1000,
+        ),
+    )
+
+
+def vllm_environment() -> dict[str, str]:
+    prefix = inference.vllm()
+    return {
+        "PATH": f"{prefix}/bin:{_PATH}",
+        "LD_PRELOAD": f"{prefix}/lib/libtcmalloc_minimal.so.4:{prefix}/lib/libiomp5.so",  # as its image does
+        "VLLM_HOST_IP": "127.0.0.1",
+        "VLLM_NO_USAGE_STATS": "1",
+    }
+
+
+def _for_the_picker(words: list[str]) -> list[str]:
+    """Without the flags and the scorer that only llm-d has. Polling twenty times a second would take a core."""
+    scorer = re.compile(r"^ *- (type: no-hit-lru-scorer|pluginRef: no-hit-lru-scorer\s+weight: \d+)\n", re.M)
+    kept = [scorer.sub("", word) for word in words if not word.startswith("--grpc-max-")]
+    return [*kept, "--refresh-metrics-interval=1s", "--metrics-staleness-threshold=30s"]
 
 
 def find(images: tuple[Image, ...], reference: str) -> Image | None:

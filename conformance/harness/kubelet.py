@@ -4,12 +4,14 @@ An operator then starts when its chart's pod does, with that pod's arguments, Se
 when the pod goes. So the order of an install, a rollout and a destroy is tested as a cluster would test it.
 """
 
+import random
 import socket
 import threading
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from node_topology.kube.cluster import Cluster
+from node_topology.names import Json
 
 from . import images
 from .container import port_of
@@ -18,8 +20,8 @@ from .mirror import Mirror
 from .network import POD_NETWORK, Namespace
 from .pod import Node, Pod
 
-# What the API server and the tests dial: webhooks, Keycloak and Envoy Gateway's xDS.
-_SERVICE_PORTS = (443, 9443, 8080, 18000)
+# What the API server and the tests dial: webhooks, the gateways, Keycloak, models and Envoy Gateway's xDS.
+_SERVICE_PORTS = (443, 9443, 8080, 80, 8000, 18000)
 
 
 class Kubelet:
@@ -28,6 +30,8 @@ class Kubelet:
     ) -> None:
         self.images = catalogue
         self.pods: list[Pod] = []  # those that have gone too
+        self._addresses: dict[str, str] = {}
+        self._choice = random.Random(0).choice
         stopped = threading.Event()
         pods, secrets, config_maps, self._services = (
             Mirror(cluster, f"/api/v1/{kind}", stopped)
@@ -37,7 +41,9 @@ class Kubelet:
         (folder / "hosts").touch()
         port = urlsplit(cluster.server).port or 443
         sources = Sources(secrets, config_maps)
-        self._node = Node(cluster, port, authority, folder, catalogue, pods, sources, self._dial, stopped)
+        self._node = Node(
+            cluster, port, authority, folder, catalogue, pods, sources, self._dial, self._address_of, stopped
+        )
         self._network = Namespace()
         for port in _SERVICE_PORTS:
             self._network.relay(port, self._dial)
@@ -48,6 +54,7 @@ class Kubelet:
         self._node.stopped.set()
         self._thread.join()
         for pod in self.pods:
+            pod.kill()
             pod.thread.join()
         self._network.close()
 
@@ -63,39 +70,50 @@ class Kubelet:
 
     def _write_hosts(self) -> None:
         """The cluster's DNS. It is rewritten in place, since every container has this very file mounted."""
-        lines = [f"127.0.0.1 localhost {socket.gethostname()}"]
-        for service in self._services.all():
-            name = "{name}.{namespace}".format_map(service["metadata"])
-            if service["spec"].get("clusterIP", "None") != "None":
-                lines.append(f"{service['spec']['clusterIP']} {name}.svc.cluster.local {name}.svc {name}")
-        text = "\n".join([*lines, ""])
+        self._addresses = {
+            "{name}.{namespace}".format_map(service["metadata"]) + suffix: address
+            for service in self._services.all()
+            if (address := service["spec"].get("clusterIP", "None")) != "None"
+            for suffix in (".svc.cluster.local", ".svc", "")
+        }
+        lines = [f"{address} {name}" for name, address in self._addresses.items()]
+        text = "\n".join([f"127.0.0.1 localhost {socket.gethostname()}", *lines, ""])
         with (self._node.folder / "hosts").open("r+") as hosts:
             if hosts.read() != text:
                 hosts.seek(0)
                 hosts.write(text)
                 hosts.truncate()
 
-    def _dial(self, address: str, port: int) -> socket.socket:
-        if (address, port) == ("127.0.0.1", self._node.api_port):
-            return self._network.connect(address, port)
-        for pod in reversed(self.pods):
-            if pod.address == address:
-                return pod.network.connect(address, port)
-            if pod.ready and (target := self._target(pod, address, port)):
-                return pod.network.connect(pod.address, target)
-        raise ConnectionRefusedError(f"nothing is ready behind {address}:{port}")
+    def _address_of(self, name: str) -> str | None:
+        return self._addresses.get(name)
 
-    def _target(self, pod: Pod, address: str, port: int) -> int | None:
-        """The port of `pod` that the Service at this address leads to, if it selects the pod."""
-        live = self._node.pods.get(pod.namespace, pod.name) or pod.spec
-        for service in self._services.all():
-            spec = service["spec"]
-            here = spec.get("clusterIP") == address and service["metadata"]["namespace"] == pod.namespace
-            if (
-                here
-                and spec.get("selector")
-                and spec["selector"].items() <= live["metadata"]["labels"].items()
-            ):
-                targets = [each["targetPort"] for each in spec["ports"] if each["port"] == port]
-                return port_of(live["spec"]["containers"][0], targets[0]) if targets else None
-        return None
+    def _dial(self, address: str, port: int) -> socket.socket:
+        if address == "127.0.0.1" and port in (self._node.api_port, images.HUB_PORT):
+            return self._network.connect(address, port)
+        if pod := next((pod for pod in reversed(self.pods) if pod.address == address), None):
+            return pod.network.connect(address, port)
+        services = [one for one in self._services.all() if address in _addresses_of(one)]
+        endpoints = [
+            (pod, target)
+            for service in services
+            for pod in self.pods
+            if pod.ready and (target := self._target(pod, service, port))
+        ]
+        if not endpoints:
+            raise ConnectionRefusedError(f"nothing is ready behind {address}:{port}")
+        pod, target = self._choice(endpoints)
+        return pod.network.connect(pod.address, target)
+
+    def _target(self, pod: Pod, service: Json, port: int) -> int | None:
+        """The port of `pod` that the Service leads to, if it selects the pod."""
+        live, spec = self._node.pods.get(pod.namespace, pod.name) or pod.spec, service["spec"]
+        selected = spec.get("selector") and spec["selector"].items() <= live["metadata"]["labels"].items()
+        if not selected or service["metadata"]["namespace"] != pod.namespace:
+            return None
+        targets = [each["targetPort"] for each in spec["ports"] if each["port"] == port]
+        return port_of(live["spec"]["containers"][0], targets[0]) if targets else None
+
+
+def _addresses_of(service: Json) -> list[str | None]:
+    balanced = service.get("status", {}).get("loadBalancer", {}).get("ingress", ())
+    return [service["spec"].get("clusterIP"), *(each.get("ip") for each in balanced)]

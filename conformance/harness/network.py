@@ -16,6 +16,7 @@ from typing import TypeVar
 
 from node_topology.errors import UserError
 
+from . import dns
 from .servers import need
 
 POD_NETWORK = "198.51.100"  # for documentation; Endpoints refuse loopback addresses
@@ -59,9 +60,16 @@ class Namespace:
         self._listeners.append(listener)
         _background(lambda: _accept(listener, dial))
 
+    def serve_names(self, address_of: Callable[[str], str | None]) -> None:
+        listener = self.within(lambda: socket.socket(type=socket.SOCK_DGRAM))
+        listener.bind(("127.0.0.1", 53))
+        self._listeners.append(listener)
+        _background(lambda: dns.serve(listener, address_of))
+
     def close(self) -> None:
         for listener in self._listeners:
-            listener.shutdown(socket.SHUT_RDWR)
+            with contextlib.suppress(OSError):  # a UDP socket complains, and wakes its reader all the same
+                listener.shutdown(socket.SHUT_RDWR)
             listener.close()
         self._thread.shutdown()
 
@@ -69,7 +77,12 @@ class Namespace:
 def _unshare(address: str) -> None:
     if ctypes.CDLL(None, use_errno=True).unshare(_CLONE_NEWNET):
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
-    script = f"link set lo up\naddress add {address}/24 dev lo\n"  # on lo, the whole network is local
+    add_network(address)
+
+
+def add_network(address: str) -> None:
+    """On lo, the address's whole /24 is local."""
+    script = f"link set lo up\naddress replace {address}/24 dev lo\n"
     subprocess.run([need("ip"), "-batch", "-"], input=script, text=True, check=True)
 
 

@@ -3,6 +3,8 @@
 import contextlib
 import threading
 import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -32,6 +34,7 @@ class Node:
     pods: Mirror
     sources: inputs.Sources
     dial: Dialler
+    address_of: Callable[[str], str | None]
     stopped: threading.Event
 
 
@@ -40,7 +43,7 @@ class _GoneError(Exception):
 
 
 class Pod:
-    """Runs the first container. Sidecars, such as KServe's metrics proxy, are only reported ready."""
+    """A container whose image we lack, such as KServe's metrics proxy, is only reported ready."""
 
     def __init__(self, node: Node, pod: Json, address: str) -> None:
         self.spec = pod
@@ -50,6 +53,8 @@ class Pod:
         self.network = Namespace(address)
         self.ready = False
         self.crashes = 0
+        self.deleted_at: float | None = None
+        self._running: list[Container] = []
         self._node = node
         self._claims: dict[str, str] = {}
         self._path = f"/api/v1/namespaces/{self.namespace}/pods/{self.name}"
@@ -62,24 +67,32 @@ class Pod:
         return (self.folder / "log").read_text(errors="replace")
 
     def _live(self) -> None:
-        main = self.spec["spec"]["containers"][0]
-        for port in (self._node.api_port, *self._image(main).dials):
+        spec = self.spec["spec"]
+        ours = [one for one in spec["containers"] if images.find(self._node.images, one["image"])]
+        starters = spec.get("initContainers", [])
+        self.network.serve_names(self._node.address_of)
+        dialled = (port for one in (*starters, *ours) for port in self._image(one).dials)
+        for port in {self._node.api_port, *dialled}:
             self.network.relay(port, self._node.dial)
+        sidecars = []
         with contextlib.suppress(_GoneError):
             self._write_account()
-            for container in self.spec["spec"].get("initContainers", ()):
-                while self._run(container, report=False):
+            for container in starters:
+                if container.get("restartPolicy") == "Always":
+                    sidecars.append(self._start(container))
+                    continue
+                while self._run([container], [], report=False):
                     self._tick(1)
-            policy = self.spec["spec"]["restartPolicy"]
             while True:
-                code = self._run(main, report=True)
-                if policy == "Never" or (policy == "OnFailure" and not code):
+                code = self._run(ours, sidecars, report=True)
+                if spec["restartPolicy"] == "Never" or (spec["restartPolicy"] == "OnFailure" and not code):
                     break
                 self._report("Running")
                 self._tick(2)
             self._report("Failed" if code else "Succeeded", code)
             while True:
                 self._tick()
+        self._stop(sidecars)
         self.network.close()
         if not self._node.stopped.is_set():
             only_this = {"gracePeriodSeconds": 0, "preconditions": {"uid": self.spec["metadata"]["uid"]}}
@@ -87,24 +100,37 @@ class Pod:
                 self._report("Succeeded", 0)
                 self._node.cluster.delete(self._path, only_this)
 
-    def _run(self, spec: Json, *, report: bool) -> int:
-        container = self._start(spec)
+    def kill(self) -> None:
+        for container in self._running:
+            container.kill()
+
+    def _run(self, specs: list[Json], sidecars: list[Container], *, report: bool) -> int:
+        """Until the first of these containers ends."""
+        containers: list[Container] = []
         try:
+            containers.extend(map(self._start, specs))
             if report:
                 self._report("Running")
-            settled = time.monotonic() + _SETTLE * ("readinessProbe" in spec)
-            while (code := container.exit_code()) is None:
-                if report and not self.ready and time.monotonic() > settled and container.ready():
+            settled = time.monotonic() + _SETTLE * ("readinessProbe" in specs[0])
+            while not (codes := [code for one in containers if (code := one.exit_code()) is not None]):
+                probe = report and not self.ready and time.monotonic() > settled
+                if probe and all(one.ready() for one in (*containers, *sidecars)):
                     self.ready = True
                     self._report("Running")
                 self._tick()
                 with contextlib.suppress(inputs.MissingError):
                     self._volumes()
-            self.crashes += code != 0
-            return code
+            self.crashes += codes[0] != 0
+            return codes[0]
         finally:
             self.ready = False
-            container.stop(0 if self._node.stopped.is_set() else self.spec["spec"][_GRACE])
+            self._stop(containers)
+
+    def _stop(self, containers: list[Container]) -> None:
+        grace = 0 if self._node.stopped.is_set() else self.spec["spec"][_GRACE]
+        deadline = (self.deleted_at or time.monotonic()) + grace
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(lambda container: container.stop(deadline), containers))
 
     def _start(self, spec: Json) -> Container:
         while True:
@@ -117,9 +143,12 @@ class Pod:
                 self._tick()
         env |= {"KUBERNETES_SERVICE_HOST": "127.0.0.1", "KUBERNETES_SERVICE_PORT": str(self._node.api_port)}
         mounts = {_ACCOUNT: self.folder / "account", "/etc/hosts": self._node.folder / "hosts"}
+        mounts["/dev/shm"] = self.folder / "shm"
+        mounts["/dev/shm"].mkdir(exist_ok=True)
         for mount in spec.get("volumeMounts", ()):
             mounts[mount["mountPath"]] = volumes[mount["name"]] / mount.get("subPath", "")
-        return Container(spec, self._image(spec), env, mounts, self.network, self.folder)
+        self._running.append(Container(spec, self._image(spec), env, mounts, self.network, self.folder))
+        return self._running[-1]
 
     def _image(self, container: Json) -> images.Image:
         image = images.find(self._node.images, container["image"])
@@ -160,6 +189,7 @@ class Pod:
         stopped = self._node.stopped.wait(seconds)
         metadata = (self._node.pods.get(self.namespace, self.name) or {}).get("metadata", {})
         if stopped or metadata.get("uid") != self.spec["metadata"]["uid"] or "deletionTimestamp" in metadata:
+            self.deleted_at = time.monotonic()
             raise _GoneError
 
     def _report(self, phase: str, code: int | None = None) -> None:

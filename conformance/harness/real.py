@@ -26,9 +26,12 @@ class RealSandbox:
 
 
 @contextmanager
-def real_sandbox(folder: Path, charts: Path, nodes: list[Json]) -> Iterator[RealSandbox]:
+def real_sandbox(
+    folder: Path, charts: Path, nodes: list[Json], *, serving: bool = False
+) -> Iterator[RealSandbox]:
+    """With `serving`, the proxies, routers and models run too."""
     require_isolation()
-    catalogue = images.catalogue(folder)
+    catalogue = (*images.catalogue(folder), *(images.serving() if serving else ()))
     with (
         Sandbox.start(
             folder / "sandbox",

@@ -34,16 +34,19 @@ def keycloak() -> Path:
 
 def postgresql() -> Path:
     """A prefix that has PostgreSQL's programs in bin/."""
+    return cache.entry(
+        f"programs/postgresql-{POSTGRESQL_VERSION}",
+        lambda prefix: conda_prefix("PostgreSQL", prefix, f"postgresql={POSTGRESQL_VERSION}"),
+    )
 
-    def install(prefix: Path) -> None:
-        options = ("--yes", "--quiet", f"--prefix={prefix}", "--override-channels", "--channel=conda-forge")
-        cache.step(
-            "Installing PostgreSQL from conda-forge, once",
-            [need("micromamba"), "create", *options, f"postgresql={POSTGRESQL_VERSION}"],
-            fix="Check that conda-forge is reachable.",
-        )
 
-    return cache.entry(f"programs/postgresql-{POSTGRESQL_VERSION}", install)
+def conda_prefix(what: str, prefix: Path, *packages: str) -> None:
+    options = ("--yes", "--quiet", f"--prefix={prefix}", "--override-channels", "--channel=conda-forge")
+    cache.step(
+        f"Installing {what} from conda-forge, once",
+        [need("micromamba"), "create", *options, *packages],
+        fix="Check that conda-forge is reachable.",
+    )
 
 
 def java_home() -> Path:

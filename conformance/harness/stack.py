@@ -23,15 +23,23 @@ _PATIENCE = 900  # only to end a hang: the program itself would wait an hour for
 
 
 class Stack:
-    def __init__(self, sandbox: Sandbox, cluster: Cluster, folder: Path, pods: Mirror) -> None:
+    def __init__(
+        self, sandbox: Sandbox, cluster: Cluster, folder: Path, pods: Mirror, env: Mapping[str, str]
+    ) -> None:
+        self._env = env
         self.sandbox, self.cluster, self._folder, self._pods = sandbox, cluster, folder, pods
         self.config: Json = {}
         project.create(folder, {})
         self.pulumi("stack", "init", "dev")
 
     def pulumi(self, *arguments: str, check: bool = True) -> subprocess.CompletedProcess[str]:
-        command = ("pulumi", *arguments, "--non-interactive")
-        return self.sandbox.run(*command, cwd=self._folder, check=check, timeout=_PATIENCE)
+        return self.run("pulumi", *arguments, "--non-interactive", check=check)
+
+    def run(self, *command: str, check: bool = True, **env: str) -> subprocess.CompletedProcess[str]:
+        """In the project's folder."""
+        return self.sandbox.run(
+            *command, cwd=self._folder, env={**self._env, **env}, check=check, timeout=_PATIENCE
+        )
 
     def up(self, **changes: Any) -> None:
         """Replace these top-level keys of the config, and apply it."""
@@ -73,11 +81,11 @@ class Stack:
 
 
 @contextmanager
-def stack_on(sandbox: Sandbox, folder: Path) -> Iterator[Stack]:
+def stack_on(sandbox: Sandbox, folder: Path, env: Mapping[str, str] | None = None) -> Iterator[Stack]:
     stopped = threading.Event()
     with sandbox.cluster() as cluster:
         try:
-            yield Stack(sandbox, cluster, folder, Mirror(cluster, "/api/v1/pods", stopped))
+            yield Stack(sandbox, cluster, folder, Mirror(cluster, "/api/v1/pods", stopped), env or {})
         finally:
             stopped.set()
 

@@ -12,6 +12,7 @@ COULD_NOT_TELL = 2
 _COMMANDS = {
     "demo": "Install the platform in a sandbox and show where each pod lands.",
     "init": "Start a Pulumi project on the installed package.",
+    "check": "Log in and call each model through the gateway.",
     "status": "Show where pods run, and why any is off its nodes.",
     "rebalance": "Move stray pods back to their nodes.",
     "rehearse": "Try the stack, a change or a drain on a copy of the cluster.",

@@ -1,0 +1,1 @@
+"""Real requests through the real gateways to real vLLM."""

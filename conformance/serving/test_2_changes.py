@@ -1,0 +1,105 @@
+"""No call fails while the platform changes under a steady load, and streams in flight finish."""
+
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import pytest
+
+from node_topology.kube.kinds import POD
+from node_topology.serving.vllm import PRE_STOP_SECONDS
+
+from ..harness import inference
+from ..harness.stack import eventually
+from .platform import DIRECT, PLAIN, ROUTED, chat, streamed_tokens, streaming
+
+CHAT = "/v1/chat/completions"
+CHANGED = [{**model, "model": f"{model['model']}:v2"} for model in (ROUTED, PLAIN)]
+
+
+@contextmanager
+def load(platform, models, stream_seconds):
+    """Short calls in turn, and overlapping streams, to each model. Gives each stream's model, start and end."""
+    stopped, streams, calls = threading.Event(), [], []
+    rates = {}
+
+    def short(model):
+        while not stopped.wait(0.5):
+            answer = platform.call(CHAT, chat(model, 1))
+            assert answer.status_code == 200, (model, answer.status_code, answer.text)
+            calls.append(model)
+
+    def stream(model, tokens):
+        began = time.monotonic()
+        assert streamed_tokens(platform.call(CHAT, streaming(model, tokens))) == tokens
+        rates[model] = tokens / (time.monotonic() - began)
+        return model, began, time.monotonic()
+
+    def long(model):
+        stream(model, 16)
+        while True:
+            started.append(pool.submit(stream, model, int(rates[model] * stream_seconds)))
+            if stopped.wait(stream_seconds / 3):
+                return
+
+    with ThreadPoolExecutor(64) as pool:
+        started = []
+        loops = [pool.submit(loop, model) for model in models for loop in (short, long)]
+        try:
+            eventually(lambda: _has(started, len(models)))
+            yield streams
+        finally:
+            stopped.set()
+        for loop in loops:
+            loop.result()
+        streams += [one.result() for one in started]
+    assert all(calls.count(model) >= 5 for model in models)
+    print(f"{len(calls)} calls and {len(streams)} streams, none failed")
+
+
+def _has(items, count):
+    assert len(items) >= count
+
+
+def gone(pods):
+    for pod in pods:
+        pod.thread.join(900)
+    assert [pod.name for pod in pods if pod.thread.is_alive()] == []
+
+
+def outlived(streams, model, pod, seconds):
+    """Whether a stream began before the pod's deletion and ended this long after it."""
+    return any(name == model and began < pod.deleted_at < end - seconds for name, began, end in streams)
+
+
+@pytest.mark.parametrize("prefix", ["qwen-kserve-router", "envoy-envoy-ai-gateway"])
+def test_each_router_and_each_proxy_can_be_deleted(platform, prefix):
+    def two():
+        assert len(platform.pods(prefix)) == 2
+        return platform.pods(prefix)
+
+    with load(platform, ["qwen"], 20) as streams:
+        for pod in (pods := eventually(two)):
+            platform.stack.cluster.delete(POD.path(pod.namespace, pod.name))
+            gone([pod])
+            eventually(two)
+    assert all(outlived(streams, "qwen", pod, 1) for pod in pods)
+
+
+def test_both_kinds_move_to_a_new_revision_while_a_model_is_added(platform):
+    routers = platform.pods("qwen-kserve-router")
+    old = {name: [pod for pod in platform.pods(name) if pod not in routers] for name in ("qwen", "plain")}
+    with load(platform, list(old), 45) as streams:
+        platform.serve(*CHANGED, DIRECT)
+        gone([pod for pods in old.values() for pod in pods])
+    assert all(outlived(streams, name, pod, PRE_STOP_SECONDS + 1) for name, (pod,) in old.items())
+    assert platform.pods("qwen-kserve-router") == routers
+    assert f"/api/models/{inference.CHAT}/revision/v2" in {path for _, path, _ in platform.hub.requests}
+
+
+def test_the_added_model_answers_with_no_router(platform):
+    platform.serve(*CHANGED, DIRECT)
+    assert platform.call(CHAT, chat(inference.CHAT)).json()["usage"]["completion_tokens"] == 4
+    assert streamed_tokens(platform.call(CHAT, streaming(inference.CHAT, 8))) == 8
+    assert platform.call(f"/v1/models/{inference.CHAT}").json()["id"] == inference.CHAT

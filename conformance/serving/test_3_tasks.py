@@ -1,0 +1,77 @@
+"""Embedding and reranking models answer, and `node-topology check` tells a working platform from a broken one."""
+
+import json
+import sys
+
+import openai
+import pytest
+
+from node_topology.kube.kinds import SECURITY_POLICY
+from node_topology.names import AI_GATEWAY_NAMESPACE
+
+from ..harness.stack import eventually
+from .platform import EMBEDDERS, RERANKER
+
+
+def check(platform, *flags):
+    command = (sys.executable, "-m", "node_topology", "check", *flags)
+    done = platform.stack.run(*command, check=False, NODE_TOPOLOGY_SANDBOX="")  # in this one, models do run
+    assert platform.outputs["client_secret"] not in done.stdout + done.stderr
+    return done
+
+
+def passes(platform):
+    done = check(platform)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def test_check_times_each_chat_models_first_token(platform):
+    count, text = len(platform.stack.config["models"]), passes(platform)
+    assert text.count("first token after") == count and f"{count} of {count} models answered." in text
+
+
+@pytest.fixture(scope="module")
+def pooling(platform):
+    platform.serve()  # the chat models go first, to free their memory
+    # With no route left, the proxies lose AI Gateway's sidecar, and they get it back with the first new one.
+    platform.serve(*EMBEDDERS, RERANKER)
+    return platform
+
+
+def test_check_calls_each_model_for_its_task(pooling):
+    done = check(pooling, "--output=json")
+    steps = json.loads(done.stdout)["steps"]
+    assert done.returncode == 0, steps
+    assert [step["step"] for step in steps if step["step"] != "no-token"] == [
+        "login",
+        *["embed"] * 3,
+        "rerank",
+    ]
+
+
+@pytest.mark.parametrize("model", [one["name"] for one in EMBEDDERS])
+def test_embeddings_tell_like_from_unlike_also_in_a_reply_of_megabytes(pooling, model):
+    texts = ["A cat sits on the mat.", "A kitten rests on the rug.", "Interest rates rose again."]
+    with openai.OpenAI(
+        base_url=pooling.outputs["api_url"], api_key=pooling.token, http_client=pooling.client()
+    ) as api:
+        cat, kitten, rates = (one.embedding for one in api.embeddings.create(model=model, input=texts).data)
+    assert sum(map(float.__mul__, cat, kitten)) > sum(map(float.__mul__, cat, rates)) + 0.3
+    many = pooling.call("/v1/embeddings", {"model": model, "input": ["hello"] * 300})
+    assert len(many.json()["data"]) == 300 and len(many.content) > 2_000_000
+
+
+def test_the_reranker_puts_the_answer_first(pooling):
+    documents = ["Bananas are yellow.", "Paris is the capital of France."]
+    body = {"model": "rerank", "query": "What is the capital of France?", "documents": documents}
+    assert [one["index"] for one in pooling.call("/cohere/v2/rerank", body).json()["results"]] == [1, 0]
+
+
+def test_check_finds_an_open_gateway(pooling):
+    def says_so():
+        done = check(pooling, "--model=rerank")
+        assert done.returncode == 1 and "FAILED at the token rule" in done.stdout
+
+    pooling.stack.cluster.delete(SECURITY_POLICY.path(AI_GATEWAY_NAMESPACE, "ai-gateway-token"))
+    eventually(says_so)

@@ -1,0 +1,68 @@
+"""Where the platform answers and how to log in, from `pulumi stack output`."""
+
+import json
+import os
+import subprocess
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Final, Self
+
+from ..errors import UserError
+from ..names import Json
+
+SECRET_VARIABLE: Final = "NODE_TOPOLOGY_CLIENT_SECRET"
+
+
+@dataclass(frozen=True)
+class Endpoints:
+    api_url: str
+    api_address: str
+    token_url: str
+    token_address: str | None
+    """None for a Keycloak that is not ours, which is reached by its name."""
+    client_id: str
+    client_secret: str = field(repr=False)
+    ca_certificate: str | None
+    tasks: Mapping[str, str]
+    """By the name that clients send."""
+
+    @classmethod
+    def of_stack(cls, stack: str | None) -> Self:
+        command = ["pulumi", "stack", "output", "--json", "--show-secrets", "--non-interactive"]
+        command += [f"--stack={stack}"] if stack else []
+        try:
+            done = subprocess.run(
+                command, capture_output=True, text=True, stdin=subprocess.DEVNULL, check=False
+            )
+        except FileNotFoundError:
+            raise UserError(
+                "pulumi is not on PATH. Install it: the check reads the stack's outputs."
+            ) from None
+        if done.returncode:
+            raise UserError(
+                f"Pulumi could not read the stack's outputs: {done.stderr.strip().removeprefix('error: ')}\n"
+                "Run this in the project's folder, and name the stack with --stack if none is selected."
+            )
+        return cls.of_outputs(json.loads(done.stdout))
+
+    @classmethod
+    def of_outputs(cls, outputs: Json) -> Self:
+        if not all(outputs.get(key) for key in ("api_url", "api_address", "token_url", "client_id")):
+            raise UserError("The stack's outputs have no gateway address. Run `pulumi up` to its end first.")
+        if not (secret := os.environ.get(SECRET_VARIABLE) or outputs.get("client_secret")):
+            raise UserError(
+                f"The stack uses a Keycloak of your own, so it does not know the secret of {outputs['client_id']}. "
+                f"Put that secret in the variable {SECRET_VARIABLE}."
+            )
+        return cls(
+            api_url=outputs["api_url"],
+            api_address=outputs["api_address"],
+            token_url=outputs["token_url"],
+            token_address=outputs.get("keycloak_address"),
+            client_id=outputs["client_id"],
+            client_secret=secret,
+            ca_certificate=outputs.get("ca_certificate"),
+            tasks={
+                name: outputs.get("model_tasks", {}).get(name, "chat") for name in outputs.get("models", ())
+            },
+        )

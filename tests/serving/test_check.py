@@ -1,0 +1,141 @@
+"""`node-topology check` against a gateway on loopback that fails in each way. The conformance suite has a real one."""
+
+import json
+import ssl
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+import trustme
+from click.testing import CliRunner
+
+from node_topology.cli import main
+
+SECRET, TOKEN = "a secret/of+the client", "the.bearer.token"
+ANSWERS = {
+    "/token": json.dumps({"access_token": TOKEN}),
+    "/v1/chat/completions": 'data: {"choices": [{"delta": {"content": ""}}]}\n\n'
+    'data: {"choices": [{"delta": {"content": "Hi"}}]}\n\ndata: [DONE]\n\n',
+    "/v1/embeddings": '{"data": [{"embedding": [0.5]}]}',
+    "/cohere/v2/rerank": '{"results": [{"index": 0}]}',
+}
+
+
+class Gateway(BaseHTTPRequestHandler):
+    def do_POST(self):
+        sent = self.rfile.read(int(self.headers["Content-Length"])).decode()
+        status, text = self.server.faults.get(self.path, (200, ANSWERS[self.path]))
+        if (
+            self.path != "/token"
+            and self.server.guarded
+            and self.headers["Authorization"] != f"Bearer {TOKEN}"
+        ):
+            status, text = 401, "Jwt is missing"
+        self.send_response(status)
+        self.end_headers()
+        self.wfile.write(text.replace("ECHO", f"{sent} {self.headers['Authorization']} \x1b[2J").encode())
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def gateway(tmp_path, monkeypatch):
+    authority, context = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    authority.issue_cert("ai.invalid", "auth.ai.invalid").configure_cert(context)
+    (tmp_path / "pulumi").write_text(f'#!/bin/sh\necho "$@" >{tmp_path}/asked\nexec cat {tmp_path}/outputs\n')
+    (tmp_path / "pulumi").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
+    with ThreadingHTTPServer(("127.0.0.1", 0), Gateway) as server:
+        server.socket = context.wrap_socket(server.socket, server_side=True)
+        server.faults, server.guarded = {}, True
+        server.outputs = {
+            "api_url": f"https://ai.invalid:{server.server_port}/v1",
+            "token_url": f"https://auth.ai.invalid:{server.server_port}/token",
+            **dict.fromkeys(("api_address", "keycloak_address"), "127.0.0.1"),
+            "client_id": "api",
+            "client_secret": SECRET,
+            "ca_certificate": authority.cert_pem.bytes().decode(),
+            "models": ["talk", "vectors", "ranks"],
+            "model_tasks": {"vectors": "embed", "ranks": "rerank"},
+        }
+
+        def check(*flags):
+            (tmp_path / "outputs").write_text(json.dumps(server.outputs))
+            done = CliRunner().invoke(main, ["check", *flags], catch_exceptions=False)
+            assert not any(part in done.output for part in ("of+the", "of%2Bthe", TOKEN, "\x1b", "u001b"))
+            return done
+
+        server.check = check
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+def failures(gateway):
+    done = gateway.check("--output=json")
+    report = json.loads(done.stdout)
+    assert done.exit_code == 1 and not report["ok"]
+    return [(step["step"], step["hop"]) for step in report["steps"] if not step["ok"] and step["fix"]]
+
+
+def test_each_model_is_called_for_its_task_with_no_dns(gateway, tmp_path):
+    done = gateway.check("--stack", "prod")
+    assert done.exit_code == 0 and "3 of 3 models answered." in done.output
+    assert done.output.count("refused with 401") == 3 and done.output.count("first token after") == 1
+    assert "--stack=prod" in (tmp_path / "asked").read_text()
+    assert "1 of 1 models" in gateway.check("--model", "ranks").output
+
+
+@pytest.mark.parametrize(
+    ("status", "text", "hop"),
+    [
+        (401, "Jwks remote fetch is failed ECHO", "token rule"),
+        (404, '{"error": {"code": "model_not_found"}}', "route"),
+        (404, '{"detail": "Not Found"}', "model"),
+        (500, "", "router"),
+        (503, "no healthy upstream", "model"),
+        (504, "timeout", "model"),
+        (200, "data: [DONE]\n\n", "model"),
+        (200, 'data: {"error": "ECHO"}\n\n', "model"),
+        (200, "<html>", "model"),
+    ],
+)
+def test_a_failed_call_names_its_hop_and_the_other_models_are_still_called(gateway, status, text, hop):
+    gateway.faults["/v1/chat/completions"] = (status, text)
+    assert failures(gateway) == [("chat", hop)]
+    assert "2 of 3 models answered." in gateway.check().output
+
+
+def test_an_open_gateway_fails_even_when_nobody_can_log_in(gateway):
+    gateway.guarded = False
+    assert failures(gateway) == [("no-token", "token rule")] * 3
+    gateway.faults["/token"] = (401, "invalid_client ECHO")
+    assert failures(gateway) == [("login", "Keycloak"), *[("no-token", "token rule")] * 3]
+
+
+def test_a_certificate_of_another_ca_is_refused(gateway):
+    gateway.outputs["ca_certificate"] = trustme.CA().cert_pem.bytes().decode()
+    assert failures(gateway) == [("login", "login gateway"), *[("no-token", "AI gateway")] * 3]
+    assert "tls.ca_certificate" in gateway.check().output
+
+
+def test_what_cannot_be_checked_exits_2_and_says_why(gateway, monkeypatch):
+    def refused(*flags):
+        done = gateway.check(*flags)
+        assert done.exit_code == 2
+        return done.output
+
+    assert "It serves talk, vectors, ranks" in refused("--model", "other")
+    del gateway.outputs["client_secret"]
+    assert "NODE_TOPOLOGY_CLIENT_SECRET" in refused()
+    monkeypatch.setenv("NODE_TOPOLOGY_CLIENT_SECRET", SECRET)
+    assert gateway.check().exit_code == 0
+    gateway.outputs.clear()
+    assert "pulumi up" in refused()
+
+
+@pytest.mark.sandbox
+def test_in_the_sandbox_it_says_that_no_model_runs_there(bare_sandbox):
+    done = bare_sandbox.run("node-topology", "check", check=False)
+    assert done.returncode == 2 and "No model runs in the sandbox" in done.stderr
