@@ -2,7 +2,7 @@
 
 from typing import Final
 
-from ..names import Json
+from ..names import PROJECT, Json
 from .entry import COMPONENT_LABEL, NAME_LABEL, Chart, Entry, PodMatch, Presence, Workload, containers_of
 
 _KEY: Final = "cert_manager"
@@ -10,6 +10,8 @@ _KEY: Final = "cert_manager"
 CHART: Final = Chart(
     "cert-manager", "v1.21.1", "oci://quay.io/jetstack/charts", "cert-manager", "cert-manager", _KEY
 )
+OWN_ISSUERS: Final = (f"{PROJECT}-ca", f"{PROJECT}-self-signed")
+"""The ClusterIssuers of the private CA."""
 
 
 def _deployment(name: str, part: str, memory: str) -> Workload:

@@ -14,6 +14,7 @@ INSTANCE_LABEL: Final = "app.kubernetes.io/instance"
 COMPONENT_LABEL: Final = "app.kubernetes.io/component"
 
 Field = Literal["spread", "priority_class"]
+SecurityLevel = Literal["restricted", "baseline", "privileged"]
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,8 @@ class Workload:
     memory: str = "0"
     replicas: int | None = None
     """The number that the config asks for. Unset, the policy decides."""
+    security_level: SecurityLevel = "restricted"
+    """The strictest Pod Security level that admits its pods."""
 
     @property
     def resources(self) -> Json:
@@ -66,6 +69,7 @@ class Chart:
         *,
         lacks: tuple[Field, ...] = (),
         scalable: bool = True,
+        security_level: SecurityLevel = "restricted",
     ) -> Workload:
         """A Deployment of this chart's release. Charts that select by name also select by release."""
         selector = {**labels, INSTANCE_LABEL: self.release} if NAME_LABEL in labels else labels
@@ -78,6 +82,7 @@ class Chart:
             namespace=self.namespace,
             cpu=cpu,
             memory=memory,
+            security_level=security_level,
         )
 
 
@@ -128,8 +133,6 @@ class Entry:
     """Every service that has charts needs one."""
     namespaces: tuple[str, ...] = ()
     """Where we put objects for it, whoever installed it. Its charts name their own."""
-    privileged: bool = False
-    """Whether its charts' pods need more than Pod Security's baseline level."""
     needed: Callable[["Settings"], bool] = lambda settings: True
     """Whether this config uses the service at all."""
     configured: Callable[[Workload, "Settings"], Workload] = lambda workload, settings: workload
@@ -138,6 +141,11 @@ class Entry:
     @property
     def components(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(one.component for one in (*self.workloads, *self.operands)))
+
+    @property
+    def privileged(self) -> bool:
+        """Whether its pods need more than Pod Security's baseline level."""
+        return any(one.security_level == "privileged" for one in self.workloads)
 
     def installed(self, settings: "Settings") -> bool:
         """Whether this stack installs it, and does not use the cluster's own."""

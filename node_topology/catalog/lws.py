@@ -7,7 +7,13 @@ from .entry import NAME_LABEL, Chart, Entry, PodMatch, Presence
 CHART: Final = Chart("lws", "0.8.0", "oci://registry.k8s.io/lws/charts", "lws", "lws-system", "lws")
 
 CONTROLLER: Final = CHART.deployment(
-    "lws", "lws-controller", {NAME_LABEL: "lws"}, "200m", "512Mi", lacks=("spread", "priority_class")
+    "lws",
+    "lws-controller",
+    {NAME_LABEL: "lws"},
+    "200m",
+    "512Mi",
+    lacks=("spread", "priority_class"),
+    security_level="baseline",
 )
 
 ENTRY: Final = Entry(

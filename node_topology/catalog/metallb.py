@@ -22,7 +22,13 @@ CONTROLLER: Final = CHART.deployment(
     scalable=False,
 )
 SPEAKER: Final = Workload(
-    _KEY, kind="DaemonSet", name="metallb-speaker", namespace=CHART.namespace, cpu="20m", memory="64Mi"
+    _KEY,
+    kind="DaemonSet",
+    name="metallb-speaker",
+    namespace=CHART.namespace,
+    cpu="20m",
+    memory="64Mi",
+    security_level="privileged",  # it uses the host's network
 )
 
 
@@ -43,5 +49,4 @@ ENTRY: Final = Entry(
         ((NAME_LABEL, "metallb"), ("app", "metallb")),
         crds_in_use=lambda settings: [_POOLS] if settings.metallb.addresses else [],
     ),
-    privileged=True,  # the speaker uses the host's network
 )

@@ -80,7 +80,7 @@ def test_dedicated_names_who_is_shut_out_and_then_taints(project, eventually):
     project.cluster.create("/api/v1/namespaces/default/pods", {"metadata": {"name": "batch"}, "spec": pod})
     lasting = project.lasting()
     done = project.up(config("dedicated"))
-    assert "will shut out, from their next restart, Pod default/batch\n" in done.text
+    assert "off their nodes once their pods restart: Pod default/batch\n" in done.text
     assert {op for ops in done.steps.values() for op in ops} == {"update"}
     assert project.taints() == {
         name: keys + ["workload-class"] * name.startswith("w") for name, keys in UNTOUCHED.items()

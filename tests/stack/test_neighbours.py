@@ -108,7 +108,7 @@ def test_a_lost_record_is_written_again_and_a_changed_secret_is_refused(project)
     )
     text = project.refused("preview")
     assert "imports its realm only once" in text and "a-secret-of-my-own" not in text
-    assert "would uninstall the KServe of this very stack" in text
+    assert "would uninstall the KServe that this stack installed" in text
     assert "installation-begin" in project.up(CONFIG).steps
 
 

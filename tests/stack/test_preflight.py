@@ -2,6 +2,7 @@
 
 import json
 import socket
+from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -12,11 +13,12 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from node_topology.errors import ProblemsError
 from node_topology.install import installation
 from node_topology.install.preflight import Stack, make_plan
+from node_topology.kube import kinds
 from node_topology.kube.cluster import Cluster, ClusterError, Target
 from node_topology.nodes import labelling, published
 from node_topology.sandbox.shapes import SHAPES, node
 from node_topology.settings import load
-from tests.reference import BASE, CONTROL_PLANE, QWEN
+from tests.reference import BASE, CONTROL_PLANE, QWEN, SMOL
 from tests.stack.project import contents
 
 pytestmark = pytest.mark.sandbox
@@ -47,8 +49,31 @@ def check(cluster):
     return run
 
 
-def plan(cluster, in_state=(), **config):
-    return make_plan(load({**BASE, **config}), cluster, Stack("dev", lambda: in_state))
+@pytest.fixture
+def add(cluster):
+    """Creates an object for this test, and its namespace for the module."""
+    with ExitStack() as stack:
+
+        def create(kind, namespace, name, status=None, **fields):
+            if namespace:
+                label(cluster, namespace, None)
+            cluster.create(kind.path(namespace), {"metadata": {"name": name}, **fields})
+            stack.callback(cluster.delete, kind.path(namespace, name))
+            if status:
+                cluster.patch(f"{kind.path(namespace, name)}/status", {"status": status})
+
+        yield create
+
+
+def label(cluster, namespace, level):
+    """Gives a namespace, new or not, a Pod Security level or none."""
+    labels = {"pod-security.kubernetes.io/enforce": level} if level else {}
+    body = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace, "labels": labels}}
+    cluster.apply(kinds.NAMESPACE.path(name=namespace), body)
+
+
+def plan(cluster, in_state=(), preview=False, **config):
+    return make_plan(load({**BASE, **config}), cluster, Stack("dev", lambda: in_state, preview))
 
 
 def findings(cluster, **config):
@@ -146,7 +171,7 @@ def test_a_chosen_node_that_has_left_is_no_error_and_changes_no_rule(check, clus
     cluster.delete("/api/v1/nodes/worker-1")
     later = plan(cluster, topology=topology)
     assert later.policy == installed and installed.layout.platform_outside_control_plane
-    assert [problem.found for problem in later.warnings] == ['"worker-1" has left']
+    assert [problem.found for problem in later.warnings] == ['"worker-1" has left the cluster']
     assert not plan(
         cluster, topology={"platform": {"nodes": ["cp-1"]}}
     ).policy.layout.platform_outside_control_plane
@@ -205,7 +230,7 @@ def test_only_an_unused_metallb_of_our_own_can_be_turned_off(check, cluster):
 
 def test_helm_records_are_cleared_only_if_pending_or_unknown_to_the_state(check, cluster):
     check()
-    cluster.create("/api/v1/namespaces", {"metadata": {"name": "kserve"}})
+    label(cluster, "kserve", None)
     records = {
         "a1": ("kserve", "deployed"),
         "a2": ("kserve", "pending-upgrade"),
@@ -244,3 +269,193 @@ def test_a_certificate_must_match_its_key_and_cover_both_hosts(check):
     assert check(tls=good) == ({}, {})
     errors, _ = check(tls={**pair("ai.example.com"), "key": good["key"]})
     assert "not auth.ai.example.com" in errors["tls.certificate"] and "tls.key" in errors
+
+
+def sized(name, cpu, memory, **more):
+    return {**QWEN, "name": name, "cpu": cpu, "memory": memory, **more}
+
+
+def servers_and(*sizes):
+    workers = (node(f"w{i}", cpu=cpu, memory=memory) for i, (cpu, memory) in enumerate(sizes))
+    return [*SHAPES["kubeadm"][:3], *workers]
+
+
+def test_a_model_is_refused_only_if_it_cannot_fit(check):
+    uneven = servers_and((8, "64Gi"), (16, "32Gi"))
+    assert check(uneven, models=[sized("a", 8, "8Gi"), sized("b", 4, "48Gi")]) == ({}, {})
+
+    even = servers_and((10, "64Gi"), (10, "64Gi"))
+    errors, warnings = check(
+        even, models=[sized(f"m{i}", n, "8Gi") for i, n in enumerate((4, 4, 3, 3, 3, 3))]
+    )
+    assert not errors and "may stay Pending" in warnings["models[5]"]  # 4+3+3 twice would fit
+    errors, _ = check(even, models=[sized(name, 6, "8Gi") for name in "abc"])
+    assert "c fits on no node: it needs 6 cpu, and the best node, w0, has 4 cpu free" in errors["models[2]"]
+
+
+def test_a_field_that_a_chart_lacks_is_mentioned_only_when_the_placement_changes(check, cluster):
+    topology = {"priority": {"enabled": True}}
+    assert "Fix" not in check(topology=topology)[1]["topology.priority"]
+    installation.Record("dev", fingerprint=plan(cluster, topology=topology).fingerprint).write(cluster)
+    assert findings(cluster, topology=topology) == ({}, {})
+
+
+def test_the_private_ca_cannot_be_named_as_ones_own_issuer(check):
+    errors, _ = check(tls={"issuer": "node-topology-ca"})
+    assert (
+        "removed as soon as tls.issuer is set" in errors["tls.issuer"]
+        and "Create" not in errors["tls.issuer"]
+    )
+
+
+def test_a_required_spread_needs_its_label_on_some_node(check, cluster):
+    rules = {"spread": [{"topology_key": "example.com/rack", "when_unsatisfiable": "DoNotSchedule"}]}
+    assert "example.com/rack" in check(topology={"inference": rules})[0]["topology.inference.spread"]
+    near = {"pod_affinity": {"required": [{"topology_key": "example.com/rack"}]}}
+    errors, _ = findings(cluster, topology={"overrides": {"keycloak": near}})
+    assert errors.keys() == {"topology.overrides.keycloak.pod_affinity"}
+    cluster.patch("/api/v1/nodes/worker-1", {"metadata": {"labels": {"example.com/rack": "a"}}})
+    assert findings(cluster, topology={"inference": rules}) == ({}, {})
+
+
+def test_a_limit_range_that_refuses_our_pods_is_found_by_a_dry_run(check, cluster, add):
+    def limit(namespace, **rule):
+        add(kinds.LIMIT_RANGE, namespace, "limits", spec={"limits": [{"type": "Container", **rule}]})
+
+    limit("llm-services", default={"cpu": "1"})
+    limit("inference-services", default={"cpu": "1"})  # a predictor has a limit of its own
+    limit("postgresql", max={"memory": "512Mi"})
+    limit("keycloak", default={"memory": "512Mi"})  # so has Keycloak, which preflight cannot see
+    errors, warnings = check()
+    assert errors.keys() == {"models[0]", "topology.platform"}
+    assert "must be less than or equal to cpu limit of 1" in errors["models[0]"]
+    assert "LimitRange limits" in errors["models[0]"]
+    assert (
+        "keycloak-db" in errors["topology.platform"]
+        and "unless they get limits" in warnings["topology.platform"]
+    )
+    assert not list(cluster.items("/api/v1/pods"))
+
+
+def test_a_quota_is_held_against_all_new_pods_together(check, cluster, add):
+    hard = {"requests.cpu": "20", "limits.ephemeral-storage": "1Ti"}
+    add(
+        kinds.QUOTA,
+        "llm-services",
+        "team",
+        {"hard": hard, "used": dict.fromkeys(hard, "0")},
+        spec={"hard": hard},
+    )
+    assert check(models=[{**QWEN, "replicas": 2}]) == ({}, {})
+    errors, _ = findings(cluster, models=[{**QWEN, "replicas": 3}])
+    assert "allows requests.cpu of 20" in errors["models[0]"] and "needs at least 25" in errors["models[0]"]
+
+    hard = {"limits.cpu": "100"}
+    add(
+        kinds.QUOTA,
+        "llm-services",
+        "limits",
+        {"hard": hard, "used": {"limits.cpu": "0"}},
+        spec={"hard": hard},
+    )
+    assert "must specify limits.cpu" in findings(cluster, models=[QWEN])[0]["models[0]"]
+
+
+def test_a_pod_security_level_that_refuses_our_pods_is_named_with_its_command(check, cluster, monkeypatch):
+    large = [{**QWEN, "workers": 1}, SMOL]
+    try:
+        label(cluster, "llm-services", "baseline")
+        assert check() == ({}, {})
+        text = findings(cluster, models=large)[0]["cluster"]
+        assert (
+            "namespace llm-services pod-security.kubernetes.io/enforce=privileged" in text and "qwen" in text
+        )
+        label(cluster, "llm-services", "restricted")
+        assert findings(cluster) == ({}, {})
+        label(cluster, "metallb-system", "baseline")
+        assert "metallb-speaker" in findings(cluster)[0]["cluster"]
+    finally:
+        label(cluster, "llm-services", None)
+        label(cluster, "metallb-system", "privileged")
+    assert findings(cluster, models=large) == ({}, {})
+
+    label(cluster, "like-talos", "baseline")  # its answers stand in for those of a default level
+    ask = cluster.dry_run
+    monkeypatch.setattr(cluster, "dry_run", lambda _, pod: ask(kinds.POD.path("like-talos"), pod))
+    assert (
+        "the cluster's default is the Pod Security level baseline"
+        in findings(cluster, models=large)[0]["cluster"]
+    )
+
+
+def test_a_storage_driver_must_run_where_the_database_will(check, cluster, add):
+    def driver_on(name):
+        add(kinds.CSI_NODE, "", name, spec={"drivers": [{"name": "rbd.csi.ceph.com", "nodeID": name}]})
+
+    add(kinds.STORAGE_CLASS, "", "ceph", provisioner="rbd.csi.ceph.com")
+    ceph = {"postgresql": {"storage_class": "ceph"}}
+    driver_on("worker-1")
+    text = check(**ceph)[0]["postgresql.storage_class"]
+    assert "does not run on cp-1, cp-2, cp-3" in text and f"tolerate {CONTROL_PLANE}" in text
+    pinned = {"overrides": {"postgresql": {"node_selector": {"kubernetes.io/hostname": "worker-1"}}}}
+    assert not findings(cluster, **ceph, topology=pinned)[0]
+    driver_on("cp-1")
+    errors, warnings = findings(cluster, **ceph)
+    assert not errors and "cp-2, cp-3" in warnings["postgresql.storage_class"]
+
+
+def test_a_single_node_claim_cannot_serve_several_nodes(check, cluster, add):
+    for name, mode in (("one", "ReadWriteOnce"), ("pod", "ReadWriteOncePod"), ("many", "ReadOnlyMany")):
+        spec = {"accessModes": [mode], "resources": {"requests": {"storage": "1Gi"}}}
+        add(kinds.CLAIM, "llm-services", name, spec=spec)
+
+    def two(claim, cpu, **more):
+        return [sized("m", cpu, "16Gi", model=f"pvc://{claim}/m", replicas=2, **more)]
+
+    assert "no node is large enough" in check(models=two("one", 40))[0]["models[0].model"]
+    assert "only one pod" in findings(cluster, models=two("pod", 4))[0]["models[0].model"]
+    errors, warnings = findings(
+        cluster, models=[sized(name, 4, "16Gi", model="pvc://one/m") for name in "ab"]
+    )
+    assert not errors and "2 pods of a, b" in warnings["models[0].model"]
+    assert findings(cluster, models=two("one", 4, node="worker-1")) == ({}, {})
+    assert findings(cluster, models=two("many", 40)) == ({}, {})
+
+
+def test_gpus_that_dra_serves_are_counted(check, cluster, add, monkeypatch):
+    pool = {"name": "worker-1", "generation": 1, "resourceSliceCount": 1}
+    devices = [{"name": "gpu-0"}, {"name": "gpu-1"}]
+    spec = {"driver": "gpu.nvidia.com", "nodeName": "worker-1", "pool": pool, "devices": devices}
+    check()
+    add(kinds.RESOURCE_SLICE, "", "gpus", spec=spec)
+    assert "nvidia.com/gpu" in findings(cluster, models=[{**QWEN, "gpus": 2}])[0]["models[0]"]
+
+    items = cluster.items  # the sandbox's Kubernetes drops this field, which is on from 1.36
+    served = [{"spec": {"extendedResourceName": "nvidia.com/gpu"}}]
+    monkeypatch.setattr(
+        cluster,
+        "items",
+        lambda path, **more: served if path == kinds.DEVICE_CLASS.path() else items(path, **more),
+    )
+    assert findings(cluster, models=[{**QWEN, "gpus": 2}]) == ({}, {})
+    assert (
+        "worker-1, has 2 nvidia.com/gpu free"
+        in findings(cluster, models=[{**QWEN, "gpus": 3}])[0]["models[0]"]
+    )
+
+
+def test_a_preview_passes_on_read_rights_and_an_up_does_not(check, sandbox, add):
+    check()
+    add(
+        kinds.CLUSTER_ROLE,
+        "",
+        "reader",
+        rules=[{"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list"]}],
+    )
+    role, user = {"kind": "ClusterRole", "name": "reader"}, {"kind": "User", "name": "ci"}
+    add(kinds.CLUSTER_ROLE_BINDING, "", "reader", roleRef=role, subjects=[user])
+    config = json.loads(sandbox.kubeconfig.read_text())
+    config["users"][0]["user"]["as"] = "ci"
+    with Cluster(Target(json.dumps(config))) as reader:
+        assert [problem.code for problem in plan(reader, preview=True).warnings] == ["no-rights"]
+        assert "patch nodes" in findings(reader)[0]["cluster"]

@@ -8,61 +8,70 @@ from pathlib import Path
 from ...catalog import CHARTS
 from ...catalog.envoy_gateway import OLDEST_KUBERNETES
 from ...errors import Problem
-from ...kube.cluster import ApiError
-from ...kube.kinds import ACCESS_REVIEW
+from ...kube import kinds
+from ...kube.cluster import ApiError, Cluster
+from ...kube.kinds import Kind
 from .survey import Survey
 
 NO_RIGHTS = "no-rights"
+_EVERYTHING = Kind("*/*", "*", "*")
 _RIGHTS = (
-    ("list", "", "nodes"),
-    ("patch", "", "nodes"),
-    ("list", "", "pods"),
-    ("create", "", "namespaces"),
-    ("create", "", "secrets"),
-    ("patch", "", "configmaps"),
-    ("create", "apps", "deployments"),
-    ("create", "apiextensions.k8s.io", "customresourcedefinitions"),
-    ("create", "admissionregistration.k8s.io", "validatingwebhookconfigurations"),
-    ("create", "rbac.authorization.k8s.io", "clusterrolebindings"),
-    ("escalate", "rbac.authorization.k8s.io", "clusterroles"),
+    ("list", kinds.NODE),
+    ("patch", kinds.NODE),
+    ("list", kinds.POD),
+    ("create", kinds.NAMESPACE),
+    ("create", kinds.SECRET),
+    ("patch", kinds.CONFIG_MAP),
+    ("create", kinds.DEPLOYMENT),
+    ("create", kinds.CRD),
+    ("create", kinds.VALIDATING_WEBHOOK),
+    ("create", kinds.CLUSTER_ROLE_BINDING),
+    ("escalate", kinds.CLUSTER_ROLE),
 )
 
 
 def version(survey: Survey) -> Iterator[Problem]:
     found = survey.cluster.get("/version")["gitVersion"]
     if major_minor(found) < OLDEST_KUBERNETES:
-        oldest = ".".join(map(str, OLDEST_KUBERNETES))
-        yield Problem(
-            "cluster", f"Kubernetes {found} is too old for the gateways", f"Upgrade to {oldest} or later."
-        )
+        fix = f"Upgrade the cluster to {'.'.join(map(str, OLDEST_KUBERNETES))} or later."
+        yield Problem("cluster", f"Kubernetes {found} is too old for Envoy Gateway", fix, code="too-old")
 
 
 def rights(survey: Survey) -> Iterator[Problem]:
-    def allowed(verb: str, group: str, resource: str) -> bool:
-        review = {"spec": {"resourceAttributes": {"verb": verb, "group": group, "resource": resource}}}
-        return bool(survey.cluster.create(ACCESS_REVIEW.path(), review)["status"]["allowed"])
-
-    if not allowed("*", "*", "*") and (refused := [f"{r[0]} {r[2]}" for r in _RIGHTS if not allowed(*r)]):
-        fix = "Use credentials bound to cluster-admin: the charts install CRDs, webhooks and ClusterRoles."
-        yield Problem(
-            "cluster", f"these credentials lack the rights to {', '.join(refused)}", fix, code=NO_RIGHTS
+    """A preview writes nothing, so there the lack of write rights is only a warning."""
+    if allowed(survey.cluster, "*", _EVERYTHING):
+        return
+    if refused := [
+        f"{verb} {kind.plural}" for verb, kind in _RIGHTS if not allowed(survey.cluster, verb, kind)
+    ]:
+        found = f"these credentials lack the rights to {', '.join(refused)}"
+        fix = (
+            "Run `pulumi up` as a cluster-admin, because the charts install CRDs, webhooks and ClusterRoles."
         )
+        yield Problem("cluster", found, fix, warning=survey.stack.preview, code=NO_RIGHTS)
 
 
 def forbidden(error: ApiError) -> Problem:
-    found = f"these credentials may not read what the checks need: {error}"
-    return Problem("cluster", found, "Use credentials bound to cluster-admin.", code=NO_RIGHTS)
+    found = f"these credentials lack the rights to read what the checks need: {error}"
+    fix = "A preview needs the rights to get and list everything, Secrets included. `up` needs cluster-admin."
+    return Problem("cluster", found, fix, code=NO_RIGHTS)
+
+
+def allowed(cluster: Cluster, verb: str, kind: Kind, namespace: str = "") -> bool:
+    attributes = {"verb": verb, "group": kind.group, "resource": kind.plural, "namespace": namespace}
+    review = cluster.create(kinds.ACCESS_REVIEW.path(), {"spec": {"resourceAttributes": attributes}})
+    return bool(review["status"]["allowed"])
 
 
 def tools(survey: Survey) -> Iterator[Problem]:
     settings = survey.settings
     if settings.envoy_gateway.install and not shutil.which("helm"):
-        yield Problem("PATH", "helm is missing", "Install it: it renders the Gateway CRDs.")
+        yield Problem("PATH", "helm is not on it", "Install Helm. It is needed to render the Gateway CRDs.")
     if folder := settings.charts.directory:
         needed = [chart.name for chart in CHARTS if chart.service in settings.installs]
         if missing := [name for name in needed if not Path(folder, name, "Chart.yaml").is_file()]:
-            found = f'"{folder}" lacks {", ".join(missing)}'
-            yield Problem("charts.directory", found, "Unpack each there with `helm pull --untar`.")
+            found = f'the folder "{folder}" lacks the charts {", ".join(missing)}'
+            yield Problem("charts.directory", found, "Unpack each of them there with `helm pull --untar`.")
 
 
 def major_minor(text: str) -> tuple[int, ...]:

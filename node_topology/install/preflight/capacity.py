@@ -1,24 +1,31 @@
 """Is there room: for the platform on its nodes, for each model, and for a model's second copy in a rollout?
 
-Only what this `up` changes is checked. What already runs cannot fail it, and `status` reports on that.
+Lack of room is an error only where it is certain. Where another arrangement might fit, it is a warning.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
 from ...catalog.recognise import identify
 from ...errors import Problem, listed
 from ...kube import quantity
+from ...kube.objects import is_terminating
 from ...names import INFERENCE, LLM_NAMESPACE, PREDICTOR_NAMESPACE, Json
 from ...scheduler import scheduling
 from ...serving import model_pods
-from ...serving.model_pods import FINGERPRINT_ANNOTATION, Pods
+from ...serving.model_pods import Pods
 from ...settings import Model
-from .room import Room, largest_first
+from . import changes
+from .packing import Packing
 from .survey import Survey
 
-_AUTOSCALER = " On a cluster that adds nodes on demand, set preflight.check_fit: false."
+NO_ROOM = "no-room"
+MAY_NOT_FIT = "may-not-fit"
+_AUTOSCALER = " If the cluster adds nodes on demand, set preflight.check_fit: false."
 _NAMESPACES = {"LLMInferenceService": LLM_NAMESPACE, "InferenceService": PREDICTOR_NAMESPACE}
+
+_ModelKeys = Collection[tuple[str, str]]
+"""Models by kind and name."""
 
 
 @dataclass
@@ -33,27 +40,30 @@ class Rollouts:
 
 
 def platform(survey: Survey) -> Iterator[Problem]:
-    if survey.platform_fingerprint == survey.record.fingerprint:
+    if not changes.platform_changes(survey):
         return
-    room = _room(survey, lambda pod: False, with_platform=False)
-    left = [(pods, room.take(pods, pods.count, at_home=True)) for pods in largest_first(survey.platform_pods)]
-    spilled: list[Pods] = []
-    homeless: list[Pods] = []
-    for pods, count in left:
-        if count:
-            (homeless if room.take(pods, count, at_home=False) else spilled).append(pods)
-    asked = f"the platform requests {_total(survey.platform_pods)}"
-    if homeless:
-        reason, fix = room.obstacle(homeless[0].spec)
-        found = f"{asked}, and {_names(homeless)} would stay Pending. For the first, {reason}"
-        strict = survey.policy.is_strict(homeless[0].workload)
-        fix += " With soft enforcement it could spill." if strict else _AUTOSCALER
-        yield Problem(
-            "topology.platform", found, fix, warning=not (strict or survey.settings.preflight.check_fit)
+    packing = Packing(survey.nodes_with_devices, _staying(survey, ()))
+    spilled, pending = _place_platform(survey, packing)
+    asked = f"the platform's pods request {_total(survey.platform_pods)}"
+    if pending:
+        doomed = _certainly_pending(survey, [], ())
+        pending.sort(key=lambda pods: pods not in doomed)
+        first, certain = pending[0], pending[0] in doomed
+        reason, fix = packing.obstacle(first.spec)
+        found = (
+            f"{asked}, and {_names(pending)} {'would' if certain else 'may'} stay Pending. "
+            f"For {first.workload.name}, {reason}"
         )
+        strict = survey.policy.is_strict(first.workload)
+        fix += " With topology.enforcement: soft, it could run on other nodes." if strict else _AUTOSCALER
+        refused = certain and (strict or survey.settings.preflight.check_fit)
+        yield Problem("topology.platform", found, fix, not refused, NO_ROOM if certain else MAY_NOT_FIT)
     if spilled:
-        found = f"{asked}, more than the room that it can use on its nodes. {_names(spilled)} will spill onto others"
-        yield Problem("topology.platform", found, "Free room there, or add to topology.platform.nodes.", True)
+        found = (
+            f"{asked}, and the platform nodes lack the room. {_names(spilled)} will spill onto other nodes"
+        )
+        fix = "Free some room on the platform nodes, or add a node to topology.platform.nodes."
+        yield Problem("topology.platform", found, fix, warning=True, code="spills")
 
 
 def somewhere_for_models(survey: Survey) -> Iterator[Problem]:
@@ -62,131 +72,140 @@ def somewhere_for_models(survey: Survey) -> Iterator[Problem]:
         spec = survey.policy.placement(INFERENCE)
         usable = (node for node in survey.future_nodes if scheduling.selects_node(spec, node))
         if all(scheduling.blocking_taints(spec, node) for node in usable):
-            reason, fix = Room(survey.future_nodes, ()).obstacle(spec)
+            reason, fix = Packing(survey.future_nodes, ()).obstacle(spec)
             doomed = (
                 len(survey.nodes) == 1 and not survey.record.finished and survey.settings.preflight.check_fit
             )
-            yield Problem("models", f"no CPU model could run here: {reason}", fix + _AUTOSCALER, not doomed)
+            found = f"a model without GPUs could not run on this cluster, because {reason}"
+            yield Problem("models", found, fix + _AUTOSCALER, not doomed, NO_ROOM)
 
 
 def rollouts(survey: Survey) -> Rollouts:
     plan, models = Rollouts(), survey.settings.models
     for model in models:
-        live = survey.live(model)
-        if not live or _fingerprint(live) != model_pods.fingerprint(model, survey.serving_pods[model.name]):
+        if changes.model_changes(survey, model):
             plan.changed.add(model.name)
-        elif "deploymentStrategy" in live["spec"].get("predictor", {}):
+        elif "deploymentStrategy" in (survey.live(model) or {})["spec"].get("predictor", {}):
             # Keep the last decision: a node's coming or going changes nothing.
             plan.stop_first.add(model.name)
-    growing = [m for m in models if m.name in plan.changed or _grows(m, survey.live(m))]
-    if not growing:
+    if not (growing := changes.models_with_new_pods(survey)):
         return plan
 
     wanted = {(model.kind, model.name) for model in models}
-    removed = [key for key, live in survey.live_models.items() if key not in wanted and _fingerprint(live)]
+    removed = [k for k, live in survey.live_models.items() if k not in wanted and changes.fingerprint(live)]
     freed: list[tuple[str, str]] = [(model.kind, model.name) for model in growing]
-    plan.problems = list(_fit(survey, growing, _room(survey, _serves(freed))))
+    plan.problems = list(_fit(survey, growing, freed))
     if removed and plan.problems:
-        after_removal = list(_fit(survey, growing, _room(survey, _serves(freed + removed))))
-        if len(after_removal) < len(plan.problems):
+        after_removal = list(_fit(survey, growing, freed + removed))
+        if _severity(after_removal) < _severity(plan.problems):
             plan.retire = [f"{model_pods.COLLECTIONS[kind]}/{name}" for kind, name in removed]
             found = (
-                f"{listed(name for _, name in removed)} will be removed first, to make room: expect downtime"
+                f"{listed(name for _, name in removed)} will be removed first, before the new models are "
+                "ready, because they need the room"
             )
-            plan.problems = [*after_removal, Problem("models", found, "None, if that is intended.", True)]
-    _choose_stops(survey, plan, _room(survey, _serves(removed if plan.retire else [])))
+            plan.problems = [*after_removal, Problem("models", found, warning=True, code="downtime")]
+    _choose_stops(survey, plan, _after_platform(survey, removed if plan.retire else []))
     return plan
 
 
-def _fit(survey: Survey, models: list[Model], room: Room) -> Iterator[Problem]:
-    index = {model.name: number for number, model in enumerate(survey.settings.models)}
-    for pods in largest_first(pods for model in models for pods in survey.serving_pods[model.name]):
-        name = pods.workload.component
-        key = f"models[{index[name]}]"
-        if away := room.take(pods, pods.count, at_home=True):
-            if left := room.take(pods, away, at_home=False):
-                reason, fix = room.obstacle(pods.spec)
-                what = (
-                    "fits on no node"
-                    if left == pods.count
-                    else f"has room for {pods.count - left} of {pods.count} pods"
-                )
-                yield Problem(
-                    key,
-                    f"{name} {what}: {reason}",
-                    fix + _AUTOSCALER,
-                    not survey.settings.preflight.check_fit,
-                )
-            else:
-                found = f"{away} of {name}'s pods will spill off the inference nodes, for lack of room"
-                yield Problem(key, found, "Ask for less, or add an inference node.", warning=True)
+def _fit(survey: Survey, models: list[Model], freed: _ModelKeys) -> Iterator[Problem]:
+    packing = _after_platform(survey, freed)
+    groups = [pods for model in models for pods in survey.serving_pods[model.name]]
+    doomed: list[Pods] | None = None
+    for pods in packing.hardest_first(groups):
+        name, key = pods.workload.component, changes.config_key(survey, pods.workload.component)
+        if not (outside := packing.place(pods, pods.count, in_class=True)):
+            continue
+        if not (left := packing.place(pods, outside, in_class=False)):
+            found = f"{outside} of {name}'s pods will spill onto other nodes, as the inference nodes lack the room"
+            yield Problem(key, found, "Request less, or add an inference node.", warning=True, code="spills")
+            continue
+        doomed = _certainly_pending(survey, groups, freed) if doomed is None else doomed
+        reason, fix = packing.obstacle(pods.spec)
+        if pods in doomed:
+            some = f"has room for only {pods.count - left} of its {pods.count} pods"
+            found = f"{name} {'fits on no node' if left == pods.count else some}: {reason}"
+            yield Problem(key, found, fix + _AUTOSCALER, not survey.settings.preflight.check_fit, NO_ROOM)
+        else:
+            found = f"{name} may stay Pending, depending on where the other pods go. In the arrangement tried, {reason}"
+            yield Problem(key, found, fix, warning=True, code=MAY_NOT_FIT)
 
 
-def _choose_stops(survey: Survey, plan: Rollouts, room: Room) -> None:
+def _choose_stops(survey: Survey, plan: Rollouts, packing: Packing) -> None:
     """Rollouts run at once, so each second copy needs room of its own."""
-    changed = [(i, model) for i, model in enumerate(survey.settings.models) if model.name in plan.changed]
-    for pods in largest_first(
-        p for _, m in changed if not survey.live(m) for p in survey.serving_pods[m.name]
-    ):
-        room.take(pods, pods.count, at_home=True)
-    for index, model in changed:
+    changed = [model for model in survey.settings.models if model.name in plan.changed]
+    new = (pods for model in changed if not survey.live(model) for pods in survey.serving_pods[model.name])
+    for pods in packing.hardest_first(new):
+        packing.place(pods, pods.count, in_class=True)
+    for model in changed:
         if not (live := survey.live(model)):
             continue
         # From four replicas, a Deployment stops one old pod without waiting. A group of workers always does.
         surging = [p for p in survey.serving_pods[model.name] if p.workload.kind == "Deployment"]
-        surging = [p for p in surging if _replicas(live, p.path) < 4]
-        if model.is_llm and _group_sizes(live) != (
-            model.workers,
-            model.prefill.workers if model.prefill else 0,
-        ):
+        surging = [p for p in surging if changes.live_replicas(live, p.path) < 4]
+        workers = (model.workers, model.prefill.workers if model.prefill else 0)
+        if model.is_llm and _live_workers(live) != workers:
             why = "KServe cannot change the number of workers in place"
         elif model.rollout == "stop-first":
-            why = "rollout is stop-first"
-        elif model.rollout == "auto" and any(room.take(pods, 1, at_home=True) for pods in surging):
+            why = "its rollout is stop-first"
+        elif model.rollout == "auto" and any(packing.place(pods, 1, in_class=True) for pods in surging):
             why = "no node has room for a second copy"
         else:
             continue
         plan.stop_first.add(model.name)
-        found = f"{model.name}'s old copy stops before the new one starts, as {why}: expect downtime"
-        plan.problems.append(Problem(f"models[{index}]", found, "Choose a quiet time.", warning=True))
+        found = f"{model.name}'s old copy stops before the new one starts, because {why}"
+        fix = "Run `pulumi up` when the model can have some downtime."
+        plan.problems.append(Problem(changes.config_key(survey, model.name), found, fix, True, "downtime"))
 
 
-def _room(survey: Survey, freed: Callable[[Json], bool], *, with_platform: bool = True) -> Room:
-    """The room once the platform has changed, and the `freed` pods have gone."""
-    changing = survey.platform_fingerprint != survey.record.fingerprint
-    ours = {pods.workload.component for pods in survey.platform_pods} if changing else set()
-    staying = (
-        p for p in survey.pods if not freed(p) and not ((who := identify(p)) and who.component in ours)
+def _staying(survey: Survey, freed: _ModelKeys) -> Iterator[Json]:
+    """The pods that keep their room: all but the `freed` models', and the platform's if it changes."""
+    models = {(_NAMESPACES[kind], name) for kind, name in freed}
+    ours = {pods.workload.component for pods in survey.platform_pods if changes.platform_changes(survey)}
+    for pod in survey.pods:
+        who = identify(pod)
+        if not who or not (who.component in ours or (pod["metadata"]["namespace"], who.component) in models):
+            yield pod
+
+
+def _after_platform(survey: Survey, freed: _ModelKeys) -> Packing:
+    packing = Packing(survey.nodes_with_devices, _staying(survey, freed))
+    if changes.platform_changes(survey):
+        _place_platform(survey, packing)
+    return packing
+
+
+def _place_platform(survey: Survey, packing: Packing) -> tuple[list[Pods], list[Pods]]:
+    """Those that spill onto other nodes, and those that find no room at all."""
+    groups = packing.hardest_first(survey.platform_pods)
+    spilled: list[Pods] = []
+    pending: list[Pods] = []
+    for pods, left in [(pods, packing.place(pods, pods.count, in_class=True)) for pods in groups]:
+        if left:
+            (pending if packing.place(pods, left, in_class=False) else spilled).append(pods)
+    return spilled, pending
+
+
+def _certainly_pending(survey: Survey, models: list[Pods], freed: _ModelKeys) -> list[Pods]:
+    """Pods that are stopping, or that ours may preempt, do not stand in the way for certain."""
+    priority = survey.settings.topology.priority
+    ours = priority.inference if models else priority.platform
+    lasting = (
+        pod
+        for pod in _staying(survey, freed)
+        if not is_terminating(pod)
+        and not (priority.enabled and priority.preempt and pod["spec"].get("priority", 0) < ours)
     )
-    room = Room(survey.future_nodes, staying)
-    for pods in largest_first(survey.platform_pods) if changing and with_platform else ():
-        room.take(pods, room.take(pods, pods.count, at_home=True), at_home=False)
-    return room
+    new_platform = survey.platform_pods if changes.platform_changes(survey) else []
+    return Packing(survey.nodes_with_devices, lasting).cannot_all_fit([*new_platform, *models])
 
 
-def _serves(models: list[tuple[str, str]]) -> Callable[[Json], bool]:
-    homes = {(_NAMESPACES[kind], name) for kind, name in models}
-    return lambda pod: bool((who := identify(pod)) and (pod["metadata"]["namespace"], who.component) in homes)
+def _severity(problems: list[Problem]) -> tuple[int, int, int]:
+    codes = [problem.code for problem in problems]
+    return codes.count(NO_ROOM), codes.count(MAY_NOT_FIT), len(codes)
 
 
-def _fingerprint(live: Json) -> str | None:
-    found: str | None = live["metadata"].get("annotations", {}).get(FINGERPRINT_ANNOTATION)
-    return found
-
-
-def _replicas(live: Json, path: str) -> int:
-    spec = live["spec"].get("prefill", {}) if path.startswith("prefill.") else live["spec"]
-    return int(spec.get("replicas") or spec.get("predictor", {}).get("minReplicas") or 1)
-
-
-def _grows(model: Model, live: Json | None) -> bool:
-    if not live or (model.is_llm and model.autoscale):
-        return False
-    more_prefill = model.prefill is not None and model.prefill.replicas > _replicas(live, "prefill.")
-    return model.replicas > _replicas(live, "") or more_prefill
-
-
-def _group_sizes(live: Json) -> tuple[int, ...]:
+def _live_workers(live: Json) -> tuple[int, ...]:
     stages = (live["spec"], live["spec"].get("prefill", {}))
     return tuple(stage.get("parallelism", {}).get("data", 1) - 1 for stage in stages)
 

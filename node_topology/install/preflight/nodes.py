@@ -5,14 +5,14 @@ from collections.abc import Iterator
 
 from ...catalog.recognise import identify
 from ...errors import Problem, listed, nearest
-from ...kube.objects import labels_of, taints_of
-from ...names import CLASSES, HOSTNAME_LABEL, PLATFORM, Json
+from ...kube.objects import labels_of, taints_of, workload_of
+from ...names import CLASSES, HOSTNAME_LABEL, PLATFORM
 from ...nodes.roles import labelled_class, runs_linux_pods
 from ...scheduler import scheduling
 from .survey import Survey
 
 _SAMPLING_STARTS = 100  # above this many nodes, the scheduler scores only some of them
-_PASSING_TAINTS = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/", "karpenter.sh/")
+_TEMPORARY_TAINTS = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/", "karpenter.sh/")
 
 
 def chosen_nodes(survey: Survey) -> Iterator[Problem]:
@@ -25,14 +25,21 @@ def chosen_nodes(survey: Survey) -> Iterator[Problem]:
         for node in choice.nodes:
             if node not in nodes and before and node in before.nodes:
                 yield Problem(
-                    f"{key}.nodes", f'"{node}" has left', "Remove it, unless it returns.", warning=True
+                    f"{key}.nodes",
+                    f'"{node}" has left the cluster',
+                    "Remove it from the list, unless it will return.",
+                    warning=True,
                 )
             elif node not in nodes:
                 close = nearest(node, nodes)
                 fix = f"Did you mean {close}?" if close else f"The nodes are {listed(nodes)}."
                 yield Problem(f"{key}.nodes", f'"{node}" is not a node of this cluster', fix)
             elif not runs_linux_pods(nodes[node]):
-                yield Problem(f"{key}.nodes", f'"{node}" is a Windows or virtual node', "Remove it.")
+                yield Problem(
+                    f"{key}.nodes",
+                    f'"{node}" is a Windows or virtual node, which cannot run these pods',
+                    "Remove it from the list.",
+                )
         if choice.node_selector and not any(choice.selects(labels_of(node)) for node in survey.nodes):
             known = before is not None and before.node_selector == choice.node_selector
             yield Problem(
@@ -44,8 +51,12 @@ def chosen_nodes(survey: Survey) -> Iterator[Problem]:
     choices = [survey.settings.topology.of(name).choice for name in CLASSES]
     named = {node for choice in choices for node in choice.nodes}
     if both := [n for n in nodes if n not in named and all(c.selects(labels_of(nodes[n])) for c in choices)]:
-        found = f"matches {listed(both)}, as topology.platform.node_selector does"
-        yield Problem("topology.inference.node_selector", found, "Give each node one class.")
+        found = f"matches {listed(both)}, which topology.platform.node_selector matches too"
+        yield Problem(
+            "topology.inference.node_selector",
+            found,
+            "Change the selectors, so that each node matches only one of them.",
+        )
 
 
 def empty_classes(survey: Survey) -> Iterator[Problem]:
@@ -53,7 +64,7 @@ def empty_classes(survey: Survey) -> Iterator[Problem]:
     if not survey.policy.enabled or not empty:
         return
     usable = [node["metadata"]["name"] for node in survey.nodes if runs_linux_pods(node)]
-    found = f"no node is of the class {' or '.join(empty)}"
+    found = f"no node belongs to the class {' or '.join(empty)}"
     example = usable[0 if empty[0] == PLATFORM else -1] if usable else "NODE"
     choose = f"`pulumi config set --path 'topology.{empty[0]}.nodes[0]' {example}`"
     if strict := [one for one in survey.every_workload if survey.policy.is_strict(one)]:
@@ -63,13 +74,21 @@ def empty_classes(survey: Survey) -> Iterator[Problem]:
             if mode != "soft"
             else f"topology.overrides.{strict[0].component}.enforcement"
         )
-        fix = f"Choose nodes, as in {choose}, or use soft." if len(usable) > 1 else "Use soft, or add a node."
+        fix = f"Choose the class's nodes, as in {choose}" if len(usable) > 1 else "Add a node"
+        fix += f", or set {key}: soft."
         yield Problem(
-            key, f"{found}, so {'strict' if mode == 'soft' else mode} would leave pods Pending", fix
+            key,
+            f"{found}, so {'strict' if mode == 'soft' else mode} enforcement would leave pods Pending",
+            fix,
         )
     elif len(survey.nodes) > 1:
-        fix = f"Choose nodes, as in {choose}, or set topology.{empty[0]}.node_selector."
-        yield Problem(f"topology.{empty[0]}", f"{found}, so no node gets a new label", fix, warning=True)
+        fix = f"Choose the class's nodes, as in {choose}, or set topology.{empty[0]}.node_selector."
+        yield Problem(
+            f"topology.{empty[0]}",
+            f"{found}, so no node will be labelled, and pods may run on any node",
+            fix,
+            warning=True,
+        )
 
 
 def platform_taints(survey: Survey) -> Iterator[Problem]:
@@ -77,12 +96,17 @@ def platform_taints(survey: Survey) -> Iterator[Problem]:
     tainted = defaultdict(list)
     for node in survey.future_nodes:
         for taint in taints_of(node) if labelled_class(node) == PLATFORM else ():
-            if not taint["key"].startswith(_PASSING_TAINTS) and not scheduling.tolerates(tolerations, taint):
+            if not taint["key"].startswith(_TEMPORARY_TAINTS) and not scheduling.tolerates(
+                tolerations, taint
+            ):
                 tainted[taint["key"], taint["effect"]].append(node["metadata"]["name"])
     for (key, effect), nodes in tainted.items():
         found = f"the taint {key}:{effect} keeps platform pods off {listed(nodes)}"
         yield Problem(
-            "topology.platform.tolerations", found, f"Add {{key: {key}}}, or remove the taint.", True
+            "topology.platform.tolerations",
+            found,
+            f"Add the toleration {{key: {key}}} here, or remove the taint.",
+            True,
         )
 
 
@@ -100,18 +124,23 @@ def pinned_hosts(survey: Survey) -> Iterator[Problem]:
             )
 
 
-def outvoted_preference(survey: Survey) -> Iterator[Problem]:
+def weak_preference(survey: Survey) -> Iterator[Problem]:
     policy, topology = survey.policy, survey.settings.topology
     if not policy.enabled or survey.classes.empty:
         return
     if policy.high_availability and not policy.layout.several_platform_nodes:
-        found = "there is one platform node, so replicas share it"
-        yield Problem("high_availability", found, "Add one to topology.platform.nodes.", warning=True)
+        found = "there is only one platform node, so all replicas will run on it and fail with it"
+        yield Problem(
+            "high_availability", found, "List a second node in topology.platform.nodes.", warning=True
+        )
     if topology.enforcement != "soft":
         return
     if len(survey.nodes) > _SAMPLING_STARTS:
-        found = f"with {len(survey.nodes)} nodes the scheduler scores only a sample, and often misses platform nodes"
-        fix = "Use strict, or run `node-topology rebalance` after each change."
+        found = (
+            f"with {len(survey.nodes)} nodes the scheduler scores only a sample of them, "
+            "so platform pods will often land on other nodes"
+        )
+        fix = "Set it to strict, or run `node-topology rebalance` after each change."
         yield Problem("topology.enforcement", found, fix, warning=True)
     for key, rules in (
         ("platform", topology.platform),
@@ -121,8 +150,15 @@ def outvoted_preference(survey: Survey) -> Iterator[Problem]:
             any(spread.max_skew < 3 for spread in rules.spread)
             and getattr(rules, "enforcement", None) != "strict"
         ):
-            found = "a max_skew below 3 can outvote the preference and move pods off their class's nodes"
-            yield Problem(f"topology.{key}.spread", found, "Use 3 or more, or strict.", warning=True)
+            found = (
+                "a max_skew below 3 can outweigh the node affinity, and put pods on nodes of the other class"
+            )
+            yield Problem(
+                f"topology.{key}.spread",
+                found,
+                "Set max_skew to 3 or more, or set topology.enforcement: strict.",
+                warning=True,
+            )
 
 
 def shut_out(survey: Survey) -> Iterator[Problem]:
@@ -147,17 +183,18 @@ def shut_out(survey: Survey) -> Iterator[Problem]:
             continue
         for taint in new.get(pod["spec"]["nodeName"], ()):
             if not scheduling.tolerates(pod["spec"].get("tolerations"), taint):
-                affected[taint["key"], taint["effect"]].add(_owner(pod))
+                kind, name = workload_of(pod)
+                affected[taint["key"], taint["effect"]].add(f"{kind} {pod['metadata']['namespace']}/{name}")
     for (key, effect), owners in affected.items():
-        fate = "evict" if effect == "NoExecute" else "shut out, from their next restart,"
-        found = f"the taint {key}:{effect} will {fate} {listed(sorted(owners), 50)}"
-        yield Problem("topology", found, f"Let those that must stay tolerate {key}.", warning=True)
-
-
-def _owner(pod: Json) -> str:
-    metadata = pod["metadata"]
-    owner = next(iter(metadata.get("ownerReferences") or ()), {"kind": "Pod", "name": metadata["name"]})
-    kind, name = owner["kind"], owner["name"]
-    if kind == "ReplicaSet" and (revision := labels_of(pod).get("pod-template-hash")):
-        kind, name = "Deployment", name.removesuffix(f"-{revision}")
-    return f"{kind} {metadata['namespace']}/{name}"
+        fate = (
+            "evict these workloads"
+            if effect == "NoExecute"
+            else "keep these workloads off their nodes once their pods restart"
+        )
+        found = f"the new taint {key}:{effect} will {fate}: {listed(sorted(owners), 50)}"
+        yield Problem(
+            "topology",
+            found,
+            f"Add a toleration for {key} to those that must stay on these nodes.",
+            warning=True,
+        )

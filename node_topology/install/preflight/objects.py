@@ -3,10 +3,21 @@
 import json
 from collections.abc import Iterator
 
-from ... import names
+from ...catalog.cert_manager import OWN_ISSUERS
 from ...errors import Problem, listed, nearest
-from ...serving.model_pods import FINGERPRINT_ANNOTATION, namespace
+from ...kube.kinds import (
+    CLUSTER_ISSUER,
+    PRIORITY_CLASS,
+    RUNTIME_CLASS,
+    SERVICE,
+    STATEFUL_SET,
+    STORAGE_CLASS,
+    Kind,
+)
+from ...names import KEYCLOAK_NAMESPACE
+from ...serving.model_pods import namespace
 from .. import installation
+from . import changes
 from .survey import Survey
 
 
@@ -15,78 +26,62 @@ def other_stack(survey: Survey) -> Iterator[Problem]:
     if owner and owner != ours:
         change = json.dumps({"data": {"stack": ours}})
         patch = f"kubectl -n {installation.NAMESPACE} patch configmap {installation.NAME} -p '{change}'"
+        found = f"the stack {owner} has already installed the platform here, and a cluster can have only one"
         fix = f"Use that stack, or another cluster. If you renamed the stack, run `{patch}`."
-        yield Problem("cluster", f"the stack {owner} has installed the platform here", fix)
+        yield Problem("cluster", found, fix, code="other-stack")
 
 
 def taken_names(survey: Survey) -> Iterator[Problem]:
     """Objects that are not ours under names that we would write to."""
-    if survey.settings.keycloak.install and "keycloak" not in survey.record.services:
-        theirs = survey.cluster.find(
-            f"/apis/apps/v1/namespaces/{names.KEYCLOAK_NAMESPACE}/statefulsets/keycloak"
+    ours = "keycloak" in survey.record.services
+    if survey.settings.keycloak.install and not ours:
+        there = (
+            survey.cluster.find(kind.path(KEYCLOAK_NAMESPACE, "keycloak")) for kind in (STATEFUL_SET, SERVICE)
         )
-        theirs = theirs or survey.cluster.find(
-            f"/api/v1/namespaces/{names.KEYCLOAK_NAMESPACE}/services/keycloak"
-        )
-        if theirs := theirs or survey.database:
-            found = "the cluster already has the {kind} {metadata[namespace]}/{metadata[name]}".format(
-                **theirs
-            )
-            yield Problem(
-                "keycloak.install", found, "Set keycloak.install: false and keycloak.url, or remove it."
-            )
-    if not survey.settings.keycloak.install and "keycloak" in survey.record.services:
+        if theirs := next(filter(None, there), None) or survey.database:
+            what = "{kind} {metadata[namespace]}/{metadata[name]}".format(**theirs)
+            found = f"the cluster already has the {what}, and this stack did not create it"
+            fix = "To use that Keycloak, set keycloak.install: false and keycloak.url. Otherwise, remove it first."
+            yield Problem("keycloak.install", found, fix, code="already-installed")
+    if not survey.settings.keycloak.install and ours:
         found = "is false, which would delete this stack's Keycloak and its database"
-        yield Problem("keycloak.install", found, "Leave it true, or destroy the stack first.")
+        fix = "Set it back to true. To move to another Keycloak, destroy the stack first."
+        yield Problem("keycloak.install", found, fix, code="uninstall")
     for index, model in enumerate(survey.settings.models):
-        if (live := survey.live(model)) and FINGERPRINT_ANNOTATION not in live["metadata"].get(
-            "annotations", {}
-        ):
-            found = f"{namespace(model)} already has a model {model.name}, which this stack did not make"
-            yield Problem(f"models[{index}].name", found, "Choose another name, or delete that one.")
+        if (live := survey.live(model)) and not changes.fingerprint(live):
+            found = (
+                f"the model {namespace(model)}/{model.name} already exists, and this stack did not create it"
+            )
+            fix = "Choose another name, or delete that model."
+            yield Problem(f"models[{index}].name", found, fix, code="already-installed")
 
 
 def references(survey: Survey) -> Iterator[Problem]:
     """Objects that the config names and does not make."""
-    topology, issuer = survey.settings.topology, survey.settings.tls.issuer
-    sections = {"platform": topology.platform, "inference": topology.inference}
-    wanted = [
-        (
-            f"topology.{key}.priority_class",
-            rules.priority_class,
-            "PriorityClass",
-            "scheduling.k8s.io/v1/priorityclasses",
+    if (issuer := survey.settings.tls.issuer) in OWN_ISSUERS:
+        found = (
+            f'"{issuer}" is part of this stack\'s private CA, which is removed as soon as tls.issuer is set'
         )
-        for key, rules in (*sections.items(), *((f"overrides.{k}", v) for k, v in topology.overrides.items()))
-    ]
-    wanted.append(("tls.issuer", issuer, "ClusterIssuer", "cert-manager.io/v1/clusterissuers"))
-    wanted.append(
-        (
-            "postgresql.storage_class",
-            survey.settings.postgresql.storage_class,
-            "StorageClass",
-            "storage.k8s.io/v1/storageclasses",
-        )
-    )
-    wanted += [
-        (
-            f"models[{index}].runtime_class",
-            model.runtime_class,
-            "RuntimeClass",
-            "node.k8s.io/v1/runtimeclasses",
-        )
-        for index, model in enumerate(survey.settings.models)
-    ]
-    for key, name, kind, path in wanted:
-        if name:
-            there = [
-                one["metadata"]["name"] for one in survey.cluster.items(f"/apis/{path}", missing_ok=True)
-            ]
-            if name not in there:
-                close = nearest(name, there)
-                fix = (
-                    f"Did you mean {close}?"
-                    if close
-                    else f"Create it first. There is {listed(there) or 'none'}."
-                )
-                yield Problem(key, f'the cluster has no {kind} "{name}"', fix)
+        fix = "Remove tls.issuer to use the private CA, or name a ClusterIssuer of your own."
+        yield Problem("tls.issuer", found, fix, code="removes-issuer")
+    for key, name, kind in _references(survey):
+        if not name:
+            continue
+        items = survey.cluster.items(kind.path(), metadata_only=True, missing_ok=True)
+        if name not in (there := [one["metadata"]["name"] for one in items]):
+            others = f", or use one of {listed(there)}" if there else ""
+            fix = f"Did you mean {close}?" if (close := nearest(name, there)) else f"Create it first{others}."
+            yield Problem(key, f'the cluster has no {kind.name} "{name}"', fix, code="not-found")
+
+
+def _references(survey: Survey) -> Iterator[tuple[str, str | None, Kind]]:
+    settings, topology = survey.settings, survey.settings.topology
+    yield "topology.platform.priority_class", topology.platform.priority_class, PRIORITY_CLASS
+    yield "topology.inference.priority_class", topology.inference.priority_class, PRIORITY_CLASS
+    for name, override in topology.overrides.items():
+        yield f"topology.overrides.{name}.priority_class", override.priority_class, PRIORITY_CLASS
+    if settings.tls.issuer not in OWN_ISSUERS:
+        yield "tls.issuer", settings.tls.issuer, CLUSTER_ISSUER
+    yield "postgresql.storage_class", settings.postgresql.storage_class, STORAGE_CLASS
+    for index, model in enumerate(settings.models):
+        yield f"models[{index}].runtime_class", model.runtime_class, RUNTIME_CLASS

@@ -14,7 +14,20 @@ from ...policy import TopologyPolicy
 from ...serving.model_pods import Pods, Size
 from ...settings import Settings
 from .. import installation
-from . import access, capacity, data, exposure, neighbours, nodes, objects, releases
+from . import (
+    access,
+    admission,
+    capacity,
+    data,
+    exposure,
+    neighbours,
+    nodes,
+    objects,
+    placement,
+    pod_security,
+    releases,
+    volumes,
+)
 from .survey import Stack, Survey
 
 Check = Callable[[Survey], Iterable[Problem]]
@@ -55,11 +68,6 @@ class Plan:
     """API paths to delete once everything else is done."""
 
 
-def _rules(survey: Survey) -> Iterator[Problem]:
-    for workload in survey.every_workload:
-        yield from survey.policy.problems(workload)
-
-
 def _addresses(survey: Survey) -> Iterator[Problem]:
     if survey.settings.metallb.install and not survey.settings.metallb.addresses:
         fix = "Give two free addresses. With a cloud load balancer, set metallb.install: false instead."
@@ -85,15 +93,20 @@ _CHECKS: tuple[Check, ...] = (
     _addresses,
     exposure.published_by_default,
     lambda survey: survey.sizes.problems,
-    _rules,
+    placement.rules,
+    placement.topology_labels,
     nodes.chosen_nodes,
     nodes.empty_classes,
     nodes.platform_taints,
     nodes.pinned_hosts,
-    nodes.outvoted_preference,
+    nodes.weak_preference,
     nodes.shut_out,
     capacity.somewhere_for_models,
     capacity.platform,
+    admission.limits_and_quotas,
+    pod_security.levels,
+    volumes.storage_driver,
+    volumes.single_node_claims,
 )
 
 

@@ -19,6 +19,7 @@ from ...serving.model_pods import Pods
 from ...settings import Model, Settings
 from ...workloads import Workload
 from ..installation import Record
+from .devices import with_dra_devices
 from .sizes import Sizes, size_models
 
 
@@ -27,6 +28,8 @@ class Stack:
     name: str
     releases: Callable[[], Collection[str] | None]
     """`namespace/name` of the Helm releases in its state, or None if that cannot be read. It is slow."""
+    preview: bool = False
+    """Whether this run writes nothing, and so needs only read rights."""
 
 
 @dataclass
@@ -76,6 +79,12 @@ class Survey:
     def future_nodes(self) -> list[Json]:
         """The nodes as this `up` will leave them."""
         return labelling.after(self.nodes, self.policy.published(), self.policy.node_marks(), "both")
+
+    @cached_property
+    def nodes_with_devices(self) -> list[Json]:
+        """`future_nodes`, with the GPUs that they offer the models through DRA."""
+        wanted = {model.device for model in self.settings.models if model.device}
+        return with_dra_devices(self.cluster, self.future_nodes, wanted)
 
     @cached_property
     def pods(self) -> list[Json]:
