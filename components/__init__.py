@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from .gateway import Gateway, GatewayArgs, TokenRule
     from .gateway_crds import GatewayCrds, GatewayCrdsArgs
     from .inference_service import InferenceService
-    from .keycloak import Keycloak, KeycloakArgs
+    from .keycloak import Keycloak, KeycloakArgs, PostgreSQL
     from .kserve import KServe, KServeArgs
     from .llm_inference_service import LLMInferenceService
     from .lws import LeaderWorkerSet, LeaderWorkerSetArgs
@@ -34,7 +34,7 @@ _MODULES = {
     "gateway": ("Gateway", "GatewayArgs", "TokenRule"),
     "gateway_crds": ("GatewayCrds", "GatewayCrdsArgs"),
     "inference_service": ("InferenceService",),
-    "keycloak": ("Keycloak", "KeycloakArgs"),
+    "keycloak": ("Keycloak", "KeycloakArgs", "PostgreSQL"),
     "kserve": ("KServe", "KServeArgs"),
     "llm_inference_service": ("LLMInferenceService",),
     "lws": ("LeaderWorkerSet", "LeaderWorkerSetArgs"),
@@ -76,6 +76,7 @@ __all__ = [
     "PlacedChart",
     "PlacedChartArgs",
     "Platform",
+    "PostgreSQL",
     "PriorityClasses",
     "TokenRule",
     "run",

@@ -1,13 +1,15 @@
 """What the components share: a type token, and children that are Kubernetes objects or Helm releases."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from typing import Any
 
 import pulumi
+from pulumi_kubernetes import Provider
 from pulumi_kubernetes.helm.v3 import Release, RepositoryOptsArgs
 
+from node_topology import catalog
 from node_topology.catalog.versions import Chart
 from node_topology.kube.objects import pruned
 from node_topology.names import PROJECT, Json
@@ -22,6 +24,7 @@ READY = "condition=Ready"
 ACCEPTED = "condition=Accepted"
 _HELM_SECONDS = 600
 _PROVIDER_VERSION = version("pulumi-kubernetes")
+_BUILT_IN_NAMESPACES = ("", "default", "kube-system")
 
 # One fixed field manager: an object that a killed `up` created is then still ours in the next one.
 _APPLY = {"pulumi.com/patchFieldManager": PROJECT, "pulumi.com/patchForce": "true"}
@@ -34,8 +37,20 @@ class Args:
     images: Images = field(default_factory=Images)
 
 
+def known_after(resource: pulumi.CustomResource | None, value: str) -> pulumi.Output[str]:
+    """`value`, as an output that makes whatever uses it wait for the resource."""
+    return resource.id.apply(lambda _: value) if resource else pulumi.Output.from_input(value)
+
+
 def waiting_for(after: After, **options: Any) -> pulumi.ResourceOptions:
     return pulumi.ResourceOptions(depends_on=[one for one in after if one is not None], **options)
+
+
+class PlatformProvider(Provider):
+    """The platform's Kubernetes provider. A component that is given it knows that it is not used alone."""
+
+    namespaces: Collection[str] = ()
+    """Those that the platform's first step creates."""
 
 
 class Component(pulumi.ComponentResource):
@@ -44,6 +59,26 @@ class Component(pulumi.ComponentResource):
     def __init__(self, kind: str, name: str, opts: pulumi.ResourceOptions | None) -> None:
         super().__init__(f"{PROJECT}:index:{kind}", name, None, opts)
         self._prefix = name
+        self._kubernetes = self.get_provider("kubernetes:core/v1:Namespace")
+        self._platform = self._kubernetes if isinstance(self._kubernetes, PlatformProvider) else None
+        self._namespaces: dict[str, pulumi.Resource] = {}
+
+    def _namespace(self, name: str) -> pulumi.Resource | None:
+        """Creates the namespace unless it exists, and never deletes it.
+
+        A patch claims only the fields that it sets, so any number of components and stacks can share one.
+        """
+        if name in _BUILT_IN_NAMESPACES or (self._platform and name in self._platform.namespaces):
+            return None
+        if name not in self._namespaces:
+            metadata = pruned({"name": name, "labels": catalog.namespace_labels(name)})
+            self._namespaces[name] = pulumi.CustomResource(
+                "kubernetes:core/v1:NamespacePatch",
+                f"{self._prefix}-namespace-{name}",
+                {"apiVersion": "v1", "kind": "Namespace", "metadata": metadata},
+                pulumi.ResourceOptions(parent=self, version=_PROVIDER_VERSION, retain_on_delete=True),
+            )
+        return self._namespaces[name]
 
     def _object(
         self,
@@ -70,7 +105,9 @@ class Component(pulumi.ComponentResource):
             f"kubernetes:{kind if '/' in api_version else f'core/{kind}'}",
             f"{self._prefix}-{role}",
             {"apiVersion": api_version, "kind": kind_name, "metadata": metadata, **body},
-            waiting_for(after, parent=self, version=_PROVIDER_VERSION, **options),
+            waiting_for(
+                [*after, self._namespace(namespace)], parent=self, version=_PROVIDER_VERSION, **options
+            ),
         )
 
     def _secret(
@@ -118,7 +155,7 @@ class Component(pulumi.ComponentResource):
             max_history=5,
             # The API server checks each object anyway. Helm would parse its OpenAPI document for every one.
             disable_openapi_validation=True,
-            opts=waiting_for(after, parent=self, **options),
+            opts=waiting_for([*after, self._namespace(namespace)], parent=self, **options),
         )
 
     def _budget(self, workload: Workload, replicas: int, namespace: str | None = None) -> None:

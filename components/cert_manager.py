@@ -45,9 +45,16 @@ def values(args: CertManagerArgs) -> Json:
 
 
 class CertManager(Component):
+    """Installs cert-manager and, unless `tls` names another source of certificates, a private CA.
+
+    certificates = CertManager("certificates", CertManagerArgs(policy=policy))
+    """
+
     release: pulumi.Resource | None = None
     authority: pulumi.CustomResource | None = None
     """The private CA's ClusterIssuer, unless the user brings an issuer or a certificate."""
+    issuer: str
+    """The name of the ClusterIssuer that signs the gateways' certificates."""
     ca_secret: str
     """`namespace/name` of that CA's Secret."""
 
@@ -62,7 +69,7 @@ class CertManager(Component):
                 self._budget(workload, args.policy.replicas(workload))
         if not (args.tls.issuer or args.tls.certificate):
             self.authority = self._private_ca()
-        self.register_outputs({})
+        self.register_outputs({"issuer": self.issuer})
 
     def _private_ca(self) -> pulumi.CustomResource:
         def issuer(role: str, name: str, spec: Json, after: pulumi.Resource | None) -> pulumi.CustomResource:

@@ -66,9 +66,16 @@ def cluster_spec(args: CloudNativePGArgs) -> Json:
 
 
 class CloudNativePG(Component):
+    """Installs the operator and one database, which is protected from `destroy` unless the settings say not.
+
+    unprotected = PostgreSQLSettings(protect=False)
+    database = CloudNativePG("database", CloudNativePGArgs(policy=policy, settings=unprotected))
+    """
+
     cluster: pulumi.Resource
     password: pulumi.Output[str]
     host = f"{names.DATABASE}-rw.{names.DATABASE_NAMESPACE}.svc"
+    port = 5432
     database = user = OWNER
 
     def __init__(
@@ -99,4 +106,6 @@ class CloudNativePG(Component):
             after=[release, secret],
             protect=protect,
         )
-        self.register_outputs({"password": self.password})
+        self.register_outputs(
+            {"host": self.host, "database": self.database, "user": self.user, "password": self.password}
+        )

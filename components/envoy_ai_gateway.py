@@ -41,6 +41,12 @@ def values(args: EnvoyAIGatewayArgs) -> Json:
 
 
 class EnvoyAIGateway(Component):
+    """Installs AI Gateway's controller. Give it to EnvoyGateway as its `extension`.
+
+    needs = [certificates, crds, kserve.llm_controller]
+    envoy_ai = EnvoyAIGateway("envoy-ai", EnvoyAIGatewayArgs(policy=policy, after=needs))
+    """
+
     release: pulumi.Resource | None = None
     needs: After = ()
     """What that release waits for."""

@@ -59,6 +59,12 @@ def _extension(host: str) -> Json:
 
 
 class EnvoyGateway(Component):
+    """Installs Envoy Gateway's controller, which needs the Gateway CRDs. Models need the `extension` too.
+
+    after_crds = pulumi.ResourceOptions(depends_on=[crds])
+    envoy = EnvoyGateway("envoy", EnvoyGatewayArgs(policy=policy, extension=envoy_ai), after_crds)
+    """
+
     controllers: list[pulumi.Resource | None]
     """What a Gateway must wait for."""
 

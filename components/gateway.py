@@ -110,15 +110,31 @@ def gateway_spec(plane: DataPlane, secret: str) -> Json:
     return {"gatewayClassName": f"{PROJECT}-{plane.name}", "listeners": [listener]}
 
 
+def address_in(status: Json | None) -> str | None:
+    return next((str(one["value"]) for one in (status or {}).get("addresses") or ()), None)
+
+
 class Gateway(Component):
+    """With a `token` rule it is the models' gateway, and without one Keycloak's. A cluster has one of each.
+
+    parts = {"envoy": envoy, "certificates": certificates, "load_balancer": metallb}
+    gateway_args = GatewayArgs(policy=policy, hosts=["ai.example.com"], token=keycloak.token_rule, **parts)
+    gateway = Gateway("gateway", gateway_args)
+    """
+
     ready: pulumi.CustomResource
     reference: Json
     """How a route names it."""
+    url: str
+    """Of its first host."""
+    address: pulumi.Output[str | None]
+    """Where DNS must point its hosts."""
 
     def __init__(self, name: str, args: GatewayArgs, opts: pulumi.ResourceOptions | None = None) -> None:
         super().__init__("Gateway", name, opts)
         plane, controllers = args.plane, args.envoy.controllers
         self.settings, self.hosts = args.settings, args.hosts
+        self.url = f"https://{args.hosts[0]}"
         self.reference = {"group": _API, "kind": "Gateway", "name": plane.name, "namespace": plane.namespace}
         config = {"name": plane.proxy_config, "namespace": plane.namespace}
         proxy = self._object(
@@ -147,12 +163,13 @@ class Gateway(Component):
             "gateway",
             f"{_API}/v1:Gateway",
             f"{plane.namespace}/{plane.name}",
-            {"spec": gateway_spec(plane, secret)},
+            {"spec": gateway_spec(plane, secret), "status": None},
             wait="condition=Programmed",
             after=[gateway_class, certificate, args.load_balancer, *rules],
         )
         self._budget(plane.workload, args.policy.replicas(plane.workload), args.envoy.namespace)
-        self.register_outputs({})
+        self.address = vars(self.ready)["status"].apply(address_in)
+        self.register_outputs({"url": self.url, "address": self.address})
 
     def _certificate(self, args: GatewayArgs) -> tuple[str, pulumi.Resource]:
         source, plane = args.certificates, args.plane

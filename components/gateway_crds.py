@@ -3,7 +3,7 @@
 They stay out of the state, and a destroy leaves them, and with them other people's Gateways.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import pulumi
 from pulumi_command import local
@@ -14,6 +14,7 @@ from node_topology.kube.objects import pruned
 from node_topology.names import PROJECT
 from node_topology.settings import Charts
 
+from . import connection
 from .base import Component
 from .values import locate
 
@@ -39,6 +40,7 @@ kubectl ${{NT_CONTEXT:+"--context=$NT_CONTEXT"}} apply --server-side --force-con
 @dataclass(frozen=True, kw_only=True)
 class GatewayCrdsArgs:
     target: Target = field(default_factory=Target)
+    """Unset, the cluster of the stack's `kubernetes:` settings."""
     charts: Charts = field(default_factory=Charts)
     gateway_api: bool = True
     """False where the cluster has Gateway API CRDs of its own."""
@@ -62,12 +64,17 @@ def environment(args: GatewayCrdsArgs) -> dict[str, pulumi.Input[str]]:
 
 
 class GatewayCrds(Component):
+    """Applies the CRDs that EnvoyGateway, EnvoyAIGateway and KServe need. It runs `helm` and `kubectl`.
+
+    crds = GatewayCrds("crds", GatewayCrdsArgs())
+    """
+
     def __init__(self, name: str, args: GatewayCrdsArgs, opts: pulumi.ResourceOptions | None = None) -> None:
         super().__init__("GatewayCrds", name, opts)
         local.Command(
             f"{name}-apply",
             create=_SCRIPT,
-            environment=environment(args),
+            environment=environment(replace(args, target=connection.given_or_configured(args.target))),
             add_previous_output_in_env=False,
             logging=local.Logging.NONE,
             opts=pulumi.ResourceOptions(parent=self),

@@ -46,11 +46,15 @@ def host_route_spec(args: ModelArgs, gateway: Gateway, wildcard: str) -> Json:
 
 
 class InferenceService(ModelComponent):
+    """Serves one model, and finishes once it is ready. Without `kserve`, the cluster must have KServe.
+
+    smol = Model(name="smol", kind="InferenceService", model="HuggingFaceTB/SmolLM2-360M-Instruct")
+    predictor = InferenceService("smol", ModelArgs(policy=policy, model=smol, kserve=kserve))
+    """
+
     def __init__(self, name: str, args: ModelArgs, opts: pulumi.ResourceOptions | None = None) -> None:
         super().__init__("InferenceService", name, args, opts)
-        full_name = f"{self._home}/{args.model.name}"
-        # The provider cannot wait for this kind. It wants the object's generation in its status, and KServe
-        # puts the Deployment's there. The program waits for the pods.
+        full_name = f"{self.namespace}/{args.model.name}"
         server = self._object(
             "server",
             "serving.kserve.io/v1beta1:InferenceService",
@@ -60,10 +64,11 @@ class InferenceService(ModelComponent):
             labels={"networking.kserve.io/visibility": "cluster-local"},  # KServe's routes pass every path
             after=self._needs,
         )
-        self._route((f"{args.model.name}-predictor", 80), [server])
+        service = (f"{args.model.name}-predictor", 80)
+        self._route(service, [server])
         gateway = args.gateway
         if gateway and gateway.settings.model_hosts and args.kserve and args.kserve.ours:
             for wildcard in [host for host in gateway.hosts if host.startswith("*.")][:1]:
                 body = {"spec": host_route_spec(args, gateway, wildcard)}
                 self._object("host-route", HTTP_ROUTE, f"{full_name}.by-host", body, after=[server])
-        self.register_outputs({})
+        self._finish(server, service)

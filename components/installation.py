@@ -6,8 +6,9 @@ from node_topology.install.preflight import Plan
 from node_topology.kube.cluster import Target
 from node_topology.kube.objects import pruned
 
+from . import connection
 from .base import After, Component, waiting_for
-from .providers import BEGIN, FINISH, TO_DO, Checkpoint, connection
+from .providers import BEGIN, FINISH, TO_DO, Checkpoint
 
 
 class Installation(Component):
@@ -22,7 +23,7 @@ class Installation(Component):
             "cluster_id": plan.cluster_id,
             "stack": plan.stack,
             "services": plan.services,
-            **connection(target),
+            **connection.inputs(target),
         }
         inputs = {
             **self._inputs,

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass, field
+from typing import Literal
 
 import pulumi
 
@@ -12,7 +13,7 @@ from node_topology.settings import KeycloakSettings
 
 from .base import Args, Component, waiting_for
 from .cloudnative_pg import CloudNativePG
-from .gateway import Gateway
+from .gateway import Gateway, TokenRule
 from .providers import Password
 
 ADMIN = "admin"
@@ -21,9 +22,22 @@ _LABELS = dict(workloads.KEYCLOAK.labels)
 
 
 @dataclass(frozen=True, kw_only=True)
+class PostgreSQL:
+    """Any PostgreSQL server. The database must exist, and the user must be allowed to create tables in it."""
+
+    host: pulumi.Input[str]
+    password: pulumi.Input[str] = field(repr=False)
+    port: pulumi.Input[int] = 5432
+    database: pulumi.Input[str] = "keycloak"
+    user: pulumi.Input[str] = "keycloak"
+    ssl_mode: Literal["disable", "prefer", "require"] | None = None
+    """Unset, the driver's default, which is `prefer`."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class KeycloakArgs(Args):
     host: str
-    database: CloudNativePG
+    database: CloudNativePG | PostgreSQL
     gateway: Gateway | None = None
     """Where clients log in. It must not be the gateway that asks for a token."""
     settings: KeycloakSettings = field(default_factory=KeycloakSettings)
@@ -51,7 +65,7 @@ def realm(settings: KeycloakSettings) -> Json:
 
 
 def environment(args: KeycloakArgs) -> list[Json]:
-    plain = {
+    plain: dict[str, pulumi.Input[str]] = {
         "KC_DB": "postgres",
         "KC_DB_URL_HOST": args.database.host,
         "KC_DB_URL_DATABASE": args.database.database,
@@ -63,6 +77,12 @@ def environment(args: KeycloakArgs) -> list[Json]:
         "KC_BOOTSTRAP_ADMIN_USERNAME": ADMIN,
         "KC_CACHE": "ispn",
     }
+    if isinstance(args.database, PostgreSQL):
+        plain["KC_DB_URL_PORT"] = pulumi.Output.from_input(args.database.port).apply(
+            lambda port: str(int(port))
+        )
+        if args.database.ssl_mode:
+            plain["KC_DB_URL_PROPERTIES"] = f"?sslmode={args.database.ssl_mode}"
     secret = {
         "KC_DB_PASSWORD": "database_password",
         "KC_BOOTSTRAP_ADMIN_PASSWORD": "admin_password",
@@ -123,13 +143,32 @@ def route_spec(args: KeycloakArgs, gateway: Gateway) -> Json:
     return {"parentRefs": [gateway.reference], "hostnames": [args.host], "rules": [rule]}
 
 
+def token_rule(settings: KeycloakSettings, public_url: str) -> TokenRule:
+    path = f"/realms/{settings.realm}"
+    # Inside the cluster the keys come over plain HTTP, so Envoy need not trust the private CA.
+    keys = f"{settings.url or SERVICE_URL}{path}/protocol/openid-connect/certs"
+    return TokenRule(public_url + path, settings.client_id, keys)
+
+
 class Keycloak(Component):
+    """Runs Keycloak with one realm and one client. Its database is a CloudNativePG, or any other PostgreSQL.
+
+    server = PostgreSQL(host="db.example.com", password=pulumi.Config().require_secret("password"))
+    keycloak = Keycloak("keycloak", KeycloakArgs(policy=policy, host="auth.example.com", database=server))
+    """
+
     admin_password: pulumi.Output[str]
     client_secret: pulumi.Output[str]
+    client_id: str
+    issuer: str
+    """The issuer that its tokens name."""
+    token_url: str
+    token_rule: TokenRule
+    """For a Gateway that is to accept its tokens."""
 
     def __init__(self, name: str, args: KeycloakArgs, opts: pulumi.ResourceOptions | None = None) -> None:
         super().__init__("Keycloak", name, opts)
-        settings, home, child = args.settings, names.KEYCLOAK_NAMESPACE, waiting_for((), parent=self)
+        settings, namespace, child = args.settings, names.KEYCLOAK_NAMESPACE, waiting_for((), parent=self)
         given = settings.client_secret.get_secret_value() if settings.client_secret else None
         self.admin_password = Password(f"{name}-admin-password", child).value
         self.client_secret = Password(f"{name}-client-secret", child, given).value
@@ -146,26 +185,35 @@ class Keycloak(Component):
         no_wait = {"pulumi.com/skipAwait": "true"}
         headless = {"spec": {**service, "clusterIP": "None"}}
         needs = [
-            args.database.cluster,
-            self._secret("credentials", f"{home}/{names.KEYCLOAK_SECRET}", credentials),
-            self._object("realm", "v1:ConfigMap", f"{home}/keycloak-realm", {"data": realm_file}),
+            args.database.cluster if isinstance(args.database, CloudNativePG) else None,
+            self._secret("credentials", f"{namespace}/{names.KEYCLOAK_SECRET}", credentials),
+            self._object("realm", "v1:ConfigMap", f"{namespace}/keycloak-realm", {"data": realm_file}),
             self._object(
-                "discovery", "v1:Service", f"{home}/keycloak-discovery", headless, annotations=no_wait
+                "discovery", "v1:Service", f"{namespace}/keycloak-discovery", headless, annotations=no_wait
             ),
         ]
         spec = stateful_set_spec(args)
         self._object(
-            "server", "apps/v1:StatefulSet", f"{home}/keycloak", {"spec": spec}, labels=_LABELS, after=needs
+            "server",
+            "apps/v1:StatefulSet",
+            f"{namespace}/keycloak",
+            {"spec": spec},
+            labels=_LABELS,
+            after=needs,
         )
-        self._object("service", "v1:Service", f"{home}/keycloak", {"spec": service}, annotations=no_wait)
+        self._object("service", "v1:Service", f"{namespace}/keycloak", {"spec": service}, annotations=no_wait)
         self._budget(workloads.KEYCLOAK, spec["replicas"])
         if args.gateway:
             route = {"spec": route_spec(args, args.gateway)}
             self._object(
                 "route",
                 "gateway.networking.k8s.io/v1:HTTPRoute",
-                f"{home}/keycloak",
+                f"{namespace}/keycloak",
                 route,
                 after=[args.gateway.ready],
             )
-        self.register_outputs({"admin_password": self.admin_password, "client_secret": self.client_secret})
+        self.token_rule = token_rule(settings, f"https://{args.host}")
+        self.client_id, self.issuer = settings.client_id, self.token_rule.issuer
+        self.token_url = f"{self.issuer}/protocol/openid-connect/token"
+        outputs = ("admin_password", "client_id", "client_secret", "issuer", "token_url")
+        self.register_outputs({key: getattr(self, key) for key in outputs})

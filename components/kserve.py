@@ -76,6 +76,12 @@ def preset_values(args: KServeArgs) -> Json:
 
 
 class KServe(Component):
+    """Installs KServe, which needs cert-manager and the Gateway CRDs.
+
+    needs = [certificates, crds]
+    kserve = KServe("kserve", KServeArgs(policy=policy, domain="models.example.com", after=needs))
+    """
+
     llm_controller: pulumi.Resource | None = None
     """Its chart also brings the InferencePool CRD."""
     ready: After

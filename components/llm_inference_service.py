@@ -7,7 +7,6 @@ from node_topology.serving import download, model_pods
 from node_topology.serving.model_pods import Pods
 from node_topology.settings.models import Autoscale
 
-from .base import READY
 from .model import ModelArgs, ModelComponent
 from .values import at, merged
 
@@ -71,29 +70,31 @@ def autoscaler_spec(name: str, least: int, scale: Autoscale) -> Json:
 
 
 class LLMInferenceService(ModelComponent):
+    """Serves one model, and finishes once it is ready. It gets a router only if it has a `gateway`.
+
+    qwen = Model(name="qwen", model="Qwen/Qwen2.5-0.5B-Instruct")
+    llm = LLMInferenceService("qwen", ModelArgs(policy=policy, model=qwen, kserve=kserve, gateway=gateway))
+    """
+
     def __init__(self, name: str, args: ModelArgs, opts: pulumi.ResourceOptions | None = None) -> None:
         super().__init__("LLMInferenceService", name, args, opts)
         model, body = args.model, spec(args, self._pods)
-        full_name = f"{self._home}/{model.name}"
+        full_name = f"{self.namespace}/{model.name}"
         pool = {
             "group": "inference.networking.k8s.io",
             "kind": "InferencePool",
             "name": f"{model.name}-inference-pool",
         }
+        service = (f"{model.name}-kserve-workload-svc", 8000)
         # The route comes first: a pool is accepted, and its model ready, only once a route names it.
-        route = self._route(
-            pool if "router" in body else (f"{model.name}-kserve-workload-svc", 8000), self._needs
-        )
-        patience = f"{model_pods.start_seconds(model)}s"
+        route = self._route(pool if "router" in body else service, self._needs)
         server = self._object(
             "server",
             "serving.kserve.io/v1alpha2:LLMInferenceService",
             full_name,
             {"spec": body},
-            wait=READY,
             annotations=self._annotations,
             after=[*self._needs, route],
-            custom_timeouts=pulumi.CustomTimeouts(create=patience, update=patience),
             # This kind has no rollout strategy, so stopping first means deleting first.
             replace_on_changes=["spec"] if args.stop_first else None,
             delete_before_replace=True,
@@ -105,4 +106,4 @@ class LLMInferenceService(ModelComponent):
             self._object(
                 "autoscaler", "autoscaling/v2:HorizontalPodAutoscaler", full_name, scaler, after=[server]
             )
-        self.register_outputs({})
+        self._finish(server, service)

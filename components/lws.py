@@ -29,6 +29,11 @@ def values(args: LeaderWorkerSetArgs) -> Json:
 
 
 class LeaderWorkerSet(Component):
+    """Installs the LeaderWorkerSet controller. Give it to KServe if any model has workers.
+
+    lws = LeaderWorkerSet("lws", LeaderWorkerSetArgs(policy=policy))
+    """
+
     release: pulumi.Resource | None = None
 
     def __init__(

@@ -35,9 +35,16 @@ def values(args: MetalLBArgs) -> Json:
 
 
 class MetalLB(Component):
+    """Installs MetalLB, and gives it the addresses to hand out.
+
+    addresses = MetalLBSettings(addresses=["192.0.2.240-192.0.2.250"])
+    metallb = MetalLB("metallb", MetalLBArgs(policy=policy, settings=addresses))
+    """
+
     exposes: bool
     """Whether a LoadBalancer Service will get an address: from our pool, or from what the cluster has."""
     pool: str | None = None
+    """The name of the IPAddressPool, if there are addresses."""
 
     def __init__(self, name: str, args: MetalLBArgs, opts: pulumi.ResourceOptions | None = None) -> None:
         super().__init__("MetalLB", name, opts)
@@ -55,4 +62,4 @@ class MetalLB(Component):
             self._object(
                 "l2", "metallb.io/v1beta1:L2Advertisement", full_name, {"spec": spec}, after=[release]
             )
-        self.register_outputs({})
+        self.register_outputs({"pool": self.pool})

@@ -5,16 +5,19 @@ from dataclasses import dataclass
 
 import pulumi
 
+from node_topology.install.waiting import Awaited
 from node_topology.kube.objects import pruned
 from node_topology.names import PROJECT, Json
 from node_topology.serving import download, model_pods
 from node_topology.serving.model_pods import Size
 from node_topology.settings import Gateways, Model
 
-from .base import ACCEPTED, After, Args, Component
+from . import connection
+from .base import ACCEPTED, After, Args, Component, known_after, waiting_for
 from .gateway import Gateway
 from .gateway_policies import duration
 from .kserve import KServe
+from .providers import READY, Readiness
 
 _AI_API = "aigateway.envoyproxy.io/v1beta1"
 _ENVOY_API = "gateway.envoyproxy.io"
@@ -31,6 +34,8 @@ class ModelArgs(Args):
     """Stop the old copy before a changed one starts, because there is no room for both."""
     size: Size | None = None
     """What preflight learnt from the hub. Without it, the pod asks for no disk and vLLM fits the length itself."""
+    wait: bool = True
+    """Finish only once the model's pods are ready."""
 
     @property
     def limits(self) -> Gateways:
@@ -38,15 +43,27 @@ class ModelArgs(Args):
 
 
 class ModelComponent(Component):
+    model_name: pulumi.Output[str]
+    """What a request's `model` must be."""
+    url: pulumi.Output[str]
+    """The base URL for OpenAI's clients: the gateway's, or without a gateway `cluster_url`."""
+    cluster_url: pulumi.Output[str]
+    """The base URL inside the cluster, which asks for no token."""
+
     def __init__(self, kind: str, name: str, args: ModelArgs, opts: pulumi.ResourceOptions | None) -> None:
         if args.model.kind != kind:
-            raise pulumi.RunError(f"{name}: the model's kind is {args.model.kind}. Use that component.")
+            raise pulumi.RunError(
+                f"The model {args.model.name} has the kind {args.model.kind}, but was given to {kind}. "
+                f"Use the {args.model.kind} component, or change the model's kind."
+            )
         super().__init__(kind, name, opts)
         self._args = args
-        self._home = model_pods.namespace(args.model)
+        self.namespace = model_pods.namespace(args.model)
         self._pods = model_pods.serving(args.model, args.policy, args.images, args.limits, args.size)
         self._annotations = {
             model_pods.FINGERPRINT_ANNOTATION: model_pods.fingerprint(args.model, self._pods),
+            # Deleting the model must not wait for pods that are finishing their calls.
+            "pulumi.com/deletionPropagationPolicy": "background",
             **({model_pods.SIZE_ANNOTATION: args.size.text()} if args.size else {}),
         }
         self._needs: After = [
@@ -54,6 +71,21 @@ class ModelComponent(Component):
             args.gateway and args.gateway.ready,
             self._account(),
         ]
+
+    def _finish(self, server: pulumi.CustomResource, service: tuple[str, int]) -> None:
+        """Wait for the pods, and register the outputs. `service` is the name and port of the model's Service."""
+        args, last = self._args, server
+        if args.wait:
+            awaited = Awaited.model(args.model, self._pods, moving=True).text()
+            inputs = {"awaited": awaited, **connection.inputs_like(self._kubernetes)}
+            last = Readiness(READY, f"{self._prefix}-ready", inputs, waiting_for([server], parent=self))
+        inside = f"http://{service[0]}.{self.namespace}.svc.cluster.local:{service[1]}/v1"
+        self.model_name = known_after(last, args.model.public_name)
+        self.cluster_url = known_after(last, inside)
+        self.url = known_after(last, f"{args.gateway.url}/v1" if args.gateway else inside)
+        self.register_outputs(
+            {"model_name": self.model_name, "url": self.url, "cluster_url": self.cluster_url}
+        )
 
     def _account(self) -> pulumi.Resource | None:
         """KServe's download step gets the secrets that the pod's ServiceAccount lists."""
@@ -63,7 +95,7 @@ class ModelComponent(Component):
         secrets = []
         if model.hf_token:
             data = {"HF_TOKEN": model.hf_token.get_secret_value().strip()}
-            secrets.append((f"{name}-hf", self._secret("hf-token", f"{self._home}/{name}-hf", data)))
+            secrets.append((f"{name}-hf", self._secret("hf-token", f"{self.namespace}/{name}-hf", data)))
         if s3 := model.s3:
             data = {
                 "AWS_ACCESS_KEY_ID": s3.access_key_id.get_secret_value(),
@@ -73,13 +105,13 @@ class ModelComponent(Component):
             notes = {"endpoint": host, "usehttps": "0" if scheme == "http" else "1", "region": s3.region}
             notes = {f"serving.kserve.io/s3-{key}": value for key, value in pruned(notes).items()}
             secrets.append(
-                (f"{name}-s3", self._secret("s3", f"{self._home}/{name}-s3", data, annotations=notes))
+                (f"{name}-s3", self._secret("s3", f"{self.namespace}/{name}-s3", data, annotations=notes))
             )
         body = {"secrets": [{"name": secret} for secret, _ in secrets]}
         return self._object(
             "account",
             "v1:ServiceAccount",
-            f"{self._home}/{name}",
+            f"{self.namespace}/{name}",
             body,
             after=[resource for _, resource in secrets],
         )
@@ -108,12 +140,17 @@ class ModelComponent(Component):
         model, gateway = self._args.model, self._args.gateway
         if not gateway:
             return None
-        full_name = f"{self._home}/{model.name}"
+        full_name = f"{self.namespace}/{model.name}"
         self._description(gateway, full_name)
         if isinstance(backend, tuple):  # an AIServiceBackend cannot name a Service, only a Backend
             spec: Json = {
                 "endpoints": [
-                    {"fqdn": {"hostname": f"{backend[0]}.{self._home}.svc.cluster.local", "port": backend[1]}}
+                    {
+                        "fqdn": {
+                            "hostname": f"{backend[0]}.{self.namespace}.svc.cluster.local",
+                            "port": backend[1],
+                        }
+                    }
                 ]
             }
             after = [

@@ -1,25 +1,29 @@
 """NodeLabels gives every node its class before any pod is made, and publishes the policy for `status`."""
 
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import pulumi
 
-from node_topology.errors import listed
+from node_topology.errors import UserError, listed
+from node_topology.install import installation
 from node_topology.kube.cluster import Cluster, Target
-from node_topology.names import Json
+from node_topology.names import Json, NodeClass
 from node_topology.nodes import labelling, published
 from node_topology.nodes.published import PublishedPolicy
+from node_topology.nodes.roles import labelled_class
 from node_topology.policy import TopologyPolicy
 
+from . import connection
 from .base import After, Component, waiting_for
-from .providers import NODE_MARKS, TO_DO, NodeMarks, connection
+from .providers import NODE_MARKS, TO_DO, NodeMarks
 
 
 @dataclass(frozen=True, kw_only=True)
 class NodeLabelsArgs:
     policy: TopologyPolicy
     target: Target = field(default_factory=Target)
+    """Unset, the cluster of the stack's `kubernetes:` settings."""
     nodes: list[Json] | None = None
     """The cluster's nodes, if they have been read already. Under mocks, give them."""
     published: PublishedPolicy | None = None
@@ -29,19 +33,52 @@ class NodeLabelsArgs:
 
 
 class NodeLabels(Component):
+    """Labels and taints the nodes. If another stack does that already, it changes nothing.
+
+    labels = NodeLabels("labels", NodeLabelsArgs(policy=policy))
+    after_labels = pulumi.ResourceOptions(depends_on=[labels.ready])
+    """
+
     ready: pulumi.Resource
     """What pods must wait for."""
+    classes: dict[str, NodeClass | None]
+    """The class of each node, by its name."""
 
     def __init__(self, name: str, args: NodeLabelsArgs, opts: pulumi.ResourceOptions | None = None) -> None:
-        nodes, current = args.nodes, args.published
-        if nodes is None:
-            with Cluster(args.target) as cluster:
-                nodes, current = labelling.discover(cluster), PublishedPolicy.read(cluster)
         super().__init__("NodeLabels", name, opts)
-        self._args, self._nodes = args, nodes
-        stale = {} if current == args.policy.published() else {f"ConfigMap {published.NAME}": "written"}
+        self._args, self._target = args, connection.given_or_configured(args.target)
+        self._owner = None if self._platform else f"{pulumi.get_project()}/{pulumi.get_stack()}"
+        nodes, current, wanted = args.nodes, args.published, args.policy.published()
+        self._other: str | None = None
+        if nodes is None:
+            try:
+                with Cluster(self._target) as cluster:
+                    nodes, current = labelling.discover(cluster), PublishedPolicy.read(cluster)
+                    self._other = self._owner and installation.other_labeller(cluster, [self._owner])
+            except UserError as error:
+                raise pulumi.RunError(str(error)) from None
+        self._nodes = nodes
+        if self._other:
+            self._defer(current)
+        stale = {} if self._other or current == wanted else {f"ConfigMap {published.NAME}": "written"}
         self.ready = self._step("nodes", "open" if args.two_steps else "both", stale, ())
+        self.classes = {node["metadata"]["name"]: labelled_class(node) for node in self._nodes}
         self.register_outputs({})
+
+    def _defer(self, theirs: PublishedPolicy | None) -> None:
+        """Another stack's labels serve this one's pods too, provided that it sets any."""
+        wanted = self._args.policy.published()
+        if wanted.enabled and theirs and not theirs.enabled:
+            raise pulumi.RunError(
+                f"The node labels of this cluster belong to {self._other}, which has its policy turned off. "
+                "Turn the policy on in that stack, or pass TopologyPolicy(enabled=False) in this one."
+            )
+        if theirs and replace(theirs, layout=wanted.layout) != wanted:
+            pulumi.log.warn(
+                f"The node labels and taints of this cluster belong to {self._other}, whose policy differs "
+                "from this one. They are left as they are. Use the same policy here, or remove NodeLabels.",
+                self,
+            )
 
     def close(self, after: After) -> pulumi.Resource:
         """With `two_steps`, the second: call it once, with everything that makes pods."""
@@ -49,15 +86,22 @@ class NodeLabels(Component):
 
     def _step(self, role: str, step: labelling.Step, more: dict[str, str], after: After) -> pulumi.Resource:
         policy, marks = self._args.policy.published(), self._args.policy.node_marks()
-        before, self._nodes = self._nodes, labelling.after(self._nodes, policy, marks, step)
+        before = self._nodes
+        self._nodes = before if self._other else labelling.after(before, policy, marks, step)
         changes = labelling.changes(before, self._nodes)
         by_change = defaultdict(list)
         for node, change in changes.items():
             by_change[change].append(node)
         for change, names in by_change.items():
             pulumi.log.info(f"{listed(names, 20)}: {change}", self)
-        inputs = {"step": step, "policy": policy.text(), "marks": marks, TO_DO: changes | more}
+        inputs = {
+            "step": step,
+            "policy": policy.text(),
+            "marks": marks,
+            "owner": self._owner,
+            TO_DO: changes | more,
+        }
         options = waiting_for(after, parent=self)
         return NodeMarks(
-            NODE_MARKS, f"{self._prefix}-{role}", inputs | connection(self._args.target), options
+            NODE_MARKS, f"{self._prefix}-{role}", inputs | connection.inputs(self._target), options
         )

@@ -6,8 +6,9 @@ from typing import Any
 import pulumi
 
 from node_topology.kube.cluster import Cluster
+from node_topology.kube.kinds import GATEWAY, SECRET
 
-from .gateway import Gateway
+from .gateway import Gateway, address_in
 from .keycloak import ADMIN
 from .platform import Platform
 
@@ -41,9 +42,8 @@ def outputs(platform: Platform, cluster: Cluster) -> dict[str, Any]:
 
 def _address(gateway: Gateway, cluster: Cluster) -> pulumi.Output[str | None]:
     def read(_: str) -> str | None:
-        path = "/apis/{group}/v1/namespaces/{namespace}/gateways/{name}".format(**gateway.reference)
-        addresses = (cluster.find(path) or {}).get("status", {}).get("addresses")
-        return str(addresses[0]["value"]) if addresses else None
+        path = GATEWAY.path(gateway.reference["namespace"], gateway.reference["name"])
+        return address_in((cluster.find(path) or {}).get("status"))
 
     return gateway.ready.id.apply(read)
 
@@ -55,7 +55,7 @@ def _ca_certificate(platform: Platform, cluster: Cluster) -> pulumi.Input[str | 
 
     def read(_: str) -> str | None:
         namespace, _, name = platform.cert_manager.ca_secret.partition("/")
-        secret = cluster.find(f"/api/v1/namespaces/{namespace}/secrets/{name}")
+        secret = cluster.find(SECRET.path(namespace, name))
         return base64.b64decode(secret["data"]["tls.crt"]).decode() if secret else None
 
     return authority.id.apply(read)

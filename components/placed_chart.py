@@ -27,16 +27,23 @@ def values(args: PlacedChartArgs) -> Json:
 
 
 class PlacedChart(Component):
+    """Installs any chart, with the policy's placement under each of the values paths that it lists.
+
+    chart = UserChart(name="search", chart="./search", paths=["server"])
+    search = PlacedChart("search", PlacedChartArgs(policy=policy, chart=chart))
+    """
+
     def __init__(self, name: str, args: PlacedChartArgs, opts: pulumi.ResourceOptions | None = None) -> None:
         super().__init__("PlacedChart", name, opts)
         chart = args.chart
-        self._helm(
+        self.namespace = chart.namespace or chart.name
+        self.release = self._helm(
             "release",
             chart.name,
-            chart.namespace or chart.name,
+            self.namespace,
             chart.chart,
             chart.repo,
             chart.version,
             values(args),
         )
-        self.register_outputs({})
+        self.register_outputs({"namespace": self.namespace})

@@ -9,7 +9,7 @@ import pulumi_kubernetes as k8s
 from node_topology.install.preflight import Plan
 from node_topology.kube.cluster import Target
 
-from .base import After, waiting_for
+from .base import After, PlatformProvider, waiting_for
 from .cert_manager import CertManager, CertManagerArgs
 from .cloudnative_pg import CloudNativePG, CloudNativePGArgs
 from .envoy_ai_gateway import EnvoyAIGateway, EnvoyAIGatewayArgs
@@ -18,7 +18,7 @@ from .gateway import Gateway, GatewayArgs, TokenRule
 from .gateway_crds import GatewayCrds, GatewayCrdsArgs
 from .inference_service import InferenceService
 from .installation import Installation
-from .keycloak import SERVICE_URL, Keycloak, KeycloakArgs
+from .keycloak import Keycloak, KeycloakArgs, token_rule
 from .kserve import KServe, KServeArgs
 from .llm_inference_service import LLMInferenceService
 from .lws import LeaderWorkerSet, LeaderWorkerSetArgs
@@ -60,7 +60,7 @@ class Platform:
                 target=target, charts=plan.settings.charts, gateway_api=not plan.foreign_gateway_api
             )
             crds = GatewayCrds("gateway-crds", crds_args, first)
-        parts = [*self._controllers(crds), *self._entrances(plan), *self._workloads(plan)]
+        parts = [*self._controllers(crds), *self._gateways_and_login(plan), *self._workloads(plan)]
         parts += (extend and extend(self)) or ()
         self.finished = installation.finish([labels.close(parts), *parts])
 
@@ -114,7 +114,7 @@ class Platform:
         self.envoy = EnvoyGateway("envoy-gateway", envoy_args, self.options(crds, self.kserve.llm_controller))
         return [crds, self.cert_manager, self.metallb, lws, self.kserve, self.envoy_ai, self.envoy]
 
-    def _entrances(self, plan: Plan) -> After:
+    def _gateways_and_login(self, plan: Plan) -> After:
         settings, keycloak = self.settings, self.settings.keycloak
 
         def gateway(name: str, parent: pulumi.Resource, hosts: list[str], token: TokenRule | None) -> Gateway:
@@ -129,10 +129,7 @@ class Platform:
             )
             return Gateway(name, args, pulumi.ResourceOptions(parent=parent))
 
-        realm = f"/realms/{keycloak.realm}"
-        # Inside the cluster the keys come over plain HTTP, so Envoy need not trust the private CA.
-        keys = f"{keycloak.url or SERVICE_URL}{realm}/protocol/openid-connect/certs"
-        token = TokenRule(self.keycloak_url + realm, keycloak.client_id, keys)
+        token = token_rule(keycloak, self.keycloak_url)
         hosts = [settings.domain, *[f"*.models.{settings.domain}"] * settings.gateways.model_hosts]
         self.model_gateway = gateway("ai-gateway", self.envoy_ai, hosts, token)
         if keycloak.install:
@@ -161,6 +158,7 @@ class Platform:
                 gateway=self.model_gateway,
                 stop_first=model.name in plan.stop_first,
                 size=plan.sizes.get(model.name),
+                wait=False,  # the program waits for them all, once every change has been made
             )
             kind = LLMInferenceService if model.is_llm else InferenceService
             parts.append(kind(model.name, args, self.options()))
@@ -176,7 +174,7 @@ def _provider(plan: Plan, target: Target, after: pulumi.Resource) -> k8s.Provide
     adopt: dict[str, Any] = (
         {"upsert_existing_objects": True} if hasattr(k8s.ProviderArgs, "upsert_existing_objects") else {}
     )
-    return k8s.Provider(
+    provider = PlatformProvider(
         "cluster",
         # Left unset, the SDK would copy this machine's KUBECONFIG into the state.
         kubeconfig=pulumi.Output.secret(target.kubeconfig) if target.kubeconfig else "",
@@ -187,3 +185,5 @@ def _provider(plan: Plan, target: Target, after: pulumi.Resource) -> k8s.Provide
         opts=waiting_for([after]),
         **adopt,
     )
+    provider.namespaces = plan.namespaces
+    return provider

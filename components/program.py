@@ -6,29 +6,24 @@ from dataclasses import replace
 
 import pulumi
 
-from node_topology.errors import UserError, listed
-from node_topology.install.preflight import Stack, make_plan
-from node_topology.install.settling import Settling
+from node_topology.errors import UserError
+from node_topology.install.preflight import Plan, Stack, make_plan
+from node_topology.install.waiting import Waiter
 from node_topology.kube.cluster import Cluster
-from node_topology.serving.model_pods import start_seconds
 
-from . import stack_config, stack_state
+from . import connection, stack_config, stack_state
 from .outputs import outputs
 from .platform import Extension, Platform
-
-_SETTLING_SECONDS = 900
-_Report = tuple[str, list[str]]
 
 
 def run(extend: Extension | None = None) -> Platform:
     """Install the platform as the stack's config says. No resource is registered until every check has passed."""
     stack = pulumi.get_stack()
     try:
-        settings, target = stack_config.settings(), stack_config.target()
+        settings, target = stack_config.settings(), connection.configured()
         cluster = Cluster(target)
         atexit.register(cluster.close)  # the outputs read through it after this function has returned
         plan = make_plan(settings, cluster, Stack(stack, lambda: stack_state.releases(stack)))
-        settling = Settling(cluster, plan.changing)
     except UserError as error:
         raise pulumi.RunError(str(error)) from None
     for warning in plan.warnings:
@@ -39,40 +34,32 @@ def run(extend: Extension | None = None) -> Platform:
     for name, value in outputs(platform, cluster).items():
         pulumi.export(name, value)
     if not pulumi.runtime.is_dry_run():
-        patience = max([_SETTLING_SECONDS, *map(start_seconds, settings.models)])
-        report: pulumi.Output[_Report] = platform.finished.id.apply(
-            lambda _: asyncio.to_thread(_placement, settling, cluster, patience)
-        )
-        report.apply(_log)
-        if plan.changing:
-            waiting = "Waiting for the operators to replace their pods"
-            platform.finished.id.apply(lambda _: pulumi.log.info(waiting, ephemeral=True))
+        concluded: pulumi.Output[str] = platform.finished.id.apply(lambda _: _conclude(plan, cluster))
+        concluded.apply(pulumi.log.info)
     return platform
 
 
-def _placement(settling: Settling, cluster: Cluster, patience: int) -> _Report:
-    """The summary and the warnings, once the operators have replaced their pods."""
+async def _conclude(plan: Plan, cluster: Cluster) -> str:
+    """Wait for the pods, and then say where they are."""
     from node_topology.audit import summarise  # a preview never needs it
 
+    loop = asyncio.get_running_loop()
+
+    def say(news: str) -> None:
+        loop.call_soon_threadsafe(lambda: pulumi.log.info(news, ephemeral=True))
+
+    waiter = Waiter(cluster, say, autoscales=not plan.settings.preflight.check_fit)
     try:
-        late = settling.wait(patience)
-        starting = settling.starting()
-        summary, warnings = summarise(cluster)
+        outcome = await asyncio.to_thread(waiter.wait, plan.awaited)
+        if outcome.failures:
+            advice = "Everything else has been applied. Mend the cause, and then run `pulumi up` again."
+            raise pulumi.RunError("\n".join([*outcome.failures, advice]))
+        summary, warnings = await asyncio.to_thread(summarise, cluster)
     except UserError as error:
-        return "The install is complete.", [f"Its placement could not be read: {error}"]
-    if starting:
         raise pulumi.RunError(
-            f"No new pod of {listed(starting)} became ready in {patience // 60} minutes. "
-            "Run `node-topology status` to see why."
-        )
-    if late:
-        warnings.append(f"Still rolling out: {listed(late)}. Run `node-topology status` later.")
-    return summary, warnings
-
-
-def _log(report: _Report) -> None:
-    summary, warnings = report
+            f"The changes were applied, but the pods could not be checked. {error}"
+        ) from None
     pulumi.log.info(summary)
-    for warning in warnings:
+    for warning in (*warnings, *outcome.warnings):
         pulumi.log.warn(warning)
-    pulumi.log.info("To log in and call each model through the gateway, run `node-topology check`.")
+    return "To log in and call each model through the gateway, run `node-topology check`."

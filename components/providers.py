@@ -14,6 +14,7 @@ from typing import Any
 import pulumi
 from pulumi import dynamic
 
+from node_topology.errors import UserError
 from node_topology.install import installation
 from node_topology.install.installation import Record
 from node_topology.kube.cluster import Cluster, Target
@@ -25,14 +26,6 @@ from . import stack_state
 
 TO_DO = "changes"
 """The input that says what this run found amiss. It is never compared: any content means an update."""
-
-
-def connection(target: Target) -> Json:
-    """The inputs that name the cluster. A kubeconfig is secret either way: it is credentials or a path."""
-    return {
-        "kubeconfig": target.kubeconfig and pulumi.Output.secret(target.kubeconfig),
-        "context": target.context,
-    }
 
 
 class _Provider(dynamic.ResourceProvider):
@@ -71,17 +64,32 @@ class _ClusterStep(_Provider):
 
 
 class _NodeMarks(_ClusterStep):
+    """The platform's has no `owner`. Any other leaves the nodes alone while another stack labels them."""
+
     def run(self, cluster: Cluster, props: Json) -> None:
+        if props.get("owner") and installation.other_labeller(cluster, [props["owner"]]):
+            return
         policy = PublishedPolicy.from_text(props["policy"])
         labelling.apply(cluster, policy, props["marks"], props["step"])
         if props["step"] != "close":
-            cluster.apply(published.PATH, policy.config_map())
+            cluster.apply(published.PATH, policy.config_map(props.get("owner")))
 
     def delete(self, _id: str, _props: Json) -> None:
-        if _props["step"] != "close":
-            with _connect(_props) as cluster:
+        if _props["step"] == "close":
+            return
+        alone = _props.get("owner") or _props["step"] == "both"  # older states have no owner
+        with _connect(_props) as cluster:
+            if not (alone and installation.other_labeller(cluster, [_props.get("owner")])):
                 labelling.apply(cluster, PublishedPolicy(enabled=False), {}, "both")
                 cluster.delete(published.PATH)
+
+
+class _Ready(_ClusterStep):
+    def run(self, cluster: Cluster, props: Json) -> None:
+        from node_topology.install.waiting import Awaited, Waiter  # it loads the settings, which is slow
+
+        if failures := Waiter(cluster).wait([Awaited.from_text(props["awaited"])]).failures:
+            raise UserError(failures[0])
 
 
 class _Begin(_ClusterStep):
@@ -143,7 +151,7 @@ class _Password(_Provider):
 
 
 def _target(props: Json) -> Target:
-    return Target(props.get("kubeconfig"), props.get("context"))
+    return Target(props.get("kubeconfig") or None, props.get("context") or None)
 
 
 def _connect(props: Json) -> Cluster:
@@ -161,6 +169,7 @@ def _connect(props: Json) -> Cluster:
 NODE_MARKS = _NodeMarks("NODE_MARKS")
 BEGIN = _Begin("BEGIN")
 FINISH = _Finish("FINISH")
+READY = _Ready("READY")
 PASSWORD = _Password("PASSWORD")
 
 
@@ -170,6 +179,10 @@ class NodeMarks(dynamic.Resource, module="node-topology", name="NodeMarks"):
 
 class Checkpoint(dynamic.Resource, module="node-topology", name="Checkpoint"):
     """The beginning or the end of an install."""
+
+
+class Readiness(dynamic.Resource, module="node-topology", name="Readiness"):
+    """It exists once a model's pods are ready."""
 
 
 class Password(dynamic.Resource, module="node-topology", name="Password"):

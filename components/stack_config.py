@@ -1,7 +1,7 @@
 """Reads the stack's config, and keeps its secrets and this machine's paths out of the state."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +10,9 @@ from pulumi.runtime import config as runtime_config
 
 from node_topology import settings as settings_module
 from node_topology.errors import Problem, ProblemsError, nearest
-from node_topology.kube.cluster import Target
 from node_topology.names import PROJECT
 from node_topology.settings import Settings
+from node_topology.settings.sensitive import free_texts
 
 CHARTS_VARIABLE = "NODE_TOPOLOGY_CHARTS"
 _OWN_FOLDER = Path(".node-topology")
@@ -40,15 +40,6 @@ def settings() -> Settings:
     return loaded.model_copy(
         update={"charts": settings_module.Charts(directory=os.path.expanduser(directory))}
     )
-
-
-def target() -> Target:
-    config = pulumi.Config("kubernetes")
-    if cluster := config.get("cluster"):
-        raise ProblemsError(
-            [Problem("kubernetes:cluster", f'"{cluster}" would be ignored', "Use kubernetes:context.")]
-        )
-    return Target(runtime_config.get_config("kubernetes:kubeconfig") or None, config.get("context") or None)
 
 
 def without_local_paths(loaded: Settings) -> Settings:
@@ -86,7 +77,7 @@ def concealing(
     Pulumi tells a program only that a section holds a secret, not which value is the one.
     """
     sections = [key for key in Settings.model_fields if runtime_config.is_config_secret(f"{PROJECT}:{key}")]
-    texts = set(_free_texts(loaded.model_dump(include=set(sections)), free=False))
+    texts = set(free_texts(loaded.model_dump(include=set(sections))))
     parts = [
         piece for text in texts for piece in text.replace("$", "'").split("'") if len(piece) >= _SHORTEST_PART
     ]
@@ -108,16 +99,3 @@ def concealing(
         return pulumi.ResourceTransformationResult(props, args.opts)
 
     return transform
-
-
-def _free_texts(value: Any, *, free: bool) -> Iterator[str]:
-    if isinstance(value, dict):
-        for key, entry in value.items():
-            yield from _free_texts(
-                entry, free=free or key in ("values", "llm_values", "runtime_values", "env", "args")
-            )
-    elif isinstance(value, list | tuple):
-        for entry in value:
-            yield from _free_texts(entry, free=free)
-    elif free and isinstance(value, str) and value:
-        yield value

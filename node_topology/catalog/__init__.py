@@ -43,6 +43,12 @@ def workloads(settings: "Settings") -> list[Workload]:
     ]
 
 
+def namespace_labels(name: str) -> dict[str, str]:
+    """The labels that a namespace needs for the charts that are installed in it."""
+    charts = (chart for entry in SERVICES.values() if entry.privileged for chart in entry.charts)
+    return dict(_PRIVILEGED) if any(chart.namespace == name for chart in charts) else {}
+
+
 def namespaces(settings: "Settings") -> dict[str, dict[str, str]]:
     """The namespaces that this config needs, each with the labels that it gets if we create it."""
     found: dict[str, dict[str, str]] = {chart.namespace or chart.name: {} for chart in settings.workloads}

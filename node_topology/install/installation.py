@@ -5,19 +5,21 @@ tell our own cert-manager, even a half-installed one, from somebody else's.
 """
 
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Final, Self
 
 from ..errors import UserError, listed
+from ..kube import kinds
 from ..kube.cluster import Cluster, ClusterError
+from ..kube.objects import annotations_of
 from ..names import DATABASE, PROJECT
+from ..nodes import published
 
 NAMESPACE: Final = "kube-system"
 NAME: Final = "node-topology-install"
-PATH: Final = f"/api/v1/namespaces/{NAMESPACE}/configmaps/{NAME}"
+PATH: Final = kinds.CONFIG_MAP.path(NAMESPACE, NAME)
 _CREATED_ANNOTATION: Final = "node-topology/created"
-_NAMESPACES: Final = "/api/v1/namespaces"
 _DELETION_SECONDS: Final = 600
 
 
@@ -48,9 +50,18 @@ class Record:
         cluster.apply(PATH, {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data})
 
 
+def other_labeller(cluster: Cluster, owners: Collection[str | None]) -> str | None:
+    """The stack that labels the nodes, in words, unless there is none or it is one of `owners`."""
+    if stack := Record.read(cluster).stack:
+        return f"the platform's stack {stack}"
+    policy = cluster.find(published.PATH, metadata_only=True)
+    owner = annotations_of(policy).get(published.OWNER_ANNOTATION) if policy else None
+    return f"the stack {owner}" if owner and owner not in owners else None
+
+
 def identity(cluster: Cluster) -> str:
     """What tells this cluster from every other, whatever its address and credentials."""
-    return str(cluster.get(f"{_NAMESPACES}/kube-system")["metadata"]["uid"])
+    return str(cluster.get(kinds.NAMESPACE.path(name="kube-system"))["metadata"]["uid"])
 
 
 def wrong_cluster(expected: str, found: str) -> UserError:
@@ -62,24 +73,24 @@ def wrong_cluster(expected: str, found: str) -> UserError:
 
 
 def missing_namespaces(cluster: Cluster, wanted: Iterable[str]) -> list[str]:
-    return [name for name in wanted if not cluster.find(f"{_NAMESPACES}/{name}")]
+    return [name for name in wanted if not cluster.find(kinds.NAMESPACE.path(name=name))]
 
 
 def create_namespaces(cluster: Cluster, wanted: Mapping[str, Mapping[str, str]]) -> None:
     """Create those that are missing, with their labels. One that exists is left exactly as it is."""
     for name in missing_namespaces(cluster, wanted):
         metadata = {"name": name, "labels": wanted[name], "annotations": {_CREATED_ANNOTATION: PROJECT}}
-        cluster.create(_NAMESPACES, {"metadata": metadata})
+        cluster.create(kinds.NAMESPACE.path(), {"metadata": metadata})
 
 
 def delete_namespaces(cluster: Cluster) -> None:
     """Delete those that we created, except one that still holds somebody's volume."""
-    paths = [
-        f"{_NAMESPACES}/{namespace['metadata']['name']}"
-        for namespace in cluster.items(_NAMESPACES, metadata_only=True)
+    ours = [
+        namespace["metadata"]["name"]
+        for namespace in cluster.items(kinds.NAMESPACE.path(), metadata_only=True)
         if _CREATED_ANNOTATION in namespace["metadata"].get("annotations", {})
     ]
-    delete(cluster, [path for path in paths if not _holds_a_volume(cluster, path)])
+    delete(cluster, [kinds.NAMESPACE.path(name=name) for name in ours if not _holds_a_volume(cluster, name)])
 
 
 def delete(cluster: Cluster, paths: list[str]) -> None:
@@ -96,5 +107,5 @@ def delete(cluster: Cluster, paths: list[str]) -> None:
 
 
 def _holds_a_volume(cluster: Cluster, namespace: str) -> bool:
-    claims = cluster.items(f"{namespace}/persistentvolumeclaims", labels=f"cnpg.io/cluster!={DATABASE}")
+    claims = cluster.items(kinds.CLAIM.path(namespace), labels=f"cnpg.io/cluster!={DATABASE}")
     return any("deletionTimestamp" not in claim["metadata"] for claim in claims)

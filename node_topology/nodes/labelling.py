@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Literal
 
 from ..kube.cluster import ApiError, Cluster, ClusterError
+from ..kube.kinds import NODE
 from ..kube.objects import labels_of, taints_of
 from ..names import CLASS_LABEL, Json, NodeClass
 from .published import PublishedPolicy
@@ -16,12 +17,11 @@ from .roles import OWNED_ANNOTATION, Owned
 
 Step = Literal["open", "close", "both"]
 Marks = Mapping[NodeClass, Json]
-_NODES = "/api/v1/nodes"
 _ATTEMPTS = 5
 
 
 def discover(cluster: Cluster) -> list[Json]:
-    nodes = list(cluster.items(_NODES))
+    nodes = list(cluster.items(NODE.path()))
     if not nodes:
         raise ClusterError(f"The cluster at {cluster.server} has no nodes. Add one, or name another cluster.")
     return nodes
@@ -91,7 +91,7 @@ def _wanted(nodes: list[Json], policy: PublishedPolicy, marks: Marks) -> list[tu
 
 
 def _patch(cluster: Cluster, node: Json, wanted: Json, step: Step) -> None:
-    path = f"{_NODES}/{node['metadata']['name']}"
+    path = NODE.path(name=node["metadata"]["name"])
     for attempts_left in reversed(range(_ATTEMPTS)):
         if (new := marked(node, wanted, step)) is node:
             return

@@ -7,12 +7,15 @@ from typing import Final, Self
 
 from ..errors import UserError
 from ..kube.cluster import Cluster
+from ..kube.kinds import CONFIG_MAP
 from ..names import Enforcement, Json
 from .roles import Classes, NodeChoice, classify
 
 NAMESPACE: Final = "kube-system"
 NAME: Final = "node-topology-policy"
-PATH: Final = f"/api/v1/namespaces/{NAMESPACE}/configmaps/{NAME}"
+PATH: Final = CONFIG_MAP.path(NAMESPACE, NAME)
+OWNER_ANNOTATION: Final = "node-topology/stack"
+"""`project/stack` of the program that labels the nodes, unless that is the platform's."""
 
 
 @dataclass(frozen=True)
@@ -44,11 +47,12 @@ class PublishedPolicy:
     def text(self) -> str:
         return json.dumps(asdict(self), sort_keys=True)
 
-    def config_map(self) -> Json:
+    def config_map(self, owner: str | None = None) -> Json:
+        notes = {"annotations": {OWNER_ANNOTATION: owner}} if owner else {}
         return {
             "apiVersion": "v1",
             "kind": "ConfigMap",
-            "metadata": {"name": NAME, "namespace": NAMESPACE},
+            "metadata": {"name": NAME, "namespace": NAMESPACE, **notes},
             "data": {"policy.json": self.text()},
         }
 
@@ -69,7 +73,7 @@ class PublishedPolicy:
             return cls(data["enabled"], data["enforcement"], platform, inference, high_availability, layout)
         except (KeyError, TypeError, ValueError):
             raise UserError(
-                f"The ConfigMap {NAMESPACE}/{NAME} is damaged. Delete it; `pulumi up` writes it again."
+                f"The ConfigMap {NAMESPACE}/{NAME} is damaged. Delete it, and `pulumi up` will write it again."
             ) from None
 
     @classmethod

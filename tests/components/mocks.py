@@ -118,7 +118,7 @@ def register(config, stop_first=(), extend=None):
         database_instances=1,
         stop_first=frozenset(stop_first),
         clear=[],
-        changing=[],
+        awaited=[],
         warnings=[],
     )
     return record(lambda: Platform(plan, Target(), extend).finished.id)

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from tests.components.mocks import EVERYTHING, found_under, leaves, register
+from tests.components.mocks import EVERYTHING, found_under, register
 from tests.reference import BASE, INFERENCE_TERMS, PLATFORM_TERMS, QWEN, ROLE_TOLERATIONS, SMOL
 
 CONFIG = {**BASE, "models": [{**QWEN, "workers": 1, "prefill": {"workers": 1}}, SMOL]}
@@ -167,12 +167,20 @@ def test_mirrors_and_extra_values():
     assert (speaker["logLevel"], speaker["ignoreExcludeLB"]) == ("debug", True)
 
 
-def test_credentials_are_secret_and_only_in_secrets():
-    for one in register(EVERYTHING):
-        for path, value in leaves(one.inputs):
-            if value in ("hf-token-text", "s3-key-text", "generated"):
-                # "value" is Pulumi's wrapper of a secret.
-                assert (one.kind, path[:2]) == ("Secret", ("stringData", "value"))
+def holding(secret, value, path=()):
+    """The path of every text that holds the secret, in maps and in lists."""
+    if isinstance(value, dict | list):
+        for key, entry in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from holding(secret, entry, (*path, key))
+    elif secret in str(value):
+        yield path
+
+
+@pytest.mark.parametrize("secret", ["hf-token-text", "s3-key-text", "generated"])
+def test_credentials_are_secret_and_only_in_secrets(secret):
+    assert list(holding(secret, {"args": [f"--key={secret}"]})) == [("args", 0)]
+    found = {(one.kind, *path[:2]) for one in register(EVERYTHING) for path in holding(secret, one.inputs)}
+    assert found == {("Secret", "stringData", "value")}  # "value" is Pulumi's wrapper of a secret
 
 
 def test_a_database_restart_does_not_wait_for_keycloaks_pool(on):

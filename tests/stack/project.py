@@ -15,13 +15,18 @@ HANG_SECONDS = 900  # only ends a hang
 
 
 class Project:
-    """A copy of the checkout's own program, with the stack `dev`."""
+    """A copy of the checkout's own program, or another `program`, with the stack `dev`."""
 
-    def __init__(self, sandbox, cluster, directory):
+    def __init__(self, sandbox, cluster, directory, name=None, program=None):
+        self.env = {}
         self.sandbox, self.cluster, self.directory = sandbox, cluster, directory
-        shutil.copytree(ROOT / "components", directory / "components")
-        for name in ("Pulumi.yaml", "__main__.py"):
-            shutil.copy(ROOT / name, directory)
+        if program:
+            (directory / "Pulumi.yaml").write_text(yaml.safe_dump({"name": name, "runtime": "python"}))
+            (directory / "__main__.py").write_text(program)
+        else:
+            shutil.copytree(ROOT / "components", directory / "components")
+            for file in ("Pulumi.yaml", "__main__.py"):
+                shutil.copy(ROOT / file, directory)
         self.pulumi("stack", "init", "dev")
 
     def configure(self, config):
@@ -32,6 +37,7 @@ class Project:
 
     def pulumi(self, *arguments, **options):
         options = {"cwd": self.directory, "timeout": HANG_SECONDS, **options}
+        options["env"] = {**self.env, **options.get("env", {})}
         done = self.sandbox.run("pulumi", "--non-interactive", *arguments, **options)
         done.text = done.stdout + done.stderr
         assert "Traceback" not in done.text, done.text

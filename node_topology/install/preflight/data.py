@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from ... import names
 from ...errors import Problem, listed
 from ...kube import quantity
+from ...kube.kinds import CLAIM, SECRET, STORAGE_CLASS
 from ...serving.model_pods import namespace
 from .survey import Survey
 
@@ -24,9 +25,14 @@ def database(survey: Survey) -> Iterator[Problem]:
             yield Problem("postgresql.storage", found, f"Write {size} or more.")
         if survey.database_instances < running:
             found = f"{survey.database_instances} is fewer than {running}: a replica and its volume will be deleted"
-            yield Problem("postgresql.instances", found, "None, if that is intended.", warning=True)
+            yield Problem(
+                "postgresql.instances",
+                found,
+                f"To keep it, set postgresql.instances to {running}.",
+                warning=True,
+            )
     elif not wanted.storage_class:
-        classes = [one["metadata"] for one in survey.cluster.items("/apis/storage.k8s.io/v1/storageclasses")]
+        classes = [one["metadata"] for one in survey.cluster.items(STORAGE_CLASS.path())]
         if not any(one.get("annotations", {}).get(key) == "true" for one in classes for key in _DEFAULT):
             there = listed(one["name"] for one in classes)
             fix = f"Set it to one of {there}." if there else "Install a storage provisioner first."
@@ -39,9 +45,7 @@ def realm(survey: Survey) -> Iterator[Problem]:
     keycloak = survey.settings.keycloak
     if not keycloak.install or keycloak.changed_by_hand or not survey.database:
         return
-    secret = survey.cluster.find(
-        f"/api/v1/namespaces/{names.KEYCLOAK_NAMESPACE}/secrets/{names.KEYCLOAK_SECRET}"
-    )
+    secret = survey.cluster.find(SECRET.path(names.KEYCLOAK_NAMESPACE, names.KEYCLOAK_SECRET))
     imported = {
         key: base64.b64decode(value).decode() for key, value in (secret or {}).get("data", {}).items()
     }
@@ -62,9 +66,7 @@ def model_claims(survey: Survey) -> Iterator[Problem]:
         if not model.claim:
             continue
         key, name = f"models[{index}].model", f"{namespace(model)}/{model.claim}"
-        claim = survey.cluster.find(
-            f"/api/v1/namespaces/{namespace(model)}/persistentvolumeclaims/{model.claim}"
-        )
+        claim = survey.cluster.find(CLAIM.path(namespace(model), model.claim))
         if not claim:
             yield Problem(
                 key, f"there is no PersistentVolumeClaim {name}", "Create it, with the model's files."

@@ -4,16 +4,17 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from ... import catalog
+from ... import catalog, names
 from ...errors import Problem, ProblemsError
 from ...kube.cluster import ApiError, Cluster
-from ...kube.objects import is_ready
+from ...kube.kinds import STATEFUL_SET
 from ...names import Json
 from ...nodes.published import PublishedPolicy
 from ...policy import TopologyPolicy
-from ...serving.model_pods import Pods, Size
+from ...serving.model_pods import Size
 from ...settings import Settings
 from .. import installation
+from ..waiting import Awaited, PodGroup
 from . import (
     access,
     admission,
@@ -60,8 +61,8 @@ class Plan:
     stop_first: frozenset[str]
     clear: list[str]
     """API paths to delete before anything else: stuck Helm records, and removed models that are in the way."""
-    changing: list[Pods]
-    """The pods that operators will create or replace because of this `up`."""
+    awaited: list[Awaited]
+    """What must be running when this `up` ends."""
     warnings: list[Problem]
     sizes: Mapping[str, Size] = field(default_factory=dict)
     clear_last: list[str] = field(default_factory=list)
@@ -131,10 +132,6 @@ def make_plan(settings: Settings, cluster: Cluster, stack: Stack) -> Plan:
 
     namespaces = catalog.namespaces(settings)
     services = sorted([*settings.installs, *releases.wanted(settings)])
-    unready = {model.name for model in settings.models if not is_ready(survey.live(model) or {})}
-    changing = [pods for name in sorted(rollouts.changed | unready) for pods in survey.serving_pods[name]]
-    if survey.platform_fingerprint != survey.record.fingerprint:
-        changing += [pods for pods in survey.platform_pods if pods.workload.component in _MADE_BY_OPERATORS]
     return Plan(
         settings=settings,
         policy=survey.policy,
@@ -154,11 +151,27 @@ def make_plan(settings: Settings, cluster: Cluster, stack: Stack) -> Plan:
         database_instances=survey.database_instances,
         stop_first=frozenset(rollouts.stop_first),
         clear=[*recovery.records, *rollouts.retire],
-        changing=changing,
+        awaited=_awaited(survey, rollouts.changed),
         warnings=problems,
         sizes=survey.sizes.by_model,
         clear_last=exposure.kserve_routes(survey),
     )
+
+
+def _awaited(survey: Survey, changed_models: set[str]) -> list[Awaited]:
+    settings, moving = survey.settings, survey.platform_fingerprint != survey.record.fingerprint
+    found = [
+        Awaited.model(model, survey.serving_pods[model.name], moving=model.name in changed_models)
+        for model in settings.models
+    ]
+    found += [
+        Awaited(pods.workload.name, groups=(PodGroup.of(pods, moving=moving),))
+        for pods in survey.platform_pods
+        if pods.workload.component in _MADE_BY_OPERATORS
+    ]
+    if settings.keycloak.install:
+        found.append(Awaited.workload(STATEFUL_SET, names.KEYCLOAK_NAMESPACE, "keycloak"))
+    return found
 
 
 @contextmanager

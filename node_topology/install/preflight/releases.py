@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from ...catalog import versions
 from ...errors import Problem
+from ...kube.kinds import SECRET
 from ...names import Json
 from ...settings import Settings
 from .survey import Survey
@@ -34,7 +35,7 @@ def recovery(survey: Survey) -> Recovery:
     records: dict[str, list[Json]] = defaultdict(list)
     selector = f"owner=helm,name in ({','.join(key.partition('/')[2] for key in releases)})"
     for namespace in dict.fromkeys(key.partition("/")[0] for key in releases):
-        path = f"/api/v1/namespaces/{namespace}/secrets"
+        path = SECRET.path(namespace)
         for secret in survey.cluster.items(path, labels=selector, metadata_only=True):
             records[f"{namespace}/{secret['metadata']['labels']['name']}"].append(secret["metadata"])
     found = [release for release in releases if release in records]
@@ -48,12 +49,14 @@ def recovery(survey: Survey) -> Recovery:
             continue
         unknown = release in unsure and in_state is not None and release not in in_state
         stuck = [one for one in records[release] if unknown or one["labels"]["status"].startswith("pending")]
-        plan.records += [f"/api/v1/namespaces/{one['namespace']}/secrets/{one['name']}" for one in stuck]
+        plan.records += [SECRET.path(one["namespace"], one["name"]) for one in stuck]
         if stuck:
             found_text = (
                 f"an interrupted `up` left the Helm release {release} {stuck[-1]['labels']['status']}"
             )
-            plan.problems.append(Problem("helm", found_text, "None: this `up` finishes it.", warning=True))
+            plan.problems.append(
+                Problem("helm", found_text, "Let this `up` run. It finishes the release.", warning=True)
+            )
         elif release in unsure and in_state is None:
             namespace, _, name = release.partition("/")
             command = f"kubectl -n {namespace} delete secret -l owner=helm,name={name}"
