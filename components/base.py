@@ -1,6 +1,6 @@
 """What the components share: a type token, and children that are Kubernetes objects or Helm releases."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from typing import Any
@@ -17,6 +17,7 @@ from node_topology.policy import TopologyPolicy
 from node_topology.settings import Charts, Images
 from node_topology.workloads import Workload
 
+from .tracking import Tracker
 from .values import locate
 
 After = Sequence[pulumi.Resource | None]
@@ -47,10 +48,9 @@ def waiting_for(after: After, **options: Any) -> pulumi.ResourceOptions:
 
 
 class PlatformProvider(Provider):
-    """The platform's Kubernetes provider. A component that is given it knows that it is not used alone."""
+    """The platform's Kubernetes provider. While it has a tracker, the components that use it are the platform's."""
 
-    namespaces: Collection[str] = ()
-    """Those that the platform's first step creates."""
+    tracker: Tracker | None = None
 
 
 class Component(pulumi.ComponentResource):
@@ -60,7 +60,9 @@ class Component(pulumi.ComponentResource):
         super().__init__(f"{PROJECT}:index:{kind}", name, None, opts)
         self._prefix = name
         self._kubernetes = self.get_provider("kubernetes:core/v1:Namespace")
-        self._platform = self._kubernetes if isinstance(self._kubernetes, PlatformProvider) else None
+        self._tracker = self._kubernetes.tracker if isinstance(self._kubernetes, PlatformProvider) else None
+        parent, key = opts and opts.parent, name.replace("-", "_")
+        self._service: str = key if key in catalog.SERVICES else getattr(parent, "_service", name)
         self._namespaces: dict[str, pulumi.Resource] = {}
 
     def _namespace(self, name: str) -> pulumi.Resource | None:
@@ -68,7 +70,7 @@ class Component(pulumi.ComponentResource):
 
         A patch claims only the fields that it sets, so any number of components and stacks can share one.
         """
-        if name in _BUILT_IN_NAMESPACES or (self._platform and name in self._platform.namespaces):
+        if name in _BUILT_IN_NAMESPACES or (self._tracker and name in self._tracker.namespaces):
             return None
         if name not in self._namespaces:
             metadata = pruned({"name": name, "labels": catalog.namespace_labels(name)})
@@ -101,10 +103,16 @@ class Component(pulumi.ComponentResource):
         namespace, _, name = full_name.rpartition("/")
         notes = pruned({**_APPLY, "pulumi.com/waitFor": wait, **(annotations or {})})
         metadata = pruned({"name": name, "namespace": namespace, "annotations": notes, "labels": labels})
+        props = {"apiVersion": api_version, "kind": kind_name, "metadata": metadata, **body}
+        if self._tracker:
+            props, again = self._tracker.mark_object(
+                self._service, props, after, protected="protect" in options
+            )
+            options |= again
         return pulumi.CustomResource(
             f"kubernetes:{kind if '/' in api_version else f'core/{kind}'}",
             f"{self._prefix}-{role}",
-            {"apiVersion": api_version, "kind": kind_name, "metadata": metadata, **body},
+            props,
             waiting_for(
                 [*after, self._namespace(namespace)], parent=self, version=_PROVIDER_VERSION, **options
             ),
@@ -118,6 +126,8 @@ class Component(pulumi.ComponentResource):
         kind: str = "Opaque",
         **more: Any,
     ) -> pulumi.CustomResource:
+        if self._tracker:
+            self._tracker.inputs.append(dict(data))
         body = {"type": kind, "stringData": pulumi.Output.secret(dict(data))}
         return self._object(
             role, "v1:Secret", full_name, body, additional_secret_outputs=["data", "stringData"], **more
@@ -143,7 +153,9 @@ class Component(pulumi.ComponentResource):
         after: After = (),
         **options: Any,
     ) -> Release:
-        return Release(
+        tracker, key = self._tracker, f"{namespace}/{release}"
+        repair = tracker.repairs.mark(key) if tracker else None
+        made = Release(
             f"{self._prefix}-{role}",
             name=release,
             namespace=namespace,
@@ -151,12 +163,17 @@ class Component(pulumi.ComponentResource):
             version=pin,
             repository_opts=RepositoryOptsArgs(repo=repository) if repository else None,
             values=values,
+            description=repair and f"Repair {repair}",
             timeout=_HELM_SECONDS,
             max_history=5,
             # The API server checks each object anyway. Helm would parse its OpenAPI document for every one.
             disable_openapi_validation=True,
             opts=waiting_for([*after, self._namespace(namespace)], parent=self, **options),
         )
+        if tracker:
+            tracker.inputs.append([key, chart, repository, pin, values])
+            tracker.releases[key] = made.status.apply(lambda status: status and status.revision)
+        return made
 
     def _budget(self, workload: Workload, replicas: int, namespace: str | None = None) -> None:
         """One pod at a time may go. A lone pod gets no budget, since that could only block a drain."""

@@ -23,6 +23,8 @@ class CloudNativePGArgs(Args):
     settings: PostgreSQLSettings = field(default_factory=PostgreSQLSettings)
     instances: int | None = None
     """Unset, what the settings or the policy say."""
+    password_in_use: str | None = field(default=None, repr=False)
+    """The password of a database that exists already, for a state that does not have it."""
 
 
 def values(args: CloudNativePGArgs) -> Json:
@@ -88,7 +90,8 @@ class CloudNativePG(Component):
                 "release", versions.CLOUDNATIVE_PG, args.charts, values(args), protect=protect
             )
             self._budget(workloads.CLOUDNATIVE_PG, args.policy.replicas(workloads.CLOUDNATIVE_PG))
-        self.password = Password(f"{name}-password", waiting_for((), parent=self, protect=protect)).value
+        options = waiting_for((), parent=self, protect=protect)
+        self.password = Password(f"{name}-password", options, in_use=args.password_in_use).value
         credentials: dict[str, pulumi.Input[str]] = {"username": OWNER, "password": self.password}
         secret = self._secret(
             "owner",

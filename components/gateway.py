@@ -14,7 +14,7 @@ from node_topology.names import PROJECT, Json
 from node_topology.settings import Gateways
 from node_topology.workloads import Workload
 
-from .base import ACCEPTED, READY, After, Args, Component
+from .base import ACCEPTED, READY, After, Args, Component, waiting_for
 from .cert_manager import CertManager
 from .envoy_gateway import EnvoyGateway
 from .gateway_policies import TokenRule, duration, policies
@@ -156,6 +156,9 @@ class Gateway(Component):
             wait=ACCEPTED,
             after=[proxy],
         )
+        # A Gateway that the state has not heard of would keep its class from being deleted.
+        options = waiting_for([gateway_class], parent=self)
+        cleanup = self._tracker.cleanup(f"{name}-cleanup", options) if self._tracker else None
         secret, certificate = self._certificate(args)
         # The token rule comes before the Gateway and goes after it, so no route is ever open.
         rules = self._rules(plane, args.token, args.settings, controllers) if args.token else []
@@ -165,7 +168,7 @@ class Gateway(Component):
             f"{plane.namespace}/{plane.name}",
             {"spec": gateway_spec(plane, secret), "status": None},
             wait="condition=Programmed",
-            after=[gateway_class, certificate, args.load_balancer, *rules],
+            after=[gateway_class, cleanup, certificate, args.load_balancer, *rules],
         )
         self._budget(plane.workload, args.policy.replicas(plane.workload), args.envoy.namespace)
         self.address = vars(self.ready)["status"].apply(address_in)

@@ -9,6 +9,7 @@ import pulumi
 from pulumi_command import local
 
 from node_topology.catalog import versions
+from node_topology.install.repairs import GATEWAY_CRDS
 from node_topology.kube.cluster import Target
 from node_topology.kube.objects import pruned
 from node_topology.names import PROJECT
@@ -71,10 +72,13 @@ class GatewayCrds(Component):
 
     def __init__(self, name: str, args: GatewayCrdsArgs, opts: pulumi.ResourceOptions | None = None) -> None:
         super().__init__("GatewayCrds", name, opts)
+        variables = environment(replace(args, target=connection.given_or_configured(args.target)))
+        if self._tracker and (repair := self._tracker.repairs.mark(GATEWAY_CRDS)):
+            variables["NT_REPAIR"] = repair
         local.Command(
             f"{name}-apply",
             create=_SCRIPT,
-            environment=environment(replace(args, target=connection.given_or_configured(args.target))),
+            environment=variables,
             add_previous_output_in_env=False,
             logging=local.Logging.NONE,
             opts=pulumi.ResourceOptions(parent=self),

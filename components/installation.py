@@ -1,47 +1,91 @@
 """The two ends of an install. They tie the stack to one cluster and stand between `destroy` and the data."""
 
+from dataclasses import replace
+
 import pulumi
 
+from node_topology.install import inventory, watched
 from node_topology.install.preflight import Plan
 from node_topology.kube.cluster import Target
 from node_topology.kube.objects import pruned
+from node_topology.names import Json
 
 from . import connection
 from .base import After, Component, waiting_for
 from .providers import BEGIN, FINISH, TO_DO, Checkpoint
+from .tracking import Tracker
 
 
 class Installation(Component):
-    begun: pulumi.Resource
+    begun: pulumi.CustomResource
     """The cluster is the stack's own, and the namespaces exist."""
 
     def __init__(self, name: str, plan: Plan, target: Target) -> None:
         super().__init__("Installation", name, None)
         self._plan = plan
         self._protect = plan.settings.postgresql.protect and plan.settings.keycloak.install
+        cluster = {"cluster_id": plan.cluster_id, "stack": plan.stack, **connection.inputs(target)}
+        self.tracker = Tracker(plan.repairs, plan.namespaces, cluster)
+        # An `apply` runs only once the program has registered everything else, and so sees all of it.
+        later: pulumi.Output[bool] = pulumi.Output.from_input(True)
+        hidden: pulumi.Output[bool] = pulumi.Output.secret(True)
         self._inputs = {
-            "cluster_id": plan.cluster_id,
-            "stack": plan.stack,
+            **cluster,
             "services": plan.services,
-            **connection.inputs(target),
+            "config": hidden.apply(lambda _: self._digest()),
+            "work": hidden.apply(lambda _: self._work()),
         }
         inputs = {
             **self._inputs,
             "namespaces": plan.namespaces,
             "installed_before": plan.installed_before,
-            TO_DO: pruned({"create": plan.missing, "delete": plan.clear}),
+            TO_DO: later.apply(lambda _: self._to_do()),
         }
-        self.begun = Checkpoint(
-            BEGIN, f"{name}-begin", inputs, waiting_for((), parent=self, protect=self._protect)
-        )
+        options = waiting_for((), parent=self, protect=self._protect)
+        self.begun = self.tracker.begun = Checkpoint(BEGIN, f"{name}-begin", inputs, options)
         self.register_outputs({})
+
+    def cleanup(self, role: str, after: After) -> pulumi.Resource:
+        return self.tracker.cleanup(f"{self._prefix}-{role}", waiting_for([self.begun, *after], parent=self))
 
     def finish(self, after: After) -> pulumi.CustomResource:
         """Pulumi checks `protect` step by step. This resource depends on all others, so it is the first step.
 
         Its name is all that Pulumi's refusal shows of it.
         """
-        to_do = pruned({"finish": self._plan.unfinished, "delete": self._plan.clear_last})
-        inputs = {**self._inputs, "fingerprint": self._plan.fingerprint, TO_DO: to_do}
+        begun = [inventory.NAME] if self._to_do() else []
+        to_do = pruned({"finish": self._plan.unfinished, "delete": self._plan.clear_last, "write": begun})
+        inputs = {
+            **self._inputs,
+            "fingerprint": self._plan.fingerprint,
+            "revisions": self.tracker.releases,
+            TO_DO: to_do,
+        }
         options = waiting_for([self.begun, *after], parent=self, protect=self._protect)
         return Checkpoint(FINISH, "to-destroy-set-postgresql.protect-false-then-up", inputs, options)
+
+    def _digest(self) -> str:
+        return watched.digest(
+            [self._plan.namespaces, self.tracker.inputs, [one.asked for one in self.tracker.objects]]
+        )
+
+    def _work(self) -> str:
+        tracker = self.tracker
+        work = replace(
+            self._plan.work,
+            objects=tracker.objects,
+            releases=list(tracker.releases),
+            marks=tracker.repairs.marks,
+        )
+        return work.text()
+
+    def _to_do(self) -> Json:
+        plan, known = self._plan, self._plan.repairs.inventory
+        return pruned(
+            {
+                "create": plan.missing,
+                "delete": plan.clear,
+                "repair": sorted({*plan.repairs.due, *plan.work.helm.afresh}),
+                "write": [inventory.NAME] * (known.unfinished or not known.items),
+            }
+        )

@@ -8,6 +8,7 @@ import pulumi
 
 from node_topology import names, workloads
 from node_topology.catalog import versions
+from node_topology.install.preflight.data import BY_HAND_ANNOTATION, Stored
 from node_topology.names import Json
 from node_topology.settings import KeycloakSettings
 
@@ -41,6 +42,8 @@ class KeycloakArgs(Args):
     gateway: Gateway | None = None
     """Where clients log in. It must not be the gateway that asks for a token."""
     settings: KeycloakSettings = field(default_factory=KeycloakSettings)
+    stored: Stored = field(default_factory=Stored)
+    """What the platform's preflight found in a Keycloak that runs already."""
 
 
 def realm(settings: KeycloakSettings) -> Json:
@@ -170,8 +173,14 @@ class Keycloak(Component):
         super().__init__("Keycloak", name, opts)
         settings, namespace, child = args.settings, names.KEYCLOAK_NAMESPACE, waiting_for((), parent=self)
         given = settings.client_secret.get_secret_value() if settings.client_secret else None
-        self.admin_password = Password(f"{name}-admin-password", child).value
-        self.client_secret = Password(f"{name}-client-secret", child, given).value
+        in_use = args.stored.passwords
+        notes = {BY_HAND_ANNOTATION: "true"} if args.stored.changed_by_hand else {}
+        self.admin_password = Password(
+            f"{name}-admin-password", child, in_use=in_use.get("admin_password")
+        ).value
+        self.client_secret = Password(
+            f"{name}-client-secret", child, given, in_use=in_use.get("client_secret")
+        ).value
         credentials: dict[str, pulumi.Input[str]] = {
             "admin_password": self.admin_password,
             "database_password": args.database.password,
@@ -186,7 +195,9 @@ class Keycloak(Component):
         headless = {"spec": {**service, "clusterIP": "None"}}
         needs = [
             args.database.cluster if isinstance(args.database, CloudNativePG) else None,
-            self._secret("credentials", f"{namespace}/{names.KEYCLOAK_SECRET}", credentials),
+            self._secret(
+                "credentials", f"{namespace}/{names.KEYCLOAK_SECRET}", credentials, annotations=notes
+            ),
             self._object("realm", "v1:ConfigMap", f"{namespace}/keycloak-realm", {"data": realm_file}),
             self._object(
                 "discovery", "v1:Service", f"{namespace}/keycloak-discovery", headless, annotations=no_wait

@@ -47,7 +47,7 @@ class NodeLabels(Component):
     def __init__(self, name: str, args: NodeLabelsArgs, opts: pulumi.ResourceOptions | None = None) -> None:
         super().__init__("NodeLabels", name, opts)
         self._args, self._target = args, connection.given_or_configured(args.target)
-        self._owner = None if self._platform else f"{pulumi.get_project()}/{pulumi.get_stack()}"
+        self._owner = None if self._tracker else f"{pulumi.get_project()}/{pulumi.get_stack()}"
         nodes, current, wanted = args.nodes, args.published, args.policy.published()
         self._other: str | None = None
         if nodes is None:

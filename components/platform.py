@@ -47,6 +47,7 @@ class Platform:
         }
         installation = Installation("installation", plan, target)
         self.provider = _provider(plan, target, installation.begun)
+        self.provider.tracker = installation.tracker
         first = waiting_for([installation.begun], providers=[self.provider])
         labels_args = NodeLabelsArgs(
             policy=plan.policy, target=target, nodes=plan.nodes, published=plan.published, two_steps=True
@@ -60,7 +61,13 @@ class Platform:
                 target=target, charts=plan.settings.charts, gateway_api=not plan.foreign_gateway_api
             )
             crds = GatewayCrds("gateway-crds", crds_args, first)
-        parts = [*self._controllers(crds), *self._gateways_and_login(plan), *self._workloads(plan)]
+        parts = [
+            *self._controllers(crds),
+            *self._gateways_and_login(plan),
+            *self._models(plan, installation),
+            *self._charts(),
+        ]
+        self.provider.tracker = None  # preflight knows nothing of what `extend` adds, so it is Pulumi's alone
         parts += (extend and extend(self)) or ()
         self.finished = installation.finish([labels.close(parts), *parts])
 
@@ -135,7 +142,10 @@ class Platform:
         if keycloak.install:
             self.login_gateway = gateway("platform-gateway", self.envoy, [settings.auth_host], None)
             database_args = CloudNativePGArgs(
-                **self._common, settings=settings.postgresql, instances=plan.database_instances
+                **self._common,
+                settings=settings.postgresql,
+                instances=plan.database_instances,
+                password_in_use=plan.stored.passwords.get("database_password"),
             )
             self.database = CloudNativePG("postgresql", database_args, self.options())
             keycloak_args = KeycloakArgs(
@@ -144,11 +154,14 @@ class Platform:
                 host=settings.auth_host,
                 database=self.database,
                 gateway=self.login_gateway,
+                stored=plan.stored,
             )
             self.keycloak = Keycloak("keycloak", keycloak_args, self.options())
         return [self.database, self.keycloak]
 
-    def _workloads(self, plan: Plan) -> After:
+    def _models(self, plan: Plan, installation: Installation) -> After:
+        """A model has a finalizer, so `destroy` must meet it before KServe goes, even if KServe has gone."""
+        before = installation.cleanup("before-models", [self.kserve, self.model_gateway.ready])
         parts: list[pulumi.Resource] = []
         for model in self.settings.models:
             args = ModelArgs(
@@ -161,7 +174,12 @@ class Platform:
                 wait=False,  # the program waits for them all, once every change has been made
             )
             kind = LLMInferenceService if model.is_llm else InferenceService
-            parts.append(kind(model.name, args, self.options()))
+            parts.append(kind(model.name, args, self.options(before)))
+        gateways = [gateway.ready for gateway in (self.model_gateway, self.login_gateway) if gateway]
+        return [*parts, installation.cleanup("after-models", [before, *gateways, *parts])]
+
+    def _charts(self) -> After:
+        parts = []
         for chart in self.settings.workloads:
             # They often hold Certificates or LoadBalancer Services.
             options = self.options(self.cert_manager.release, self.metallb)
@@ -169,12 +187,12 @@ class Platform:
         return parts
 
 
-def _provider(plan: Plan, target: Target, after: pulumi.Resource) -> k8s.Provider:
+def _provider(plan: Plan, target: Target, after: pulumi.Resource) -> PlatformProvider:
     # From 4.29 a create refuses an object that exists, such as one that a killed `up` made.
     adopt: dict[str, Any] = (
         {"upsert_existing_objects": True} if hasattr(k8s.ProviderArgs, "upsert_existing_objects") else {}
     )
-    provider = PlatformProvider(
+    return PlatformProvider(
         "cluster",
         # Left unset, the SDK would copy this machine's KUBECONFIG into the state.
         kubeconfig=pulumi.Output.secret(target.kubeconfig) if target.kubeconfig else "",
@@ -185,5 +203,3 @@ def _provider(plan: Plan, target: Target, after: pulumi.Resource) -> k8s.Provide
         opts=waiting_for([after]),
         **adopt,
     )
-    provider.namespaces = plan.namespaces
-    return provider

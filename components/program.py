@@ -1,15 +1,21 @@
-"""The Pulumi program: load, check, wire, export, and report where the pods landed."""
+"""The Pulumi program: load, check, wire, export, wait, and report where the pods landed."""
 
 import asyncio
 import atexit
+import contextvars
+import os
+import threading
+from collections.abc import Callable
 from dataclasses import replace
 
 import pulumi
 
-from node_topology.errors import UserError
+from node_topology.errors import ProblemsError, UserError
+from node_topology.install import drift, installation, waiting
+from node_topology.install.faults import Fault
 from node_topology.install.preflight import Plan, Stack, make_plan
-from node_topology.install.waiting import Waiter
 from node_topology.kube.cluster import Cluster
+from node_topology.settings import Settings
 
 from . import connection, stack_config, stack_state
 from .outputs import outputs
@@ -18,12 +24,11 @@ from .platform import Extension, Platform
 
 def run(extend: Extension | None = None) -> Platform:
     """Install the platform as the stack's config says. No resource is registered until every check has passed."""
-    stack = pulumi.get_stack()
     try:
         settings, target = stack_config.settings(), connection.configured()
         cluster = Cluster(target)
         atexit.register(cluster.close)  # the outputs read through it after this function has returned
-        plan = make_plan(settings, cluster, Stack(stack, lambda: stack_state.releases(stack)))
+        plan = _plan(settings, cluster)
     except UserError as error:
         raise pulumi.RunError(str(error)) from None
     for warning in plan.warnings:
@@ -33,33 +38,73 @@ def run(extend: Extension | None = None) -> Platform:
     platform = Platform(replace(plan, settings=stack_config.without_local_paths(settings)), target, extend)
     for name, value in outputs(platform, cluster).items():
         pulumi.export(name, value)
+    # The provider comes after the step that refuses another cluster, of whose drift nothing is to be said.
+    platform.provider.urn.apply(lambda _: _name_the_drift(plan))
     if not pulumi.runtime.is_dry_run():
-        concluded: pulumi.Output[str] = platform.finished.id.apply(lambda _: _conclude(plan, cluster))
-        concluded.apply(pulumi.log.info)
+        loop, context, applied = asyncio.get_event_loop(), contextvars.copy_context(), threading.Event()
+
+        def say(news: str) -> None:
+            loop.call_soon_threadsafe(lambda: pulumi.log.info(news, ephemeral=True), context=context)
+
+        arguments = (cluster, plan.namespaces, say, applied)
+        threading.Thread(target=waiting.narrate, args=arguments, daemon=True).start()
+        platform.finished.id.apply(lambda _: applied.set())
+        advice: pulumi.Output[str] = platform.finished.id.apply(lambda _: _conclude(plan, cluster, say))
+        advice.apply(pulumi.log.info)
     return platform
 
 
-async def _conclude(plan: Plan, cluster: Cluster) -> str:
-    """Wait for the pods, and then say where they are."""
+def _plan(settings: Settings, cluster: Cluster) -> Plan:
+    stack = pulumi.get_stack()
+    adopt = os.environ.get(installation.ADOPT_VARIABLE) == stack
+    try:
+        return make_plan(settings, cluster, Stack(stack, lambda: stack_state.releases(stack)), adopt=adopt)
+    except ProblemsError:
+        # On another cluster, mending any of those problems would be a mistake.
+        expected = stack_state.cluster_id(stack)
+        if expected and expected != (found := installation.identity(cluster)):
+            raise installation.wrong_cluster(expected, found) from None
+        raise
+
+
+def _name_the_drift(plan: Plan) -> None:
+    repairs = plan.repairs
+    dropped = {
+        (item.kind.name, item.namespace, item.name): item
+        for key, item in {**repairs.inventory.items, **repairs.inventory.attempted}.items()
+        if not item.release and key not in repairs.asked
+    }
+    for fault in repairs.faults:
+        if (fault.kind, fault.namespace, fault.name) not in dropped:
+            pulumi.log.warn(f"{_sentence(fault)} `pulumi up` puts it back.")
+    for item in dropped.values():
+        if item.key not in repairs.inventory.items and item.key in repairs.drift.live:
+            pulumi.log.warn(
+                f"{item.title}: An interrupted `up` made it. The config has dropped it, so `pulumi up` deletes it."
+            )
+
+
+async def _conclude(plan: Plan, cluster: Cluster, say: Callable[[str], None]) -> str:
+    """Wait for the pods, see that nothing has gone meanwhile, and say where they are. Returns what to do next."""
     from node_topology.audit import summarise  # a preview never needs it
 
-    loop = asyncio.get_running_loop()
-
-    def say(news: str) -> None:
-        loop.call_soon_threadsafe(lambda: pulumi.log.info(news, ephemeral=True))
-
-    waiter = Waiter(cluster, say, autoscales=not plan.settings.preflight.check_fit)
+    autoscales, mending = not plan.settings.preflight.check_fit, bool(plan.repairs.due)
+    waiter = waiting.Waiter(cluster, say, autoscales=autoscales, mending=mending)
     try:
-        outcome = await asyncio.to_thread(waiter.wait, plan.awaited)
-        if outcome.failures:
-            advice = "Everything else has been applied. Mend the cause, and then run `pulumi up` again."
-            raise pulumi.RunError("\n".join([*outcome.failures, advice]))
+        outcome = await asyncio.to_thread(waiter.wait, [*plan.awaited, *waiting.workloads(cluster)])
+        faults = await asyncio.to_thread(drift.faults, cluster)
+        if failures := [*(_sentence(one) for one in faults if one.fault == "missing"), *outcome.failures]:
+            advice = "Every change has been made. Mend the cause, and then run `pulumi up` again."
+            raise pulumi.RunError("\n".join([*failures, advice]))
         summary, warnings = await asyncio.to_thread(summarise, cluster)
     except UserError as error:
-        raise pulumi.RunError(
-            f"The changes were applied, but the pods could not be checked. {error}"
-        ) from None
+        raise pulumi.RunError(f"The changes were made, but the pods could not be checked. {error}") from None
     pulumi.log.info(summary)
-    for warning in (*warnings, *outcome.warnings):
+    changed = [f"{_sentence(fault)} {fault.fix}" for fault in faults if fault.fault == "changed"]
+    for warning in (*changed, *warnings, *outcome.warnings):
         pulumi.log.warn(warning)
     return "To log in and call each model through the gateway, run `node-topology check`."
+
+
+def _sentence(fault: Fault) -> str:
+    return f"{fault.kind} {'/'.join(filter(None, (fault.namespace, fault.name)))}: {fault.detail}"

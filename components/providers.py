@@ -15,7 +15,7 @@ import pulumi
 from pulumi import dynamic
 
 from node_topology.errors import UserError
-from node_topology.install import installation
+from node_topology.install import installation, removal, steps
 from node_topology.install.installation import Record
 from node_topology.kube.cluster import Cluster, Target
 from node_topology.names import Json
@@ -45,7 +45,7 @@ class _Provider(dynamic.ResourceProvider):
 class _ClusterStep(_Provider):
     """Does its work on create and on update alike, so an interrupted run can simply be repeated."""
 
-    _uncompared: tuple[str, ...] = (TO_DO, "__provider")
+    _uncompared: tuple[str, ...] = (TO_DO, "work", "__provider")
 
     def run(self, cluster: Cluster, props: Json) -> None:
         raise NotImplementedError
@@ -60,7 +60,9 @@ class _ClusterStep(_Provider):
     def update(self, _id: str, _olds: Json, _news: Json) -> dynamic.UpdateResult:
         with _connect(_news) as cluster:
             self.run(cluster, _news)
-        return dynamic.UpdateResult({key: value for key, value in _news.items() if key != TO_DO})
+        return dynamic.UpdateResult(
+            {key: value for key, value in _news.items() if key not in (TO_DO, "work")}
+        )
 
 
 class _NodeMarks(_ClusterStep):
@@ -102,29 +104,26 @@ class _Begin(_ClusterStep):
         if _olds.get("cluster_id", _news["cluster_id"]) != _news["cluster_id"]:
             failures.append(str(installation.wrong_cluster(_olds["cluster_id"], _news["cluster_id"])))
         elif not _olds and _news["installed_before"]:
-            failures.append(
-                "This stack's state is empty, but a stack of the same name has installed the platform on this "
-                "cluster. Going on would replace its passwords. Log in to the Pulumi backend that holds it."
-            )
+            failures.append(installation.lost_state(_news["stack"]))
         return dynamic.CheckResult(_news, [dynamic.CheckFailure("", reason) for reason in failures])
 
     def run(self, cluster: Cluster, props: Json) -> None:
         record = Record.read(cluster)
         replace(record, stack=props["stack"], services=(*record.services, *props["services"])).write(cluster)
-        installation.create_namespaces(cluster, props["namespaces"])
-        installation.delete(cluster, props.get(TO_DO, {}).get("delete", []))
+        clear = props.get(TO_DO, {}).get("delete", [])
+        steps.begin(cluster, steps.Work.from_text(props["work"]), clear, props["namespaces"])
 
     def delete(self, _id: str, _props: Json) -> None:
         with _connect(_props) as cluster:
-            installation.delete_namespaces(cluster)
-            cluster.delete(installation.PATH)
+            steps.finish_destroy(cluster)
 
 
 class _Finish(_ClusterStep):
     """Last in every `up`, and so first in `destroy`, which does not run the program."""
 
     def run(self, cluster: Cluster, props: Json) -> None:
-        installation.delete(cluster, props.get(TO_DO, {}).get("delete", []))
+        removal.delete(cluster, props.get(TO_DO, {}).get("delete", []))
+        steps.finish(cluster, steps.Work.from_text(props["work"]))
         services = tuple(props["services"])
         Record(props["stack"], services, services, props["fingerprint"]).write(cluster)
 
@@ -137,6 +136,19 @@ class _Finish(_ClusterStep):
                     {**_props, "kubeconfig": configured.kubeconfig, "context": configured.context}
                 ).close()
             replace(Record.read(cluster), finished=(), fingerprint="").write(cluster)
+            steps.prepare_destroy(cluster, lambda: stack_state.objects(_props["stack"]))
+
+
+class _Cleanup(_ClusterStep):
+    """Stands where `destroy` must pass also if the `up` before it never reached its last step."""
+
+    def update(self, _id: str, _olds: Json, _news: Json) -> dynamic.UpdateResult:
+        return dynamic.UpdateResult(_news)
+
+    def delete(self, _id: str, _props: Json) -> None:
+        with _connect(_props) as cluster:
+            if not Record.read(cluster).finished:  # else this is no destroy, which clears that first
+                steps.prepare_destroy(cluster, lambda: stack_state.objects(_props["stack"]))
 
 
 class _Password(_Provider):
@@ -144,7 +156,8 @@ class _Password(_Provider):
         return dynamic.DiffResult(_news.get("given", _olds["value"]) != _olds["value"])
 
     def create(self, props: Json) -> dynamic.CreateResult:
-        return dynamic.CreateResult("password", {"value": props.get("given") or secrets.token_hex(24)})
+        value = props.get("given") or props.get("in_use") or secrets.token_hex(24)
+        return dynamic.CreateResult("password", {"value": value})
 
     def update(self, _id: str, _olds: Json, _news: Json) -> dynamic.UpdateResult:
         return dynamic.UpdateResult({"value": _news.get("given") or _olds["value"]})
@@ -169,6 +182,7 @@ def _connect(props: Json) -> Cluster:
 NODE_MARKS = _NodeMarks("NODE_MARKS")
 BEGIN = _Begin("BEGIN")
 FINISH = _Finish("FINISH")
+CLEANUP = _Cleanup("CLEANUP")
 READY = _Ready("READY")
 PASSWORD = _Password("PASSWORD")
 
@@ -178,7 +192,7 @@ class NodeMarks(dynamic.Resource, module="node-topology", name="NodeMarks"):
 
 
 class Checkpoint(dynamic.Resource, module="node-topology", name="Checkpoint"):
-    """The beginning or the end of an install."""
+    """The beginning or the end of an install, or a point between them."""
 
 
 class Readiness(dynamic.Resource, module="node-topology", name="Readiness"):
@@ -186,12 +200,15 @@ class Readiness(dynamic.Resource, module="node-topology", name="Readiness"):
 
 
 class Password(dynamic.Resource, module="node-topology", name="Password"):
-    """Made once and kept in the state, unless `given` says what it is."""
+    """Made once and kept in the state, unless `given` says what it is. A new state starts from `in_use`."""
 
     value: pulumi.Output[str]
 
-    def __init__(self, name: str, opts: pulumi.ResourceOptions, given: str | None = None) -> None:
+    def __init__(
+        self, name: str, opts: pulumi.ResourceOptions, given: str | None = None, *, in_use: str | None = None
+    ) -> None:
         options = opts.merge(pulumi.ResourceOptions(additional_secret_outputs=["value"]))
-        super().__init__(
-            PASSWORD, name, {"given": given and pulumi.Output.secret(given), "value": None}, options
-        )
+        known = {
+            key: text and pulumi.Output.secret(text) for key, text in (("given", given), ("in_use", in_use))
+        }
+        super().__init__(PASSWORD, name, {**known, "value": None}, options)

@@ -1,7 +1,8 @@
-"""Asks the Pulumi CLI for the two things that a program is not told. Both calls only read."""
+"""Asks the Pulumi CLI for what a program is not told. Every call only reads."""
 
 import json
 import subprocess
+from functools import cache
 from typing import Any
 
 from node_topology.kube.cluster import Target
@@ -9,11 +10,22 @@ from node_topology.kube.cluster import Target
 
 def releases(stack: str) -> set[str] | None:
     """`namespace/name` of each Helm release in the stack's state."""
-    state = _ask(stack, "stack", "export")
-    if state is None:
+    if (resources := _resources(stack)) is None:
         return None
-    resources = (state.get("deployment") or {}).get("resources") or ()
     return {one["id"] for one in resources if one["type"] == "kubernetes:helm.sh/v3:Release" and "id" in one}
+
+
+def objects(stack: str) -> set[tuple[str, str]] | None:
+    """The kind and id of each resource in the stack's state."""
+    if (resources := _resources(stack)) is None:
+        return None
+    return {(one["type"].rpartition(":")[2], one["id"]) for one in resources if "id" in one}
+
+
+def cluster_id(stack: str) -> str | None:
+    """The cluster that the state was made on."""
+    inputs = (one.get("inputs", {}) for one in _resources(stack) or () if one["type"].endswith(":Checkpoint"))
+    return next((one["cluster_id"] for one in inputs), None)
 
 
 def configured_target(stack: str) -> Target | None:
@@ -24,6 +36,12 @@ def configured_target(stack: str) -> Target | None:
     return Target(
         *(config.get(f"kubernetes:{key}", {}).get("value") or None for key in ("kubeconfig", "context"))
     )
+
+
+@cache
+def _resources(stack: str) -> list[Any] | None:
+    state = _ask(stack, "stack", "export")
+    return None if state is None else (state.get("deployment") or {}).get("resources") or []
 
 
 def _ask(stack: str, *arguments: str) -> Any:

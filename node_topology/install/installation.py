@@ -4,15 +4,14 @@ The record says which stack installed which services. It is written before they 
 tell our own cert-manager, even a half-installed one, from somebody else's.
 """
 
-import time
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Final, Self
 
-from ..errors import UserError, listed
+from ..errors import UserError
 from ..kube import kinds
-from ..kube.cluster import Cluster, ClusterError
-from ..kube.objects import annotations_of
+from ..kube.cluster import Cluster
+from ..kube.objects import annotations_of, is_terminating
 from ..names import DATABASE, PROJECT
 from ..nodes import published
 
@@ -20,7 +19,7 @@ NAMESPACE: Final = "kube-system"
 NAME: Final = "node-topology-install"
 PATH: Final = kinds.CONFIG_MAP.path(NAMESPACE, NAME)
 _CREATED_ANNOTATION: Final = "node-topology/created"
-_DELETION_SECONDS: Final = 600
+ADOPT_VARIABLE: Final = "NODE_TOPOLOGY_ADOPT"
 
 
 @dataclass(frozen=True)
@@ -32,6 +31,10 @@ class Record:
     """Those of them that an `up` has brought to its end."""
     fingerprint: str = ""
     """Of the platform's pods, as that `up` left them."""
+
+    @property
+    def releases(self) -> list[str]:
+        return [name for name in self.services if "/" in name]
 
     @classmethod
     def read(cls, cluster: Cluster) -> Self:
@@ -72,8 +75,18 @@ def wrong_cluster(expected: str, found: str) -> UserError:
     )
 
 
+def lost_state(stack: str) -> str:
+    return (
+        "This stack's state is empty, but a stack of the same name has installed the platform on this cluster. "
+        "Nothing was changed. If that state still exists, log in to the Pulumi backend that holds it. If it is "
+        f"lost, run `{ADOPT_VARIABLE}={stack} pulumi up` to take the install over with its passwords and data."
+    )
+
+
 def missing_namespaces(cluster: Cluster, wanted: Iterable[str]) -> list[str]:
-    return [name for name in wanted if not cluster.find(kinds.NAMESPACE.path(name=name))]
+    """Those that are gone, or are being deleted."""
+    found = {name: cluster.find(kinds.NAMESPACE.path(name=name)) for name in wanted}
+    return [name for name, live in found.items() if not live or is_terminating(live)]
 
 
 def create_namespaces(cluster: Cluster, wanted: Mapping[str, Mapping[str, str]]) -> None:
@@ -83,27 +96,14 @@ def create_namespaces(cluster: Cluster, wanted: Mapping[str, Mapping[str, str]])
         cluster.create(kinds.NAMESPACE.path(), {"metadata": metadata})
 
 
-def delete_namespaces(cluster: Cluster) -> None:
-    """Delete those that we created, except one that still holds somebody's volume."""
+def removable_namespaces(cluster: Cluster) -> list[str]:
+    """API paths of those that we created, except one that still holds somebody's volume."""
     ours = [
         namespace["metadata"]["name"]
         for namespace in cluster.items(kinds.NAMESPACE.path(), metadata_only=True)
-        if _CREATED_ANNOTATION in namespace["metadata"].get("annotations", {})
+        if _CREATED_ANNOTATION in annotations_of(namespace)
     ]
-    delete(cluster, [kinds.NAMESPACE.path(name=name) for name in ours if not _holds_a_volume(cluster, name)])
-
-
-def delete(cluster: Cluster, paths: list[str]) -> None:
-    """Delete the objects, and wait until they have gone."""
-    for path in paths:
-        cluster.delete(path)
-    deadline = time.monotonic() + _DELETION_SECONDS
-    while paths := [path for path in paths if cluster.find(path)]:
-        if time.monotonic() > deadline:
-            raise ClusterError(
-                f"Still being deleted: {listed(paths)}. Look at their finalizers, then run again."
-            )
-        time.sleep(0.25)
+    return [kinds.NAMESPACE.path(name=name) for name in ours if not _holds_a_volume(cluster, name)]
 
 
 def _holds_a_volume(cluster: Cluster, namespace: str) -> bool:

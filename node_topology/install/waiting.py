@@ -5,13 +5,15 @@ cannot wait for an InferenceService at all, and a step that waits holds back eve
 """
 
 import json
+import threading
 import time
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from typing import Final, Self
 
 from ..kube.cluster import ApiError, Cluster, ClusterError
-from ..kube.kinds import DEPLOYMENT, EVENT, INFERENCE_SERVICE, LLM_SERVICE, POD, Kind
+from ..kube.kinds import DEPLOYMENT, EVENT, INFERENCE_SERVICE, LLM_SERVICE, POD, STATEFUL_SET, Kind
 from ..kube.objects import annotations_of, condition, is_finished, is_ready, is_terminating, labels_of
 from ..names import LLM_NAMESPACE, PREDICTOR_NAMESPACE, Json
 from ..scheduler import scheduling
@@ -20,9 +22,11 @@ from ..serving.model_pods import REVISION_VARIABLE, Pods
 from ..settings import Model
 from . import delays
 from .delays import Delay
+from .inventory import Inventory
 
 PLATFORM_SECONDS: Final = 900
 _CONFIRM_SECONDS: Final = 5
+_NARRATION_SECONDS: Final = 20
 _OUTAGE_SECONDS: Final = 60
 _STOP_ANNOTATION: Final = "serving.kserve.io/stop"
 
@@ -217,6 +221,30 @@ class Waiter:
                 final = lasting and not any(map(is_terminating, pods))
                 return Delay(f"the API server refuses its pod: {failure.get('message')}", final)
         return None
+
+
+def workloads(cluster: Cluster) -> list[Awaited]:
+    """The stack's Deployments and StatefulSets. A DaemonSet is never whole while any node is down."""
+    items = Inventory.read(cluster).items.values()
+    return [
+        Awaited.workload(one.kind, one.namespace, one.name)
+        for one in items
+        if one.kind in (DEPLOYMENT, STATEFUL_SET)
+    ]
+
+
+def narrate(
+    cluster: Cluster, namespaces: Iterable[str], say: Callable[[str], None], done: threading.Event
+) -> None:
+    """Until `done`, say why pods are not ready. Helm and the provider wait for them without a word."""
+    said: set[str] = set()
+    while not done.wait(_NARRATION_SECONDS):
+        with suppress(ClusterError):
+            pods = [pod for name in namespaces for pod in cluster.items(POD.path(name))]
+            late = (pod for pod in pods if not (is_ready(pod) or is_finished(pod) or is_terminating(pod)))
+            for reason in sorted({delays.of_pod(pod).reason for pod in late} - said):
+                said.add(reason)
+                say(f"Not ready yet: {reason}.")
 
 
 def _worst(found: Iterable[Delay]) -> Delay | None:

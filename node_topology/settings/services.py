@@ -88,6 +88,8 @@ class PostgreSQLSettings(Service):
     """Each instance's request."""
     protect: bool = True
     """Refuse `pulumi destroy`. To allow it, set false and run `pulumi up` first."""
+    start_empty: Text | None = None
+    """After the database's volumes are lost, the word that `pulumi up` names for going on without the data."""
 
 
 class KServeSettings(Service):
@@ -109,7 +111,7 @@ class KeycloakSettings(Section):
     client_secret: Annotated[Secret, AfterValidator(_client_secret)] | None = None
     """Unset, one is made. Set it with `--secret`."""
     changed_by_hand: bool = False
-    """Accept a new realm, client_id or client_secret, because Keycloak has been given it by hand."""
+    """Accept one change of realm, client_id or client_secret, because Keycloak has been given it by hand."""
     admin_console: bool = True
     """Serve the admin console at the gateway too. false, which `init` writes, serves only the realm."""
     replicas: Positive | None = None

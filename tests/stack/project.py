@@ -1,16 +1,23 @@
 """A Pulumi project in a sandbox, driven through the real CLI as a user would."""
 
+import contextlib
 import json
+import os
 import shutil
+import signal
+import subprocess
+import time
 from pathlib import Path
 
 import yaml
 
 from node_topology.catalog.recognise import identify
+from node_topology.install import drift
 from node_topology.kube.objects import is_finished, labels_of, taints_of
 from node_topology.scheduler.scheduling import node_affinity
 
 ROOT = Path(__file__).resolve().parents[2]
+GUARD = "to-destroy-set-postgresql.protect-false-then-up"
 HANG_SECONDS = 900  # only ends a hang
 
 
@@ -48,19 +55,38 @@ class Project:
         assert done.returncode, done.text
         return done.text
 
-    def up(self, config=None):
+    def up(self, config=None, **env):
         """Its output, and what it did to each resource that it touched."""
         if config is not None:
             self.configure(config)
         log = self.directory / "events.json"
         done = self.pulumi(
-            "up", "--yes", "--skip-preview", f"--event-log={log}", env={"PULUMI_DEBUG_COMMANDS": "1"}
+            "up", "--yes", "--skip-preview", f"--event-log={log}", env={"PULUMI_DEBUG_COMMANDS": "1", **env}
         )
-        events = map(json.loads, log.read_text().splitlines())
-        done.steps = _changes(
-            event["resourcePreEvent"]["metadata"] for event in events if "resourcePreEvent" in event
-        )
+        done.steps = _begun(log.read_text())
         return done
+
+    def killed_up(self, config, when):
+        """Run `up` until `when(steps)` is true of the resources that it has begun to change, and kill it all."""
+        self.configure(config)
+        log = self.directory / "events.json"
+        log.write_text("")
+        command = ["pulumi", "up", "--yes", "--skip-preview", "--non-interactive", f"--event-log={log}"]
+        env = {**self.sandbox.env(), "PULUMI_DEBUG_COMMANDS": "1"}
+        with subprocess.Popen(
+            command, cwd=self.directory, env=env, stdout=subprocess.DEVNULL, start_new_session=True
+        ) as up:
+            try:
+                deadline = time.monotonic() + HANG_SECONDS
+                while not when(_begun(log.read_text().rpartition("\n")[0])):
+                    assert up.poll() is None and time.monotonic() < deadline, log.read_text()[-3000:]
+                    time.sleep(0.05)
+            finally:
+                _kill_tree(up.pid)
+        self.pulumi("cancel", "--yes")
+
+    def faults(self):
+        return [(one.fault, one.kind, one.name) for one in drift.faults(self.cluster)]
 
     def planned(self, **options):
         return _changes(json.loads(self.pulumi("preview", "--json", **options).stdout)["steps"])
@@ -130,6 +156,22 @@ _SELF_WRITTEN = (
     "extension-apiserver-authentication",
     "kube-apiserver-legacy-service-account-token-tracking",
 )
+
+
+def _kill_tree(pid):
+    """Pulumi starts each plugin in a process group of its own."""
+    with contextlib.suppress(ProcessLookupError):
+        os.kill(pid, signal.SIGSTOP)
+        table = subprocess.check_output(["ps", "-A", "-o", "pid=,ppid="], text=True)
+        for child, parent in (map(int, line.split()) for line in table.splitlines()):
+            if parent == pid:
+                _kill_tree(child)
+        os.kill(pid, signal.SIGKILL)
+
+
+def _begun(log):
+    events = (json.loads(line) for line in log.splitlines() if '"resourcePreEvent"' in line)
+    return _changes(event["resourcePreEvent"]["metadata"] for event in events if "resourcePreEvent" in event)
 
 
 def _changes(steps):

@@ -21,6 +21,10 @@ for name in "CertManager MetalLB CloudNativePG GatewayCrds LeaderWorkerSet KServ
     globals()[f"{name}Args"] = functools.partial(globals()[f"{name}Args"], charts=charts)
 """
 EXPORTS = """
+import pulumi_kubernetes as k8s
+explicit = k8s.Provider("explicit", kubeconfig=os.environ["WHOLE_KUBECONFIG"])
+other = ModelArgs(policy=policy, model=Model(name="other", model="a/b"), kserve=kserve)
+LLMInferenceService("other", other, pulumi.ResourceOptions(provider=explicit))
 pulumi.export("urls", [predictor.url, llm.url, llm.cluster_url, keycloak.token_url])
 pulumi.export("model", llm.model_name)
 pulumi.export("address", gateway.address)
@@ -37,7 +41,7 @@ def own_project(sandbox, tmp_path_factory):
 
         def make(name, program):
             made = Project(sandbox, cluster, tmp_path_factory.mktemp(name), name, IMPORTS + program)
-            made.env = {"KUBECONFIG": str(path)}
+            made.env = {"KUBECONFIG": str(path), "WHOLE_KUBECONFIG": str(sandbox.kubeconfig)}
             made.configure(
                 {"kubernetes:context": kubeconfig["current-context"], f"{name}:password": "theirs"}
             )
@@ -56,7 +60,7 @@ def first(own_project):
 
 
 def test_every_docstrings_example_comes_up_and_its_models_are_ready(first):
-    for name in ("smol", "qwen"):
+    for name in ("smol", "qwen", "other"):
         assert [is_ready(pod) for pod in first.pods(name)] == [True]
     outputs = first.outputs()
     assert outputs["urls"] == [

@@ -13,7 +13,7 @@ import pytest
 from node_topology.sandbox.shapes import node
 from tests.docs.manual import blocks
 from tests.reference import BASE, INFERENCE_TERMS, PLATFORM_TERMS, QWEN, SMOL
-from tests.stack.project import contents
+from tests.stack.project import GUARD, contents
 
 pytestmark = pytest.mark.sandbox
 
@@ -30,7 +30,6 @@ SECRETS = {
     "models[1].env.API_KEY": "a-secret-in-a-variable",
     "metallb.values.controller.podAnnotations.key": "a-secret-in-helm-values",
 }
-GUARD = "to-destroy-set-postgresql.protect-false-then-up"
 
 
 @pytest.fixture(scope="module")

@@ -5,6 +5,7 @@ import yaml
 
 from node_topology.sandbox.shapes import SHAPES, node
 from tests.reference import BASE, INFERENCE_TERMS, PLATFORM_TERMS, QWEN, SMOL
+from tests.stack.project import GUARD
 
 pytestmark = pytest.mark.sandbox
 
@@ -119,7 +120,9 @@ def test_a_change_to_a_model_that_holds_the_only_gpu_completes(project, config):
         and "downtime" in preview
     )
     steps = project.up().steps
-    assert steps.keys() == {"qwen-server", "smol-server"} and steps["smol-server"] == ["update"]
+    assert steps.keys() == {"qwen-server", "smol-server", "installation-begin", GUARD} and steps[
+        "smol-server"
+    ] == ["update"]
     for name in ("qwen", "smol"):
         assert [pod["spec"]["containers"][0]["args"][-1] for pod in running(project, name)] == ["--seed=1"]
     assert project.planned() == {}

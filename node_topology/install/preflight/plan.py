@@ -4,22 +4,25 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from ... import catalog, names
+from ... import catalog
 from ...errors import Problem, ProblemsError
 from ...kube.cluster import ApiError, Cluster
-from ...kube.kinds import STATEFUL_SET
 from ...names import Json
 from ...nodes.published import PublishedPolicy
 from ...policy import TopologyPolicy
 from ...serving.model_pods import Size
 from ...settings import Settings
 from .. import installation
+from ..inventory import Inventory
+from ..repairs import Repairs
+from ..steps import Work
 from ..waiting import Awaited, PodGroup
 from . import (
     access,
     admission,
     capacity,
     data,
+    drifted,
     exposure,
     neighbours,
     nodes,
@@ -62,16 +65,19 @@ class Plan:
     clear: list[str]
     """API paths to delete before anything else: stuck Helm records, and removed models that are in the way."""
     awaited: list[Awaited]
-    """What must be running when this `up` ends."""
+    """The models, and the pods that operators make. They must be running when this `up` ends."""
     warnings: list[Problem]
     sizes: Mapping[str, Size] = field(default_factory=dict)
     clear_last: list[str] = field(default_factory=list)
     """API paths to delete once everything else is done."""
+    repairs: Repairs = field(default_factory=Repairs)
+    work: Work = field(default_factory=Work)
+    stored: data.Stored = field(default_factory=data.Stored)
 
 
 def _addresses(survey: Survey) -> Iterator[Problem]:
     if survey.settings.metallb.install and not survey.settings.metallb.addresses:
-        fix = "Give two free addresses. With a cloud load balancer, set metallb.install: false instead."
+        fix = "List two free addresses there. With a cloud load balancer, set metallb.install: false instead."
         yield Problem(
             "metallb.addresses", "is empty, so the gateways answer only inside the cluster", fix, True
         )
@@ -87,8 +93,6 @@ _CHECKS: tuple[Check, ...] = (
     neighbours.gateway_api,
     objects.taken_names,
     objects.references,
-    data.database,
-    data.realm,
     data.model_claims,
     data.certificate,
     _addresses,
@@ -111,19 +115,25 @@ _CHECKS: tuple[Check, ...] = (
 )
 
 
-def make_plan(settings: Settings, cluster: Cluster, stack: Stack) -> Plan:
-    """Raises ProblemsError, with the warnings too, if anything would fail."""
+def make_plan(settings: Settings, cluster: Cluster, stack: Stack, *, adopt: bool = False) -> Plan:
+    """Raises ProblemsError, with the warnings too, if anything would fail. `adopt` is for a lost state."""
     survey = Survey(settings, cluster, stack)
     problems: list[Problem] = []
 
     for check in _CHECKS:
         with _gathering(problems):
             problems += check(survey)
-    rollouts, recovery = capacity.Rollouts(), releases.Recovery()
+    rollouts, recovery, stored, known = capacity.Rollouts(), releases.Recovery(), data.Stored(), Inventory()
+    with _gathering(problems):
+        known = Inventory.read(cluster)
+    adopting = adopt or known.adopting
+    with _gathering(problems):
+        stored = data.stored(survey, known, adopting=adopting)
+        problems += stored.problems
     with _gathering(problems):
         rollouts = capacity.rollouts(survey)
     with _gathering(problems):
-        recovery = releases.recovery(survey)
+        recovery = releases.recovery(survey, known, adopting=adopting)
     named = {problem.key for problem in problems if not problem.warning}
     problems += [*rollouts.problems, *(one for one in recovery.problems if one.key not in named)]
     problems = list(dict.fromkeys(problems))
@@ -132,6 +142,10 @@ def make_plan(settings: Settings, cluster: Cluster, stack: Stack) -> Plan:
 
     namespaces = catalog.namespaces(settings)
     services = sorted([*settings.installs, *releases.wanted(settings)])
+    repairs = drifted.repairs(survey, known, recovery)
+    repairs.drift.missing |= {item.key: item for item in stored.restart}
+    # Another program's model may look like one of ours.
+    retire = [path for path in rollouts.retire if not known.items or path in {*known.items, *known.attempted}]
     return Plan(
         settings=settings,
         policy=survey.policy,
@@ -139,7 +153,8 @@ def make_plan(settings: Settings, cluster: Cluster, stack: Stack) -> Plan:
         cluster_id=installation.identity(cluster),
         nodes=survey.nodes,
         published=survey.published,
-        installed_before=bool(survey.record.finished or (settings.keycloak.install and survey.database)),
+        installed_before=bool(survey.record.finished or (settings.keycloak.install and survey.database))
+        and not adopt,
         services=services,
         unfinished=[one for one in services if one not in survey.stored_record.finished],
         fingerprint=survey.platform_fingerprint,
@@ -150,18 +165,28 @@ def make_plan(settings: Settings, cluster: Cluster, stack: Stack) -> Plan:
         foreign_gateway_api=neighbours.foreign_gateway_api(survey) is not None,
         database_instances=survey.database_instances,
         stop_first=frozenset(rollouts.stop_first),
-        clear=[*recovery.records, *rollouts.retire],
-        awaited=_awaited(survey, rollouts.changed),
+        clear=[
+            *recovery.clear,
+            *retire,
+            *drifted.half_deleted(repairs),
+            *(item.key for item in stored.restart),
+        ],
+        awaited=_awaited(survey, rollouts.changed, disturbed=known.unfinished or bool(repairs.drift.changed)),
         warnings=problems,
         sizes=survey.sizes.by_model,
+        repairs=repairs,
+        work=Work(restore=drifted.restoring(repairs, recovery), helm=recovery.work, adopting=adopting),
+        stored=stored,
         clear_last=exposure.kserve_routes(survey),
     )
 
 
-def _awaited(survey: Survey, changed_models: set[str]) -> list[Awaited]:
-    settings, moving = survey.settings, survey.platform_fingerprint != survey.record.fingerprint
+def _awaited(survey: Survey, changed_models: set[str], *, disturbed: bool) -> list[Awaited]:
+    settings, moving = survey.settings, disturbed or survey.platform_fingerprint != survey.record.fingerprint
     found = [
-        Awaited.model(model, survey.serving_pods[model.name], moving=model.name in changed_models)
+        Awaited.model(
+            model, survey.serving_pods[model.name], moving=disturbed or model.name in changed_models
+        )
         for model in settings.models
     ]
     found += [
@@ -169,8 +194,6 @@ def _awaited(survey: Survey, changed_models: set[str]) -> list[Awaited]:
         for pods in survey.platform_pods
         if pods.workload.component in _MADE_BY_OPERATORS
     ]
-    if settings.keycloak.install:
-        found.append(Awaited.workload(STATEFUL_SET, names.KEYCLOAK_NAMESPACE, "keycloak"))
     return found
 
 

@@ -1,0 +1,81 @@
+"""The decisions about drift, one at a time. tests/stack/test_recovery.py has the engine and Helm."""
+
+from dataclasses import replace
+from types import SimpleNamespace
+
+import pytest
+
+from components.tracking import _kind
+from node_topology.install import drift, watched
+from node_topology.install.drift import Drift
+from node_topology.install.inventory import Inventory, Item
+from node_topology.install.repairs import Repair, Repairs
+from node_topology.kube import kinds
+from node_topology.kube.cluster import ApiError
+from tests.reference import PLATFORM_TERMS, REQUIRED
+
+WEBHOOK = Item(kinds.DEPLOYMENT, "cert-manager", "webhook", "cert_manager", "cert-manager/cert-manager")
+MODEL = Item(kinds.INFERENCE_SERVICE, "n", "m", "m", asked="soft", version="uid/1")
+
+
+def deployment(generation=1, replicas=1, **pod):
+    metadata = {"name": "webhook", "namespace": "cert-manager", "uid": "uid", "generation": generation}
+    spec = {"affinity": {"nodeAffinity": PLATFORM_TERMS}, "containers": [{"name": "c"}], **pod}
+    return {"metadata": metadata, "spec": {"replicas": replicas, "template": {"spec": spec}}}
+
+
+def inspected(live, item=WEBHOOK):
+    fetched = []
+    cluster = SimpleNamespace(items=lambda *_, **__: [live], find=lambda path: fetched.append(path) or live)
+    return drift.inspect(cluster, [watched.as_found(item, deployment())]), fetched
+
+
+def test_an_object_is_fetched_only_if_its_generation_has_moved():
+    assert inspected(deployment())[1] == []
+    found, fetched = inspected(deployment(2, replicas=3, dnsPolicy="ClusterFirst", tolerations=[]))
+    assert fetched == [WEBHOOK.key] and not found.changed  # scaled and defaulted, which is no drift
+
+
+def test_only_the_platforms_own_deployments_may_not_be_scaled_to_zero():
+    stopped = deployment(2, replicas=0)
+    assert inspected(stopped)[0].changed
+    assert not inspected(stopped, replace(WEBHOOK, release="search/search"))[0].changed
+
+
+def test_the_restoring_patch_removes_what_was_added_and_touches_nothing_else():
+    live = deployment(2, affinity={"nodeAffinity": {REQUIRED: {}}}, nodeName="worker-1", dnsPolicy="None")
+    pod = {"affinity": {"nodeAffinity": {**PLATFORM_TERMS, REQUIRED: None}}, "nodeName": None}
+    assert watched.restoring(watched.as_found(WEBHOOK, deployment()), live) == {
+        "spec": {"template": {"spec": pod}}
+    }
+
+
+@pytest.mark.parametrize("status", [403, 500])
+def test_a_kind_that_cannot_be_read_is_not_called_missing(status):
+    def refuse(*_, **__):
+        raise ApiError(status, "no")
+
+    found = drift.inspect(SimpleNamespace(items=refuse), [MODEL])
+    assert not found.missing and found.unread == {MODEL.kind}
+
+
+@pytest.mark.parametrize(
+    ("tried", "generation", "mark"), [("strict", 2, "5"), ("strict", 1, None), ("soft", 2, None)]
+)
+def test_a_model_is_written_again_only_if_a_killed_run_wrote_something_else(tried, generation, mark):
+    """A mark restarts its pods."""
+    attempted = {MODEL.key: replace(MODEL, asked=tried)}
+    inventory = Inventory({MODEL.key: MODEL}, attempted=attempted, unfinished=True, runs=4)
+    live = {MODEL.key: {"metadata": {"uid": "uid", "generation": generation}}}
+    assert Repairs(None, inventory, Drift(live)).of(MODEL).mark == mark
+
+
+def test_a_mark_stays_until_the_next_repair():
+    inventory = Inventory({MODEL.key: MODEL}, repairs={MODEL.key: "2"}, runs=4)
+    assert Repairs(None, inventory).of(MODEL) == Repair("2")
+    assert Repairs(None, inventory, Drift(missing={MODEL.key: MODEL})).of(MODEL) == Repair("5", True, True)
+
+
+def test_every_kinds_plural_follows_from_its_name():
+    known = [one for one in vars(kinds).values() if isinstance(one, kinds.Kind) and one.name != "Endpoints"]
+    assert [_kind(one.api_version, one.name) for one in known] == known
