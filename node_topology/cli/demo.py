@@ -8,7 +8,7 @@ import click
 
 from ..audit import Snapshot, audit, table_text
 from ..audit.layout import columns
-from ..install import project
+from ..install import drift, project
 from ..sandbox import Sandbox, demo
 from .sandbox import charts_option, offline_option, unwinding
 
@@ -32,7 +32,7 @@ def command(ctx: click.Context, charts: Path | None, offline: bool) -> None:
 
             _step("\n3. node-topology status")
             with sandbox.cluster() as cluster:
-                report = audit(Snapshot.from_cluster(cluster))
+                report = audit(Snapshot.from_cluster(cluster), drift.faults(cluster))
             _show(table_text(report).splitlines())
 
             _step("\n4. pulumi config set node_topology_enabled false; pulumi preview")

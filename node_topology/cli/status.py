@@ -6,6 +6,7 @@ import click
 
 from ..audit import Snapshot, audit, prometheus_text, table_text
 from ..audit.report import json_pieces
+from ..install import drift
 from ..kube.cluster import Cluster, Target
 from ..scheduler.snapshot import collector_paused
 
@@ -48,11 +49,10 @@ def command(
         raise click.UsageError("--from reads no cluster, so leave out --kubeconfig and --context.")
     ctx.with_resource(collector_paused())
     if files:
-        snapshot = Snapshot.from_files((*files, *more_files))
+        report = audit(Snapshot.from_files((*files, *more_files)))
     else:
         with Cluster(Target(kubeconfig, context)) as cluster:
-            snapshot = Snapshot.from_cluster(cluster)
-    report = audit(snapshot)
+            report = audit(Snapshot.from_cluster(cluster), drift.faults(cluster))
     if output == "json":
         sys.stdout.writelines(json_pieces(report.as_json(lazy=True)))
         click.echo()
