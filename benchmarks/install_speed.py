@@ -62,7 +62,7 @@ def _measure(folder: Path) -> Iterator[Row]:
                 again = _seconds(install)
     first_up, by_hand = statistics.median(ours), statistics.median(theirs)
     yield Row.ratio(f"First up / helm and kubectl ({used})", first_up, by_hand, at_most=0.8)
-    yield Row.ratio(f"Preview, no change / those again ({used})", preview, again, at_most=0.2)
+    yield Row.ratio(f"Preview, no change / those again ({used})", preview, again, at_most=0.15)
     yield from at_scale
 
 

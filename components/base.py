@@ -1,5 +1,6 @@
 """What the components share: a type token, and children that are Kubernetes objects or Helm releases."""
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib.metadata import version
@@ -14,11 +15,11 @@ from node_topology.catalog.versions import Chart
 from node_topology.kube.objects import pruned
 from node_topology.names import PROJECT, Json
 from node_topology.policy import TopologyPolicy
-from node_topology.settings import Charts, Images
+from node_topology.settings import Charts, ClusterSettings, Images, Service
 from node_topology.workloads import Workload
 
 from .tracking import Tracker
-from .values import locate
+from .values import locate, without_removed
 
 After = Sequence[pulumi.Resource | None]
 READY = "condition=Ready"
@@ -36,6 +37,12 @@ class Args:
     policy: TopologyPolicy
     charts: Charts = field(default_factory=Charts)
     images: Images = field(default_factory=Images)
+    cluster: ClusterSettings = field(default_factory=ClusterSettings)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ServiceArgs(Args):
+    settings: Service = field(default_factory=Service)
 
 
 def known_after(resource: pulumi.CustomResource | None, value: str) -> pulumi.Output[str]:
@@ -64,6 +71,7 @@ class Component(pulumi.ComponentResource):
         parent, key = opts and opts.parent, name.replace("-", "_")
         self._service: str = key if key in catalog.SERVICES else getattr(parent, "_service", name)
         self._namespaces: dict[str, pulumi.Resource] = {}
+        self._pull_secrets: dict[str, pulumi.Resource] = {}
 
     def _namespace(self, name: str) -> pulumi.Resource | None:
         """Creates the namespace unless it exists, and never deletes it.
@@ -133,10 +141,24 @@ class Component(pulumi.ComponentResource):
             role, "v1:Secret", full_name, body, additional_secret_outputs=["data", "stringData"], **more
         )
 
+    def _pull_secret(self, images: Images, namespace: str, owner: str) -> pulumi.Resource | None:
+        """The Secret that `images.pull_secrets(owner)` names, if there are credentials."""
+        if not (images.pull_secret and (references := images.pull_secrets(owner))):
+            return None
+        if namespace not in self._pull_secrets:
+            self._pull_secrets[namespace] = self._secret(
+                f"pull-secret-{namespace}",
+                f"{namespace}/{references[0]['name']}",
+                {".dockerconfigjson": images.pull_secret.get_secret_value()},
+                "kubernetes.io/dockerconfigjson",
+            )
+        return self._pull_secrets[namespace]
+
     def _release(
-        self, role: str, chart: Chart, source: Charts, values: Json, after: After = (), **options: Any
+        self, role: str, chart: Chart, args: ServiceArgs, values: Json, after: After = (), **options: Any
     ) -> Release:
-        reference, repository, pin = locate(chart, source)
+        reference, repository, pin = locate(chart, args.charts, args.settings.version)
+        after = [*after, self._pull_secret(args.images, chart.namespace, chart.service)]
         return self._helm(
             role, chart.release, chart.namespace, reference, repository, pin, values, after, **options
         )
@@ -155,6 +177,7 @@ class Component(pulumi.ComponentResource):
     ) -> Release:
         tracker, key = self._tracker, f"{namespace}/{release}"
         repair = tracker.repairs.mark(key) if tracker else None
+        values, nulls = without_removed(values)
         made = Release(
             f"{self._prefix}-{role}",
             name=release,
@@ -163,6 +186,8 @@ class Component(pulumi.ComponentResource):
             version=pin,
             repository_opts=RepositoryOptsArgs(repo=repository) if repository else None,
             values=values,
+            value_yaml_files=[pulumi.StringAsset(json.dumps(nulls))] if nulls else None,
+            allow_null_values=True if nulls else None,
             description=repair and f"Repair {repair}",
             timeout=_HELM_SECONDS,
             max_history=5,
@@ -171,7 +196,7 @@ class Component(pulumi.ComponentResource):
             opts=waiting_for([*after, self._namespace(namespace)], parent=self, **options),
         )
         if tracker:
-            tracker.inputs.append([key, chart, repository, pin, values])
+            tracker.inputs.append([key, chart, repository, pin, values, nulls])
             tracker.releases[key] = made.status.apply(lambda status: status and status.revision)
         return made
 

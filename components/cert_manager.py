@@ -6,14 +6,14 @@ import pulumi
 
 from node_topology import workloads
 from node_topology.catalog import versions
-from node_topology.names import PROJECT, Json
-from node_topology.settings import Service, Tls
+from node_topology.catalog.cert_manager import OWN_ISSUERS
+from node_topology.names import Json
+from node_topology.settings import Tls
 
-from .base import READY, Args, Component
+from .base import READY, Component, ServiceArgs
 from .values import at, merged, placed
 
-CA = f"{PROJECT}-ca"
-_SELF_SIGNED = f"{PROJECT}-self-signed"
+CA, _SELF_SIGNED = OWN_ISSUERS
 _DEPLOYMENTS = {
     "": workloads.CERT_MANAGER,
     "webhook": workloads.CERT_MANAGER_WEBHOOK,
@@ -22,8 +22,7 @@ _DEPLOYMENTS = {
 
 
 @dataclass(frozen=True, kw_only=True)
-class CertManagerArgs(Args):
-    settings: Service = field(default_factory=Service)
+class CertManagerArgs(ServiceArgs):
     tls: Tls = field(default_factory=Tls)
     namespace: str = versions.CERT_MANAGER.namespace
     """Where an existing cert-manager runs. A ClusterIssuer's secrets must be there."""
@@ -41,7 +40,13 @@ def values(args: CertManagerArgs) -> Json:
             at(f"{path}.replicaCount", policy.replicas(workload)),
             at(f"{path}.strategy", policy.rollout(workload)),
         ]
-    return merged(*layers, at("imageRegistry", args.images.registry), args.settings.values)
+    return merged(
+        *layers,
+        at("imageRegistry", args.images.registry),
+        at("global.imagePullSecrets", args.images.pull_secrets("cert_manager")),
+        args.cluster.proxy_variables("$(KUBERNETES_SERVICE_HOST)"),
+        args.settings.values,
+    )
 
 
 class CertManager(Component):
@@ -64,7 +69,7 @@ class CertManager(Component):
         self.issuer = args.tls.issuer or CA
         self.ca_secret = f"{args.namespace}/{CA}"
         if args.settings.install:
-            self.release = self._release("release", versions.CERT_MANAGER, args.charts, values(args))
+            self.release = self._release("release", versions.CERT_MANAGER, args, values(args))
             for workload in _DEPLOYMENTS.values():
                 self._budget(workload, args.policy.replicas(workload))
         if not (args.tls.issuer or args.tls.certificate):

@@ -10,16 +10,16 @@ from node_topology.kube.objects import pruned
 from node_topology.names import Json
 from node_topology.settings import PostgreSQLSettings
 
-from .base import READY, Args, Component, waiting_for
+from .base import READY, Component, ServiceArgs, waiting_for
 from .providers import Password
-from .values import at, merged, placed
+from .values import at, merged, placed, without_ids
 
 OWNER = "keycloak"
 _OWNER_SECRET = f"{names.DATABASE}-owner"
 
 
 @dataclass(frozen=True, kw_only=True)
-class CloudNativePGArgs(Args):
+class CloudNativePGArgs(ServiceArgs):
     settings: PostgreSQLSettings = field(default_factory=PostgreSQLSettings)
     instances: int | None = None
     """Unset, what the settings or the policy say."""
@@ -34,6 +34,8 @@ def values(args: CloudNativePGArgs) -> Json:
         {"replicaCount": args.policy.replicas(operator), "resources": operator.resources},
         at("updateStrategy", args.policy.rollout(operator)),
         at("image.repository", args.images.mirrored("ghcr.io/cloudnative-pg/cloudnative-pg")),
+        at("imagePullSecrets", args.images.pull_secrets("postgresql")),
+        without_ids(args.cluster, "containerSecurityContext"),
         args.settings.values,
     )
 
@@ -64,7 +66,7 @@ def cluster_spec(args: CloudNativePGArgs) -> Json:
             }
         ),
     }
-    return spec | placement
+    return spec | placement | at("imagePullSecrets", args.images.pull_secrets("postgresql"))
 
 
 class CloudNativePG(Component):
@@ -86,9 +88,7 @@ class CloudNativePG(Component):
         super().__init__("CloudNativePG", name, opts)
         protect, release = args.settings.protect, None
         if args.settings.install:
-            release = self._release(
-                "release", versions.CLOUDNATIVE_PG, args.charts, values(args), protect=protect
-            )
+            release = self._release("release", versions.CLOUDNATIVE_PG, args, values(args), protect=protect)
             self._budget(workloads.CLOUDNATIVE_PG, args.policy.replicas(workloads.CLOUDNATIVE_PG))
         options = waiting_for((), parent=self, protect=protect)
         self.password = Password(f"{name}-password", options, in_use=args.password_in_use).value
@@ -106,7 +106,7 @@ class CloudNativePG(Component):
             f"{names.DATABASE_NAMESPACE}/{names.DATABASE}",
             {"spec": cluster_spec(args)},
             wait=READY,
-            after=[release, secret],
+            after=[release, secret, self._pull_secret(args.images, names.DATABASE_NAMESPACE, "postgresql")],
             protect=protect,
         )
         self.register_outputs(

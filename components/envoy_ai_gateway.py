@@ -1,21 +1,20 @@
 """Envoy AI Gateway's controller, which routes a request by the model that its body names."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import pulumi
 
 from node_topology import workloads
 from node_topology.catalog import versions
 from node_topology.names import Json
-from node_topology.settings import Service
+from node_topology.serving.containers import RESTRICTED
 
-from .base import After, Args, Component
+from .base import After, Component, ServiceArgs
 from .values import at, merged, placed
 
 
 @dataclass(frozen=True, kw_only=True)
-class EnvoyAIGatewayArgs(Args):
-    settings: Service = field(default_factory=Service)
+class EnvoyAIGatewayArgs(ServiceArgs):
     after: After = ()
     """cert-manager, the Gateway CRDs and KServe's InferencePool CRD, which it looks for only at its start."""
     namespace: str = versions.AI_GATEWAY.namespace
@@ -36,6 +35,12 @@ def values(args: EnvoyAIGatewayArgs) -> Json:
         at("envoyGateway.namespace", args.envoy_namespace),
         at("controller.image.repository", args.images.mirrored("docker.io/envoyproxy/ai-gateway-controller")),
         at("extProc.image.repository", args.images.mirrored("docker.io/envoyproxy/ai-gateway-extproc")),
+        at("controller.imagePullSecrets", args.images.pull_secrets("envoy_ai_gateway")),
+        # Its image names its user, and the kubelet can tell only from a number that this is not root.
+        at(
+            "controller.securityContext",
+            RESTRICTED | ({} if args.cluster.openshift else {"runAsUser": 65532}),
+        ),
         args.settings.values,
     )
 
@@ -57,11 +62,9 @@ class EnvoyAIGateway(Component):
         self, name: str, args: EnvoyAIGatewayArgs, opts: pulumi.ResourceOptions | None = None
     ) -> None:
         super().__init__("EnvoyAIGateway", name, opts)
-        self.host = f"ai-gateway-controller.{args.namespace}.svc.cluster.local"
+        self.host = args.cluster.host("ai-gateway-controller", args.namespace)
         if args.settings.install:
-            self.needs = [self._release("crds", versions.AI_GATEWAY_CRDS, args.charts, {}), *args.after]
-            self.release = self._release(
-                "release", versions.AI_GATEWAY, args.charts, values(args), self.needs
-            )
+            self.needs = [self._release("crds", versions.AI_GATEWAY_CRDS, args, {}), *args.after]
+            self.release = self._release("release", versions.AI_GATEWAY, args, values(args), self.needs)
             self._budget(workloads.AI_GATEWAY, args.policy.replicas(workloads.AI_GATEWAY))
         self.register_outputs({})

@@ -1,22 +1,20 @@
 """Envoy Gateway's controller, which turns each Gateway into Envoy pods."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import pulumi
 
 from node_topology import workloads
 from node_topology.catalog import versions
 from node_topology.names import Json
-from node_topology.settings import Service
 
-from .base import Args, Component
+from .base import Component, ServiceArgs
 from .envoy_ai_gateway import EnvoyAIGateway
-from .values import at, merged, placed
+from .values import at, merged, placed, without_ids
 
 
 @dataclass(frozen=True, kw_only=True)
-class EnvoyGatewayArgs(Args):
-    settings: Service = field(default_factory=Service)
+class EnvoyGatewayArgs(ServiceArgs):
     extension: EnvoyAIGateway | None = None
     """The AI Gateway that it consults. The two start together: its chart grants the right to watch
     InferencePools, which Envoy Gateway keeps asking for during its start."""
@@ -37,6 +35,10 @@ def values(args: EnvoyGatewayArgs) -> Json:
         at("certgen.job.resources", certgen.resources),
         at("config.envoyGateway", args.extension and _extension(args.extension.host)),
         at("global.imageRegistry", args.images.registry),
+        at("global.imagePullSecrets", args.images.pull_secrets("envoy_gateway")),
+        at("kubernetesClusterDomain", args.cluster.domain),
+        without_ids(args.cluster, "deployment.envoyGateway.securityContext"),
+        without_ids(args.cluster, "certgen.job.securityContext"),
         args.settings.values,
     )
 
@@ -74,8 +76,6 @@ class EnvoyGateway(Component):
         self.controllers = [args.extension and args.extension.release]
         if args.settings.install:
             after = args.extension.needs if args.extension else ()
-            self.controllers.append(
-                self._release("release", versions.GATEWAY, args.charts, values(args), after)
-            )
+            self.controllers.append(self._release("release", versions.GATEWAY, args, values(args), after))
             self._budget(workloads.ENVOY_GATEWAY, args.policy.replicas(workloads.ENVOY_GATEWAY))
         self.register_outputs({})

@@ -11,6 +11,7 @@ import pulumi
 from node_topology import names, workloads
 from node_topology.kube.objects import pruned
 from node_topology.names import PROJECT, Json
+from node_topology.serving.containers import RESTRICTED
 from node_topology.settings import Gateways
 from node_topology.workloads import Workload
 
@@ -19,11 +20,13 @@ from .cert_manager import CertManager
 from .envoy_gateway import EnvoyGateway
 from .gateway_policies import TokenRule, duration, policies
 from .metallb import MetalLB
+from .values import at
 
 __all__ = ["Gateway", "GatewayArgs", "TokenRule"]
 
 _API = "gateway.networking.k8s.io"
 _ENVOY_API = "gateway.envoyproxy.io"
+_AI_API = "aigateway.envoyproxy.io"
 
 
 @dataclass(frozen=True)
@@ -73,15 +76,20 @@ def proxy_spec(args: GatewayArgs) -> Json:
     container = {
         "resources": workload.resources,
         "imageRepository": args.images.mirrored("docker.io/envoyproxy/envoy"),
+        # In place of the default, which has a user id. The shutdown manager gets it too.
+        "securityContext": RESTRICTED if args.cluster.openshift else None,
     }
     deployment = {
         "replicas": policy.replicas(workload),
         "strategy": policy.rollout(workload),
-        "pod": policy.placement(workload),
+        "pod": policy.placement(workload) | at("imagePullSecrets", args.images.pull_secrets(args.plane.name)),
         "container": pruned(container),
     }
     service = {
         "type": "LoadBalancer" if args.load_balancer.exposes else "ClusterIP",
+        "externalTrafficPolicy": args.settings.external_traffic_policy
+        if args.load_balancer.exposes
+        else None,
         "annotations": pruned(
             {
                 "metallb.io/address-pool": args.load_balancer.pool,
@@ -142,7 +150,7 @@ class Gateway(Component):
             f"{_ENVOY_API}/v1alpha1:EnvoyProxy",
             "{namespace}/{name}".format(**config),
             {"spec": proxy_spec(args)},
-            after=controllers,
+            after=[*controllers, self._pull_secret(args.images, args.envoy.namespace, plane.name)],
         )
         class_spec = {
             "controllerName": f"{_ENVOY_API}/gatewayclass-controller",
@@ -162,12 +170,19 @@ class Gateway(Component):
         secret, certificate = self._certificate(args)
         # The token rule comes before the Gateway and goes after it, so no route is ever open.
         rules = self._rules(plane, args.token, args.settings, controllers) if args.token else []
+        notes = {}
+        if args.token and args.cluster.openshift:  # AI Gateway's sidecar has a user id too
+            body = {"spec": {"extProc": {"kubernetes": {"securityContext": RESTRICTED}}}}
+            kind, full_name = f"{_AI_API}/v1beta1:GatewayConfig", f"{plane.namespace}/{plane.name}"
+            rules.append(self._object("config", kind, full_name, body, after=controllers))
+            notes[f"{_AI_API}/gateway-config"] = plane.name
         self.ready = self._object(
             "gateway",
             f"{_API}/v1:Gateway",
             f"{plane.namespace}/{plane.name}",
             {"spec": gateway_spec(plane, secret), "status": None},
             wait="condition=Programmed",
+            annotations=notes,
             after=[gateway_class, cleanup, certificate, args.load_balancer, *rules],
         )
         self._budget(plane.workload, args.policy.replicas(plane.workload), args.envoy.namespace)
@@ -186,6 +201,7 @@ class Gateway(Component):
         spec = {
             "dnsNames": hosts,
             "secretName": name,
+            "usages": ["digital signature", "key encipherment", "server auth"],  # macOS wants the last
             "issuerRef": {"kind": "ClusterIssuer", "name": source.issuer},
         }
         return name, self._object(
@@ -201,12 +217,6 @@ class Gateway(Component):
         self, plane: DataPlane, token: TokenRule, settings: Gateways, after: After
     ) -> list[pulumi.Resource]:
         return [
-            self._object(
-                role,
-                f"{_ENVOY_API}/v1alpha1:{kind}",
-                f"{plane.namespace}/{plane.name}-{role}",
-                {"spec": spec},
-                after=after,
-            )
-            for role, (kind, spec) in policies(plane.namespace, plane.name, token, settings).items()
+            self._object(role, kind, f"{plane.namespace}/{plane.name}-{role}", body, after=after)
+            for role, (kind, body) in policies(plane.namespace, plane.name, token, settings).items()
         ]

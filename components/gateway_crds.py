@@ -45,6 +45,8 @@ class GatewayCrdsArgs:
     charts: Charts = field(default_factory=Charts)
     gateway_api: bool = True
     """False where the cluster has Gateway API CRDs of its own."""
+    version: str | None = None
+    """Envoy Gateway's. Unset, the tested one."""
 
 
 def environment(args: GatewayCrdsArgs) -> dict[str, pulumi.Input[str]]:
@@ -53,7 +55,7 @@ def environment(args: GatewayCrdsArgs) -> dict[str, pulumi.Input[str]]:
         {
             "NT_CHART": chart,
             "NT_REPO": repository,
-            "NT_VERSION": versions.GATEWAY_CRDS.version,
+            "NT_VERSION": args.version or versions.GATEWAY_CRDS.version,
             "NT_GATEWAY_API": str(args.gateway_api).lower(),
             "NT_CONTEXT": args.target.context,
         }

@@ -2,11 +2,13 @@
 
 import json
 from dataclasses import dataclass
+from urllib.parse import urlsplit
 
 from node_topology.names import Json
 from node_topology.serving.vllm import PRE_STOP_SECONDS
 from node_topology.settings import Gateways
 
+_ENVOY_API = "gateway.envoyproxy.io"
 _NOT_FOUND = (
     "No model of that name serves this path. GET /v1/models lists the models. They answer at "
     "/v1/chat/completions, /v1/completions, /v1/responses, /v1/embeddings and /cohere/v2/rerank."
@@ -22,6 +24,8 @@ class TokenRule:
     issuer: str
     audience: str
     keys_url: str
+    keys_ca_certificate: str | None = None
+    """The PEM CA of the server at `keys_url`, if it is a private one."""
 
 
 def duration(seconds: int) -> str:
@@ -30,16 +34,19 @@ def duration(seconds: int) -> str:
 
 
 def policies(namespace: str, name: str, token: TokenRule, settings: Gateways) -> dict[str, tuple[str, Json]]:
-    """The kind and spec of each, by its role."""
+    """The `apiVersion:Kind` and body of each object, by its role. Its name is to be `<name>-<role>`."""
     gateway = {"group": "gateway.networking.k8s.io", "kind": "Gateway", "name": name}
     target = {"targetRefs": [gateway]}
-    provider = {
-        "name": "keycloak",
-        "issuer": token.issuer,
-        "audiences": [token.audience],
-        "remoteJWKS": {"uri": token.keys_url},
-    }
-    return {
+    keys: Json = {"uri": token.keys_url}
+    specs: dict[str, tuple[str, Json]] = {}
+    found: dict[str, tuple[str, Json]] = {}
+    if token.keys_ca_certificate:
+        host, port = urlsplit(token.keys_url).hostname or "", urlsplit(token.keys_url).port or 443
+        found["keys-ca"] = ("v1:ConfigMap", {"data": {"ca.crt": token.keys_ca_certificate}})
+        specs["keys"] = ("Backend", _key_server(host, port, f"{name}-keys-ca"))
+        keys["backendRefs"] = [{"group": _ENVOY_API, "kind": "Backend", "name": f"{name}-keys", "port": port}]
+    provider = {"name": "keycloak", "issuer": token.issuer, "audiences": [token.audience], "remoteJWKS": keys}
+    specs |= {
         "token": ("SecurityPolicy", target | {"jwt": {"providers": [provider]}}),
         "buffer": ("ClientTrafficPolicy", target | _from_clients(settings.max_request_size)),
         "backends": ("BackendTrafficPolicy", target | _to_models()),
@@ -48,6 +55,17 @@ def policies(namespace: str, name: str, token: TokenRule, settings: Gateways) ->
             {"targetRef": gateway, **_drop_token(f"{namespace}/{name}/https")},
         ),
     }
+    return found | {
+        role: (f"{_ENVOY_API}/v1alpha1:{kind}", {"spec": spec}) for role, (kind, spec) in specs.items()
+    }
+
+
+def _key_server(host: str, port: int, authority: str) -> Json:
+    """Without such a Backend, Envoy trusts only the CAs of its image."""
+    tls: Json = {"caCertificateRefs": [{"group": "", "kind": "ConfigMap", "name": authority}]}
+    if host.replace(".", "").isdigit():
+        return {"endpoints": [{"ip": {"address": host, "port": port}}], "tls": tls}
+    return {"endpoints": [{"fqdn": {"hostname": host, "port": port}}], "tls": {**tls, "sni": host}}
 
 
 def _from_clients(size: str) -> Json:

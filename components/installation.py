@@ -10,7 +10,7 @@ from node_topology.kube.cluster import Target
 from node_topology.kube.objects import pruned
 from node_topology.names import Json
 
-from . import connection
+from . import connection, stack_state
 from .base import After, Component, waiting_for
 from .providers import BEGIN, FINISH, TO_DO, Checkpoint
 from .tracking import Tracker
@@ -25,6 +25,8 @@ class Installation(Component):
         self._plan = plan
         self._protect = plan.settings.postgresql.protect and plan.settings.keycloak.install
         cluster = {"cluster_id": plan.cluster_id, "stack": plan.stack, **connection.inputs(target)}
+        if "/" in (full_name := stack_state.full_name()):
+            cluster["full_stack"] = full_name
         self.tracker = Tracker(plan.repairs, plan.namespaces, cluster)
         # An `apply` runs only once the program has registered everything else, and so sees all of it.
         later: pulumi.Output[bool] = pulumi.Output.from_input(True)

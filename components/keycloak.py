@@ -10,15 +10,15 @@ from node_topology import names, workloads
 from node_topology.catalog import versions
 from node_topology.install.preflight.data import BY_HAND_ANNOTATION, Stored
 from node_topology.names import Json
-from node_topology.settings import KeycloakSettings
+from node_topology.settings import ClusterSettings, KeycloakSettings
 
 from .base import Args, Component, waiting_for
 from .cloudnative_pg import CloudNativePG
 from .gateway import Gateway, TokenRule
 from .providers import Password
+from .values import at
 
 ADMIN = "admin"
-SERVICE_URL = f"http://keycloak.{names.KEYCLOAK_NAMESPACE}.svc.cluster.local:8080"
 _LABELS = dict(workloads.KEYCLOAK.labels)
 
 
@@ -125,6 +125,7 @@ def stateful_set_spec(args: KeycloakArgs) -> Json:
         "automountServiceAccountToken": False,
         "enableServiceLinks": False,
         "securityContext": {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}},
+        **at("imagePullSecrets", args.images.pull_secrets("keycloak")),
         "containers": [container],
         "volumes": [{"name": "realm", "configMap": {"name": "keycloak-realm"}}],
     }
@@ -146,11 +147,12 @@ def route_spec(args: KeycloakArgs, gateway: Gateway) -> Json:
     return {"parentRefs": [gateway.reference], "hostnames": [args.host], "rules": [rule]}
 
 
-def token_rule(settings: KeycloakSettings, public_url: str) -> TokenRule:
+def token_rule(settings: KeycloakSettings, public_url: str, cluster: ClusterSettings) -> TokenRule:
     path = f"/realms/{settings.realm}"
     # Inside the cluster the keys come over plain HTTP, so Envoy need not trust the private CA.
-    keys = f"{settings.url or SERVICE_URL}{path}/protocol/openid-connect/certs"
-    return TokenRule(public_url + path, settings.client_id, keys)
+    server = settings.url or f"http://{cluster.host('keycloak', names.KEYCLOAK_NAMESPACE)}:8080"
+    keys = f"{server}{path}/protocol/openid-connect/certs"
+    return TokenRule(public_url + path, settings.client_id, keys, settings.ca_certificate)
 
 
 class Keycloak(Component):
@@ -198,6 +200,7 @@ class Keycloak(Component):
             self._secret(
                 "credentials", f"{namespace}/{names.KEYCLOAK_SECRET}", credentials, annotations=notes
             ),
+            self._pull_secret(args.images, namespace, "keycloak"),
             self._object("realm", "v1:ConfigMap", f"{namespace}/keycloak-realm", {"data": realm_file}),
             self._object(
                 "discovery", "v1:Service", f"{namespace}/keycloak-discovery", headless, annotations=no_wait
@@ -223,7 +226,7 @@ class Keycloak(Component):
                 route,
                 after=[args.gateway.ready],
             )
-        self.token_rule = token_rule(settings, f"https://{args.host}")
+        self.token_rule = token_rule(settings, f"https://{args.host}", args.cluster)
         self.client_id, self.issuer = settings.client_id, self.token_rule.issuer
         self.token_url = f"{self.issuer}/protocol/openid-connect/token"
         outputs = ("admin_password", "client_id", "client_secret", "issuer", "token_url")

@@ -9,10 +9,11 @@ from node_topology.catalog import versions
 from node_topology.names import Json
 from node_topology.settings import KServeSettings
 
-from .base import After, Args, Component
+from .base import After, Component, ServiceArgs
 from .lws import LeaderWorkerSet
 from .values import at, merged, placed
 
+# The charts' own names lack the registry, and CRI-O refuses such names.
 _IMAGES = {
     "kserve.controller.image": "docker.io/kserve/kserve-controller",
     "kserve.controller.rbacProxyImage": "quay.io/brancz/kube-rbac-proxy:v0.18.0",
@@ -24,7 +25,7 @@ _LLM = "kserve.llmisvc.controller"  # this chart accepts `kserve.controller.affi
 
 
 @dataclass(frozen=True, kw_only=True)
-class KServeArgs(Args):
+class KServeArgs(ServiceArgs):
     domain: str
     """An InferenceService's own route has the host <name>-<namespace>.<domain>."""
     settings: KServeSettings = field(default_factory=KServeSettings)
@@ -50,7 +51,8 @@ def values(args: KServeArgs) -> Json:
         placed(args.policy, workloads.KSERVE, "kserve.controller"),
         # Equal to its limits, or the download step would keep the kubelet from pinning any model's CPUs.
         at("kserve.storage.resources.requests", {"cpu": "1", "memory": "1Gi"}),
-        *(at(path, args.images.mirrored(image)) for path, image in _IMAGES.items()),
+        *(at(path, args.images.of(image)) for path, image in _IMAGES.items()),
+        at("kserve.controller.imagePullSecrets", args.images.pull_secrets("kserve")),
         args.settings.values,
     )
 
@@ -66,7 +68,12 @@ def llm_values(args: KServeArgs) -> Json:
         at(f"{_LLM}.env", [{"name": "PREVENT_WELL_KNOWN_CONFIG_DELETION", "value": "false"}]),
         # It looks for LeaderWorkerSet only at its start. A new annotation restarts it.
         at(f"{_LLM}.podAnnotations", args.lws and {"node-topology/leader-worker-set": "present"}),
-        at(f"{_LLM}.image", args.images.mirrored("docker.io/kserve/llmisvc-controller")),
+        at(f"{_LLM}.image", args.images.of("docker.io/kserve/llmisvc-controller")),
+        # Unlike the other charts, this one takes plain names.
+        at(
+            f"{_LLM}.imagePullSecrets",
+            [one["name"] for one in args.images.pull_secrets("kserve") or ()] or None,
+        ),
         args.settings.llm_values,
     )
 
@@ -92,18 +99,15 @@ class KServe(Component):
         self.ours = args.settings.install
         self.ready = [args.lws and args.lws.release]
         if self.ours:
-            charts = args.charts
-            crds = self._release("crds", versions.KSERVE_CRDS, charts, {})
+            crds = self._release("crds", versions.KSERVE_CRDS, args, {})
             # Both CRD charts hold ClusterStorageContainer, and each skips it only once the other has it.
-            llm_crds = self._release("llm-crds", versions.KSERVE_LLM_CRDS, charts, {}, [crds])
-            controller = self._release("release", versions.KSERVE, charts, values(args), [crds, *args.after])
+            llm_crds = self._release("llm-crds", versions.KSERVE_LLM_CRDS, args, {}, [crds])
+            controller = self._release("release", versions.KSERVE, args, values(args), [crds, *args.after])
             after = [llm_crds, *args.after, *self.ready]
             self.llm_controller = self._release(
-                "llm-release", versions.KSERVE_LLM, charts, llm_values(args), after
+                "llm-release", versions.KSERVE_LLM, args, llm_values(args), after
             )
             after = [controller, self.llm_controller]
-            self.ready = [
-                self._release("presets", versions.KSERVE_PRESETS, charts, preset_values(args), after)
-            ]
+            self.ready = [self._release("presets", versions.KSERVE_PRESETS, args, preset_values(args), after)]
             self._budget(workloads.KSERVE_LLM, args.policy.replicas(workloads.KSERVE_LLM))
         self.register_outputs({})

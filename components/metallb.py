@@ -7,14 +7,15 @@ import pulumi
 from node_topology import workloads
 from node_topology.catalog import versions
 from node_topology.names import PROJECT, Json
+from node_topology.serving.containers import SECCOMP
 from node_topology.settings import MetalLBSettings
 
-from .base import Args, Component
-from .values import at, merged, placed
+from .base import Component, ServiceArgs
+from .values import at, merged, placed, without_ids
 
 
 @dataclass(frozen=True, kw_only=True)
-class MetalLBArgs(Args):
+class MetalLBArgs(ServiceArgs):
     settings: MetalLBSettings = field(default_factory=MetalLBSettings)
     namespace: str = versions.METALLB.namespace
     """Where an existing MetalLB runs. It reads pools only there."""
@@ -27,6 +28,9 @@ def values(args: MetalLBArgs) -> Json:
         at("crds.validationFailurePolicy", "Ignore"),
         # kubeadm marks control-plane nodes as excluded from load balancers, and the proxies run there.
         at("speaker.ignoreExcludeLB", True),
+        at("imagePullSecrets", args.images.pull_secrets("metallb")),
+        at("controller.securityContext", SECCOMP),
+        without_ids(args.cluster, "controller.securityContext", "runAsUser", "fsGroup"),
     ]
     for path, workload in (("controller", workloads.METALLB), ("speaker", workloads.METALLB_SPEAKER)):
         layers += [placed(args.policy, workload, path), at(f"{path}.resources", workload.resources)]
@@ -51,10 +55,10 @@ class MetalLB(Component):
         settings, release = args.settings, None
         self.exposes = bool(settings.addresses) or not settings.install
         if settings.install:
-            release = self._release("release", versions.METALLB, args.charts, values(args))
+            release = self._release("release", versions.METALLB, args, values(args))
         if settings.addresses:
             self.pool, full_name = PROJECT, f"{args.namespace}/{PROJECT}"
-            spec = {"addresses": list(settings.addresses)}
+            spec: Json = {"addresses": list(settings.addresses), "autoAssign": settings.auto_assign}
             self._object(
                 "pool", "metallb.io/v1beta1:IPAddressPool", full_name, {"spec": spec}, after=[release]
             )

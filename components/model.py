@@ -59,7 +59,9 @@ class ModelComponent(Component):
         super().__init__(kind, name, opts)
         self._args = args
         self.namespace = model_pods.namespace(args.model)
-        self._pods = model_pods.serving(args.model, args.policy, args.images, args.limits, args.size)
+        self._pods = model_pods.serving(
+            args.model, args.policy, args.images, args.limits, args.size, args.cluster
+        )
         self._annotations = {
             model_pods.FINGERPRINT_ANNOTATION: model_pods.fingerprint(args.model, self._pods),
             # Deleting the model must not wait for pods that are finishing their calls.
@@ -70,6 +72,8 @@ class ModelComponent(Component):
             *(args.kserve.ready if args.kserve else ()),
             args.gateway and args.gateway.ready,
             self._account(),
+            self._s3_ca(),
+            self._pull_secret(args.images, self.namespace, args.model.name),
         ]
 
     def _finish(self, server: pulumi.CustomResource, service: tuple[str, int]) -> None:
@@ -79,13 +83,20 @@ class ModelComponent(Component):
             awaited = Awaited.model(args.model, self._pods, moving=True).text()
             inputs = {"awaited": awaited, **connection.inputs_like(self._kubernetes)}
             last = Readiness(READY, f"{self._prefix}-ready", inputs, waiting_for([server], parent=self))
-        inside = f"http://{service[0]}.{self.namespace}.svc.cluster.local:{service[1]}/v1"
+        inside = f"http://{args.cluster.host(service[0], self.namespace)}:{service[1]}/v1"
         self.model_name = known_after(last, args.model.public_name)
         self.cluster_url = known_after(last, inside)
         self.url = known_after(last, f"{args.gateway.url}/v1" if args.gateway else inside)
         self.register_outputs(
             {"model_name": self.model_name, "url": self.url, "cluster_url": self.cluster_url}
         )
+
+    def _s3_ca(self) -> pulumi.Resource | None:
+        args = self._args
+        if not (name := download.ca_config_map(args.model, args.cluster)):
+            return None
+        data = {download.CA_FILE: args.cluster.s3_ca_certificate}
+        return self._object("s3-ca", "v1:ConfigMap", f"{self.namespace}/{name}", {"data": data})
 
     def _account(self) -> pulumi.Resource | None:
         """KServe's download step gets the secrets that the pod's ServiceAccount lists."""
@@ -143,16 +154,8 @@ class ModelComponent(Component):
         full_name = f"{self.namespace}/{model.name}"
         self._description(gateway, full_name)
         if isinstance(backend, tuple):  # an AIServiceBackend cannot name a Service, only a Backend
-            spec: Json = {
-                "endpoints": [
-                    {
-                        "fqdn": {
-                            "hostname": f"{backend[0]}.{self.namespace}.svc.cluster.local",
-                            "port": backend[1],
-                        }
-                    }
-                ]
-            }
+            host = self._args.cluster.host(backend[0], self.namespace)
+            spec: Json = {"endpoints": [{"fqdn": {"hostname": host, "port": backend[1]}}]}
             after = [
                 self._object(
                     "backend", f"{_ENVOY_API}/v1alpha1:Backend", full_name, {"spec": spec}, after=after

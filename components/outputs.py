@@ -26,6 +26,8 @@ def outputs(platform: Platform, cluster: Cluster) -> dict[str, Any]:
     }
     if tasks := {model.public_name: model.task for model in settings.models if model.task != "chat"}:
         found["model_tasks"] = tasks
+    if settings.keycloak.ca_certificate:
+        found["keycloak_ca_certificate"] = settings.keycloak.ca_certificate
     if platform.keycloak and platform.database and platform.login_gateway:
         found |= {
             "keycloak_address": _address(platform.login_gateway, cluster),

@@ -32,7 +32,7 @@ Extension = Callable[["Platform"], After | None]
 
 
 class Platform:
-    """Every resource of the stack. `extend` may add more, and returns them so that taints wait for them."""
+    """Every resource of the stack. `extend` may add more, which new taints and the guard of `destroy` then cover."""
 
     database: CloudNativePG | None = None
     keycloak: Keycloak | None = None
@@ -44,7 +44,9 @@ class Platform:
             "policy": plan.policy,
             "charts": plan.settings.charts,
             "images": plan.settings.images,
+            "cluster": plan.settings.cluster,
         }
+        made = _noting_resources() if extend else []
         installation = Installation("installation", plan, target)
         self.provider = _provider(plan, target, installation.begun)
         self.provider.tracker = installation.tracker
@@ -58,7 +60,10 @@ class Platform:
         crds = None
         if plan.settings.envoy_gateway.install:
             crds_args = GatewayCrdsArgs(
-                target=target, charts=plan.settings.charts, gateway_api=not plan.foreign_gateway_api
+                target=target,
+                charts=plan.settings.charts,
+                gateway_api=not plan.foreign_gateway_api,
+                version=plan.settings.envoy_gateway.version,
             )
             crds = GatewayCrds("gateway-crds", crds_args, first)
         parts = [
@@ -68,7 +73,8 @@ class Platform:
             *self._charts(),
         ]
         self.provider.tracker = None  # preflight knows nothing of what `extend` adds, so it is Pulumi's alone
-        parts += (extend and extend(self)) or ()
+        made.clear()
+        parts += [*((extend and extend(self)) or ()), *made]
         self.finished = installation.finish([labels.close(parts), *parts])
 
     def options(self, *after: pulumi.Resource | None) -> pulumi.ResourceOptions:
@@ -136,7 +142,7 @@ class Platform:
             )
             return Gateway(name, args, pulumi.ResourceOptions(parent=parent))
 
-        token = token_rule(keycloak, self.keycloak_url)
+        token = token_rule(keycloak, self.keycloak_url, settings.cluster)
         hosts = [settings.domain, *[f"*.models.{settings.domain}"] * settings.gateways.model_hosts]
         self.model_gateway = gateway("ai-gateway", self.envoy_ai, hosts, token)
         if keycloak.install:
@@ -185,6 +191,18 @@ class Platform:
             options = self.options(self.cert_manager.release, self.metallb)
             parts.append(PlacedChart(chart.name, PlacedChartArgs(policy=self.policy, chart=chart), options))
         return parts
+
+
+def _noting_resources() -> list[pulumi.Resource]:
+    """A list that gains each resource made from now on. A refused `destroy` spares only what its guard depends on."""
+    made: list[pulumi.Resource] = []
+
+    def note(args: pulumi.ResourceTransformationArgs) -> None:
+        if isinstance(args.resource, pulumi.CustomResource):
+            made.append(args.resource)
+
+    pulumi.runtime.register_stack_transformation(note)
+    return made
 
 
 def _provider(plan: Plan, target: Target, after: pulumi.Resource) -> PlatformProvider:

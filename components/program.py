@@ -35,7 +35,9 @@ def run(extend: Extension | None = None) -> Platform:
         pulumi.log.warn(str(warning))
 
     pulumi.runtime.register_stack_transformation(stack_config.concealing(settings))
-    platform = Platform(replace(plan, settings=stack_config.without_local_paths(settings)), target, extend)
+    platform = Platform(
+        replace(plan, settings=stack_config.without_local_paths(plan.settings)), target, extend
+    )
     for name, value in outputs(platform, cluster).items():
         pulumi.export(name, value)
     # The provider comes after the step that refuses another cluster, of whose drift nothing is to be said.
@@ -55,13 +57,14 @@ def run(extend: Extension | None = None) -> Platform:
 
 
 def _plan(settings: Settings, cluster: Cluster) -> Plan:
-    stack = pulumi.get_stack()
+    stack, full_name = pulumi.get_stack(), stack_state.full_name()
     adopt = os.environ.get(installation.ADOPT_VARIABLE) == stack
+    running = Stack(stack, lambda: stack_state.releases(full_name), preview=pulumi.runtime.is_dry_run())
     try:
-        return make_plan(settings, cluster, Stack(stack, lambda: stack_state.releases(stack)), adopt=adopt)
+        return make_plan(settings, cluster, running, adopt=adopt)
     except ProblemsError:
         # On another cluster, mending any of those problems would be a mistake.
-        expected = stack_state.cluster_id(stack)
+        expected = stack_state.cluster_id(full_name)
         if expected and expected != (found := installation.identity(cluster)):
             raise installation.wrong_cluster(expected, found) from None
         raise

@@ -4,6 +4,7 @@ Pulumi's state names each by this module's installed path and the constant at th
 All three are a stored format: a later release must still accept them.
 """
 
+import os
 import pkgutil
 import secrets
 import sys
@@ -105,6 +106,13 @@ class _Begin(_ClusterStep):
             failures.append(str(installation.wrong_cluster(_olds["cluster_id"], _news["cluster_id"])))
         elif not _olds and _news["installed_before"]:
             failures.append(installation.lost_state(_news["stack"]))
+        old = _target(_olds)
+        moved = old.kubeconfig and not old.inline and old.kubeconfig != _target(_news).kubeconfig
+        if moved and not os.path.exists(os.path.expanduser(old.kubeconfig or "")):
+            failures.append(
+                f"The last `up` used the kubeconfig {old.kubeconfig}, which is gone. The Kubernetes provider reads it "
+                "once more to compare it with the new one. Copy the new file to that path for one `pulumi up`."
+            )
         return dynamic.CheckResult(_news, [dynamic.CheckFailure("", reason) for reason in failures])
 
     def run(self, cluster: Cluster, props: Json) -> None:
@@ -130,13 +138,13 @@ class _Finish(_ClusterStep):
     def delete(self, _id: str, _props: Json) -> None:
         with _connect(_props) as cluster:
             # The rest of the destroy goes by the stored kubeconfig, but the config may name another by now.
-            configured = stack_state.configured_target(_props["stack"])
+            configured = stack_state.configured_target(_stack(_props))
             if configured and configured != _target(_props):
                 _connect(
                     {**_props, "kubeconfig": configured.kubeconfig, "context": configured.context}
                 ).close()
             replace(Record.read(cluster), finished=(), fingerprint="").write(cluster)
-            steps.prepare_destroy(cluster, lambda: stack_state.objects(_props["stack"]))
+            steps.prepare_destroy(cluster, lambda: stack_state.objects(_stack(_props)))
 
 
 class _Cleanup(_ClusterStep):
@@ -148,7 +156,7 @@ class _Cleanup(_ClusterStep):
     def delete(self, _id: str, _props: Json) -> None:
         with _connect(_props) as cluster:
             if not Record.read(cluster).finished:  # else this is no destroy, which clears that first
-                steps.prepare_destroy(cluster, lambda: stack_state.objects(_props["stack"]))
+                steps.prepare_destroy(cluster, lambda: stack_state.objects(_stack(_props)))
 
 
 class _Password(_Provider):
@@ -161,6 +169,10 @@ class _Password(_Provider):
 
     def update(self, _id: str, _olds: Json, _news: Json) -> dynamic.UpdateResult:
         return dynamic.UpdateResult({"value": _news.get("given") or _olds["value"]})
+
+
+def _stack(props: Json) -> str:
+    return str(props.get("full_stack") or props["stack"])
 
 
 def _target(props: Json) -> Target:

@@ -5,7 +5,16 @@ import subprocess
 from functools import cache
 from typing import Any
 
+import pulumi
+
 from node_topology.kube.cluster import Target
+
+
+def full_name() -> str:
+    """Of the stack that is running. On Pulumi Cloud, a bare name would mean the default organisation's."""
+    organization, stack = pulumi.get_organization(), pulumi.get_stack()
+    # Other backends give every stack this organisation, and in their older layout refuse a full name.
+    return stack if organization in ("", "organization") else f"{organization}/{pulumi.get_project()}/{stack}"
 
 
 def releases(stack: str) -> set[str] | None:

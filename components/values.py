@@ -1,13 +1,16 @@
 """Plain helpers for building Helm values and finding charts."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Final
 
 from node_topology.catalog.versions import Chart
 from node_topology.names import Json
 from node_topology.policy import TopologyPolicy
-from node_topology.settings import Charts
+from node_topology.settings import Charts, ClusterSettings
 from node_topology.workloads import Workload
+
+REMOVED: Final = object()
+"""A value that takes away the chart's default, as `null` does in a values file."""
 
 
 def at(path: str, value: Any) -> Json:
@@ -29,6 +32,28 @@ def merged(*layers: Mapping[str, Any]) -> Json:
     return result
 
 
+def without_removed(values: Mapping[str, Any]) -> tuple[Json, Json]:
+    """The values less the `REMOVED` ones, and those alone as nulls. Pulumi drops a null from any input."""
+    kept: Json = {}
+    nulls: Json = {}
+    for key, value in values.items():
+        if value is REMOVED:
+            nulls[key] = None
+        elif isinstance(value, Mapping):
+            kept[key], inner = without_removed(value)
+            nulls |= {key: inner} if inner else {}
+        else:
+            kept[key] = value
+    return kept, nulls
+
+
+def without_ids(cluster: ClusterSettings, path: str, *keys: str) -> Json:
+    """On OpenShift, removes a chart's fixed user and group ids from the securityContext at `path`."""
+    return at(
+        path, dict.fromkeys(keys or ("runAsUser", "runAsGroup"), REMOVED) if cluster.openshift else None
+    )
+
+
 def placed(policy: TopologyPolicy, workload: Workload, path: str, priority_path: str | None = None) -> Json:
     """The workload's placement under `path`, for a chart that takes it by the pod spec's own field names."""
     fields = policy.placement(workload)
@@ -36,11 +61,11 @@ def placed(policy: TopologyPolicy, workload: Workload, path: str, priority_path:
     return merged(at(path, fields), at(priority_path or "", priority))
 
 
-def locate(chart: Chart, source: Charts) -> tuple[str, str | None, str | None]:
+def locate(chart: Chart, source: Charts, version: str | None = None) -> tuple[str, str | None, str | None]:
     """The chart's reference, its Helm repository if it is in one, and the version to ask for."""
     if source.directory:
         return f"{source.directory.rstrip('/')}/{chart.name}", None, None
     origin = source.registry or chart.source
     if origin.startswith("oci://"):
-        return f"{origin}/{chart.name}", None, chart.version
-    return chart.name, origin, chart.version
+        return f"{origin}/{chart.name}", None, version or chart.version
+    return chart.name, origin, version or chart.version

@@ -8,11 +8,17 @@ from pathlib import Path
 
 from node_topology.errors import UserError
 
-from .harness import launch
+from .harness import build, launch
 
 _SCENARIOS = {
-    "operators": ["--override-ini=testpaths=conformance", "--ignore=conformance/serving"],
+    "operators": [
+        "--override-ini=testpaths=conformance",
+        "--ignore=conformance/serving",
+        "--ignore=conformance/upgrade",
+    ],
     "serving": ["--override-ini=testpaths=conformance/serving"],
+    "upgrade": ["--override-ini=testpaths=conformance/upgrade"],
+    "pulumi": ["--override-ini=testpaths=tests/stack/test_life_cycle.py tests/stack/test_recovery.py"],
 }
 _NONE_SELECTED = 5
 
@@ -27,11 +33,21 @@ def main() -> None:
         enter = launch.namespace()
         folder = launch.real_charts(options.charts)
         launch.prepare(folder, serving="serving" in chosen)
+        # The life-cycle tests are about the engine, so they keep the quick stand-in charts.
+        own = (
+            {"pulumi": {"NODE_TOPOLOGY_PULUMI": str(build.current_pulumi()), "CHARTS": ""}}
+            if "pulumi" in chosen
+            else {}
+        )
     except UserError as error:
         sys.exit(str(error))
     pytest, env = [*enter, sys.executable, "-m", "pytest", "-v"], os.environ | {"CHARTS": str(folder)}
     codes = {
-        subprocess.call([*pytest, *_SCENARIOS[name], *for_pytest], cwd=Path(__file__).parents[1], env=env)
+        subprocess.call(
+            [*pytest, *_SCENARIOS[name], *for_pytest],
+            cwd=Path(__file__).parents[1],
+            env=env | own.get(name, {}),
+        )
         for name in chosen
     }
     sys.exit(max(codes - {_NONE_SELECTED}, default=_NONE_SELECTED))

@@ -6,6 +6,9 @@ from pathlib import Path
 
 import pytest
 
+from node_topology.kube.kinds import NAMESPACE
+from node_topology.names import LLM_NAMESPACE
+
 from . import scenario
 from .harness.real import real_sandbox
 from .harness.stack import stack_on
@@ -26,6 +29,9 @@ def real(tmp_path_factory):
 def stack(real, tmp_path_factory):
     """The platform after its first `pulumi up`."""
     with stack_on(real.sandbox, tmp_path_factory.mktemp("project")) as made:
+        # The scenario has a model with workers.
+        labels = {"pod-security.kubernetes.io/enforce": "privileged"}
+        made.cluster.create(NAMESPACE.path(), {"metadata": {"name": LLM_NAMESPACE, "labels": labels}})
         made.up(**scenario.CONFIG)
         yield made
 

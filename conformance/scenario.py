@@ -30,7 +30,8 @@ MODELS: list[Json] = [
 
 CONFIG: Json = {
     "domain": "ai.example.com",
-    "metallb": {"addresses": ["192.0.2.240-192.0.2.250"]},
+    "metallb": {"addresses": ["192.0.2.240-192.0.2.250"], "auto_assign": False},
+    "images": {"pull_secret": '{"auths": {"registry.example.com": {"auth": "dXNlcjpwYXNz"}}}'},
     "models": MODELS,
     "postgresql": _RESPELT,
 }

@@ -3,9 +3,11 @@
 import pytest
 
 from node_topology import names
+from node_topology.kube.cluster import ApiError
+from node_topology.kube.kinds import ADDRESS_POOL, POD, SERVICE_ACCOUNT
 
 from . import scenario
-from .harness import images, metrics
+from .harness import images, metrics, workloads
 from .harness.stack import eventually
 
 GATEWAY_API = "gateway.networking.k8s.io/v1"
@@ -22,6 +24,8 @@ VERDICTS = [
     (GATEWAY_API, "httproutes", ["Accepted", "ResolvedRefs"]),
     (ENVOY_API, "securitypolicies", ["Accepted"]),
     (ENVOY_API, "clienttrafficpolicies", ["Accepted"]),
+    (ENVOY_API, "backendtrafficpolicies", ["Accepted"]),
+    (ENVOY_API, "envoypatchpolicies", ["Accepted", "Programmed"]),
     (ENVOY_API, "backends", ["Accepted"]),
     (AI_API, "aigatewayroutes", ["Accepted"]),
     (AI_API, "aiservicebackends", ["Accepted"]),
@@ -90,15 +94,59 @@ def test_the_real_webhooks_admitted_what_was_created(stack):
     ("model", "variable"),
     [("chat", "HF_TOKEN"), ("plain", "HF_TOKEN"), ("direct", "AWS_SECRET_ACCESS_KEY")],
 )
-def test_kserve_gives_a_models_credentials_to_each_download(stack, model, variable):
+def test_each_download_gets_its_models_credentials(stack, model, variable):
     def check():
-        pods = [pod for pod in stack.pods() if pod["metadata"]["name"].startswith(f"{model}-")]
+        pods = [pod for pod in stack.pods() if scenario.MODEL_PODS.get(workloads.name_of(pod)) == model]
         assert pods
         for pod in pods:
             (download,) = [c for c in pod["spec"]["initContainers"] if c["name"] == "storage-initializer"]
             assert variable in {each["name"] for each in download["env"]}, pod["metadata"]["name"]
 
     eventually(check, 30)
+
+
+def test_only_the_speaker_and_models_with_workers_need_more_than_the_restricted_level(stack):
+    refused = set()
+    for pod in stack.pods_ever():
+        try:
+            stack.cluster.dry_run(POD.path("default"), {"metadata": {"name": "trial"}, "spec": pod["spec"]})
+        except ApiError as error:
+            assert 'violates PodSecurity "restricted' in str(error)
+            refused.add(workloads.name_of(pod))
+    assert refused == {
+        scenario.SPEAKER,
+        *(name for name, model in scenario.MODEL_PODS.items() if model == "wide"),
+    }
+
+
+def test_every_pod_names_a_pull_secret_that_its_namespace_has(stack):
+    secrets = {
+        (one["metadata"]["namespace"], one["metadata"]["name"])
+        for one in stack.items("v1", "secrets")
+        if one["type"] == "kubernetes.io/dockerconfigjson"
+    }
+    for pod in stack.pods_ever():
+        namespace, spec = pod["metadata"]["namespace"], pod["spec"]
+        # The sandbox's API server does not copy them from the ServiceAccount, as a cluster's does.
+        account = stack.cluster.find(
+            SERVICE_ACCOUNT.path(namespace, spec.get("serviceAccountName", "default"))
+        )
+        named = spec.get("imagePullSecrets") or (account or {}).get("imagePullSecrets", ())
+        assert {(namespace, one["name"]) for one in named} & secrets, workloads.name_of(pod)
+
+
+def test_the_real_metallb_gave_each_gateway_an_address_of_the_pool(stack):
+    outputs = stack.outputs()
+    assert {outputs["api_address"], outputs["keycloak_address"]} == {"192.0.2.240", "192.0.2.241"}
+    with pytest.raises(ApiError, match="overlaps with already defined CIDR"):
+        body = {
+            "apiVersion": ADDRESS_POOL.api_version,
+            "kind": ADDRESS_POOL.name,
+            "metadata": {"name": "second"},
+        }
+        stack.cluster.dry_run(
+            ADDRESS_POOL.path("metallb-system"), {**body, "spec": {"addresses": ["192.0.2.240/30"]}}
+        )
 
 
 def test_exclusive_cpus_survive_what_kserve_adds_to_a_pod(stack):

@@ -48,11 +48,11 @@ def test_every_route_of_the_ai_gateway_demands_our_token(stack, models):
         assert (provider["issuer"], provider["audiences"]) == (issuer, [outputs["client_id"]])
 
 
-def test_kserves_own_routes_are_among_them(models):
+def test_the_routes_beside_those_by_name_are_among_them(models):
     assert served(models) >= {
         (names.LLM_NAMESPACE, "chat-kserve-route"),
-        (names.PREDICTOR_NAMESPACE, "plain"),
-        (names.PREDICTOR_NAMESPACE, "plain-predictor"),
+        (names.PREDICTOR_NAMESPACE, "plain.by-host"),
+        (names.PREDICTOR_NAMESPACE, "plain.description"),
     }
 
 

@@ -15,6 +15,7 @@ from click.testing import CliRunner
 
 from node_topology import settings
 from node_topology.cli import main
+from node_topology.install import project
 
 ROOT = Path(__file__).resolve().parents[1]
 EXAMPLE = ROOT / "examples" / "own_program"
@@ -55,6 +56,10 @@ def test_init_writes_a_config_that_loads_and_fits_its_schema_and_overwrites_noth
         jsonschema.validate({"config": {"node-topology:topology": {"enforcement": "hard"}}}, schema)
     again = CliRunner().invoke(main, ["init", str(tmp_path)])
     assert again.exit_code == 2 and "already has Pulumi.yaml" in again.output
+
+
+def test_init_pins_what_the_tests_run_against():
+    assert set(project.TESTED) <= set((ROOT / "requirements.txt").read_text().splitlines())
 
 
 def test_the_example_passes_under_mocks():
@@ -114,6 +119,11 @@ def test_the_wheel_has_one_typed_package(installed):
 def test_a_project_from_init_comes_up_on_the_installed_package(installed):
     command, sandbox = installed / "env" / "bin" / "node-topology", ["--dir", installed / "sandbox"]
     run(command, "init", "project", cwd=installed)
+    own, *pins = (installed / "project" / "requirements.txt").read_text().splitlines()
+    assert (
+        own == f"pulumi-node-topology @ {next(installed.glob('*.whl')).as_uri()}"
+        and tuple(pins) == project.TESTED
+    )
     run(command, "sandbox", "up", "--offline", *sandbox, cwd=installed)
     try:
         for step in (["pulumi", "stack", "init", "dev"], ["pulumi", "up", "--yes", "--skip-preview"]):

@@ -5,10 +5,11 @@ The two programs under go/ are ours. They take their dependencies' versions from
 
 import hashlib
 import platform
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
-from node_topology.sandbox import programs
+from node_topology.sandbox import cache, programs
 
 
 @dataclass(frozen=True)
@@ -35,11 +36,33 @@ LWS = GoProgram("lws", "sigs.k8s.io/lws", "v0.8.0", "cmd")
 ENVOY_GATEWAY = GoProgram("envoy-gateway", "github.com/envoyproxy/gateway", "v1.8.3", "cmd/envoy-gateway")
 AI_GATEWAY = GoProgram("ai-gateway", "github.com/envoyproxy/ai-gateway", "v1.0.0", "cmd/controller")
 CNPG = GoProgram("cloudnative-pg", "github.com/cloudnative-pg/cloudnative-pg", "v1.30.0", "cmd/manager")
+METALLB = GoProgram("metallb", "go.universe.tf/metallb", "v0.16.1", "controller")
 CERT_MANAGER = GoProgram("cert_manager", "github.com/cert-manager/cert-manager", "v1.21.1")
 XDS_CLIENT = GoProgram("xds", ENVOY_GATEWAY.module, ENVOY_GATEWAY.version)
 EXT_PROC = GoProgram("extproc", AI_GATEWAY.module, AI_GATEWAY.version, "cmd/extproc")
 # llm-d's router is built on this picker. Its own module is not to be had at the version of KServe's presets.
 PICKER = GoProgram("endpoint-picker", "sigs.k8s.io/gateway-api-inference-extension", "v1.5.0", "cmd/epp")
+_PULUMI, _PULUMI_VERSION = "github.com/pulumi/pulumi", "v3.277.0"
+
+
+def current_pulumi() -> Path:
+    """Today's CLI. Its Python language host is not published as a module, so the sandbox's own stands beside it."""
+
+    def assemble(folder: Path) -> None:
+        shutil.copytree(programs.find("pulumi").parent, folder, ignore=shutil.ignore_patterns("pulumi"))
+        stamp = f"-X {_PULUMI}/sdk/v3/go/common/version.Version={_PULUMI_VERSION}"
+        built = programs.go_build(
+            "pulumi",
+            f"{_PULUMI}/pkg/v3",
+            _PULUMI_VERSION,
+            package="cmd/pulumi",
+            ldflags=[stamp],
+            replacements=True,
+            minutes=10,
+        )
+        shutil.copy(built, folder)
+
+    return cache.entry(f"programs/pulumi-with-host-{_PULUMI_VERSION}", assemble) / "pulumi"
 
 
 def architecture() -> str:

@@ -21,9 +21,7 @@ class Image:
     dials: tuple[int, ...] = ()  # ports that it reaches on other pods or Services
     env: Mapping[str, str] = field(default_factory=lambda: {"PATH": _PATH})
     user: int = 65532
-    adapt: Callable[[list[str]], list[str]] = (
-        list  # changes the command line, for a program that is a substitute
-    )
+    adapt: Callable[[list[str]], list[str]] = list  # changes the command line of a substitute
 
 
 def catalogue(scratch: Path) -> tuple[Image, ...]:
@@ -36,6 +34,7 @@ def catalogue(scratch: Path) -> tuple[Image, ...]:
         ),
         _static("kserve/kserve-controller", build.KSERVE, manager),
         _static("kserve/llmisvc-controller", build.LLMISVC, manager),
+        _static("metallb/controller", build.METALLB, ("/controller",)),
         _static("lws/lws", build.LWS, manager),
         _static("envoyproxy/gateway", build.ENVOY_GATEWAY, (gateway,), dials=(1063,)),
         _static("envoyproxy/ai-gateway-controller", build.AI_GATEWAY, ("/app",)),
@@ -47,7 +46,7 @@ def catalogue(scratch: Path) -> tuple[Image, ...]:
             dials=(8000,),
         ),
         _postgresql(),
-        _keycloak(scratch),
+        keycloak(scratch, servers.KEYCLOAK_VERSION),
     )
 
 
@@ -64,7 +63,7 @@ def serving() -> tuple[Image, ...]:
             f"distroless-v{inference.ENVOY_VERSION}",
             ("/envoy/envoy",),
             _system() | {"/envoy/envoy": inference.envoy()},
-            dials=(80, 8000, 8080, 9002, 18000),
+            dials=(80, 443, 8000, 8080, 9002, 18000),
             env={"PATH": "/envoy"},
         ),
         _static("envoyproxy/ai-gateway-extproc", build.EXT_PROC, ("/app",)),
@@ -114,8 +113,9 @@ def _for_the_picker(words: list[str]) -> list[str]:
 
 
 def find(images: tuple[Image, ...], reference: str) -> Image | None:
-    name = reference.partition("@")[0].rpartition(":")[0]
-    return next((image for image in images if name.endswith(image.repository)), None)
+    name, _, tag = reference.partition("@")[0].rpartition(":")
+    named = [image for image in images if name.endswith(image.repository)]
+    return max(named, key=lambda image: image.version == tag, default=None)
 
 
 def _static(
@@ -131,15 +131,15 @@ def _postgresql() -> Image:
     return Image("cloudnative-pg/postgresql", servers.POSTGRESQL_VERSION, (), files, env=env, user=26)
 
 
-def _keycloak(scratch: Path) -> Image:
+def keycloak(scratch: Path, version: str) -> Image:
     # Keycloak writes its build into its own folder. Pods share one copy, so only the first one builds.
-    home = Path(shutil.copytree(servers.keycloak(), scratch / "keycloak"))
+    home = Path(shutil.copytree(servers.keycloak(version), scratch / f"keycloak-{version}"))
     java = servers.java_home()
     files = _system() | {str(java): java, "/opt/keycloak": home}
     # The quick compiler alone, since these servers are started often and asked little.
     env = {"PATH": f"{java}/bin:{_PATH}", "LANG": "C.UTF-8", "JAVA_TOOL_OPTIONS": "-XX:TieredStopAtLevel=1"}
     entrypoint = ("/opt/keycloak/bin/kc.sh",)
-    return Image("keycloak/keycloak", servers.KEYCLOAK_VERSION, entrypoint, files, (5432,), env, user=1000)
+    return Image("keycloak/keycloak", version, entrypoint, files, (5432,), env, user=1000)
 
 
 def _system() -> dict[str, Path]:

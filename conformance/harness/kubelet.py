@@ -30,6 +30,7 @@ class Kubelet:
     ) -> None:
         self.images = catalogue
         self.pods: list[Pod] = []  # those that have gone too
+        self.outside: dict[str, str] = {}  # the addresses of names outside the cluster
         self._addresses: dict[str, str] = {}
         self._choice = random.Random(0).choice
         stopped = threading.Event()
@@ -85,7 +86,7 @@ class Kubelet:
                 hosts.truncate()
 
     def _address_of(self, name: str) -> str | None:
-        return self._addresses.get(name)
+        return self._addresses.get(name) or self.outside.get(name)
 
     def _dial(self, address: str, port: int) -> socket.socket:
         if address == "127.0.0.1" and port in (self._node.api_port, images.HUB_PORT):

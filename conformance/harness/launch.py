@@ -35,6 +35,7 @@ def real_charts(given: Path | None) -> Path:
 
 def prepare(folder: Path, *, serving: bool) -> None:
     servers.java_home()
+    servers.keycloak(servers.RELEASED_KEYCLOAK_VERSION)
     build.XDS_CLIENT.path()
     if serving:
         for program in ("curl", "jq"):

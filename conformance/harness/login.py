@@ -1,6 +1,6 @@
 """A client of Keycloak, and the check of a token that Envoy would make.
 
-No proxy runs, so requests go to Keycloak's Service with the headers that the gateway would add.
+Outside the serving scenario no proxy runs, so requests go to Keycloak's Service with the gateway's headers.
 """
 
 import base64

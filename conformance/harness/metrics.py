@@ -4,8 +4,8 @@ import re
 
 from node_topology.sandbox import Sandbox
 
-# cert-manager's hook makes sure of its webhook with a request that must be refused.
-_ON_PURPOSE = ("webhook.cert-manager.io", "CREATE")
+# cert-manager's hook makes sure of its webhook with a request that must be refused, and a test does so for MetalLB.
+_ON_PURPOSE = (("webhook.cert-manager.io", "CREATE"), ("ipaddresspoolvalidationwebhook.metallb.io", "CREATE"))
 
 
 def admitted(sandbox: Sandbox, operation: str) -> set[str]:
@@ -19,7 +19,7 @@ def refusals(sandbox: Sandbox) -> list[dict[str, str]]:
     """Where a webhook has answered no. One that could not be reached is not among them."""
     rejections = _series(sandbox, "apiserver_admission_webhook_rejection_count")
     answered = [labels for labels in rejections if labels["error_type"] == "no_error"]
-    return [labels for labels in answered if (labels["name"], labels["operation"]) != _ON_PURPOSE]
+    return [labels for labels in answered if (labels["name"], labels["operation"]) not in _ON_PURPOSE]
 
 
 def _series(sandbox: Sandbox, metric: str) -> list[dict[str, str]]:

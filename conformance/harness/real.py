@@ -11,11 +11,11 @@ from node_topology.kube.cluster import Cluster
 from node_topology.names import Json
 from node_topology.sandbox import Sandbox, standins
 
-from . import images
+from . import images, servers
 from .kubelet import Kubelet
 from .network import require_isolation
 
-STAND_INS_KEPT = ("kubelet", "volumes", "metallb")
+STAND_INS_KEPT = ("kubelet", "volumes")
 
 
 @dataclass(frozen=True)
@@ -27,11 +27,16 @@ class RealSandbox:
 
 @contextmanager
 def real_sandbox(
-    folder: Path, charts: Path, nodes: list[Json], *, serving: bool = False
+    folder: Path, charts: Path, nodes: list[Json], *, serving: bool = False, released: bool = False
 ) -> Iterator[RealSandbox]:
-    """With `serving`, the proxies, routers and models run too."""
+    """With `serving`, the proxies, routers and models run too. With `released`, so can the last release's pods.
+
+    Otherwise the API server enforces Pod Security's `restricted` level by default.
+    """
     require_isolation()
     catalogue = (*images.catalogue(folder), *(images.serving() if serving else ()))
+    if released:
+        catalogue += (images.keycloak(folder, servers.RELEASED_KEYCLOAK_VERSION),)
     with (
         Sandbox.start(
             folder / "sandbox",
@@ -39,6 +44,7 @@ def real_sandbox(
             charts=charts,
             offline=True,
             webhooks=True,
+            pod_security="privileged" if released else "restricted",
             without=[name for name in standins.names() if name not in STAND_INS_KEPT],
             unmanaged_images=[f"{image.repository}:" for image in catalogue],
         ) as sandbox,

@@ -5,18 +5,20 @@ import shutil
 import tarfile
 from pathlib import Path
 
+from node_topology.catalog import versions
 from node_topology.errors import UserError
-from node_topology.sandbox import cache
+from node_topology.sandbox import cache, conda
 
-KEYCLOAK_VERSION = "26.6.4"
+KEYCLOAK_VERSION = versions.KEYCLOAK_IMAGE.rpartition(":")[2]
+RELEASED_KEYCLOAK_VERSION = "26.6.4"  # what the upgrade scenario starts from
 POSTGRESQL_VERSION = "18.4"
 
 
-def keycloak() -> Path:
+def keycloak(version: str = KEYCLOAK_VERSION) -> Path:
     """Keycloak's own distribution, which is what its image holds at /opt/keycloak."""
 
     def fetch(folder: Path) -> None:
-        artifact = f"-Dartifact=org.keycloak:keycloak-quarkus-dist:{KEYCLOAK_VERSION}:tar.gz"
+        artifact = f"-Dartifact=org.keycloak:keycloak-quarkus-dist:{version}:tar.gz"
         cache.step(
             "Fetching Keycloak with Maven, once",
             [need("mvn"), "--batch-mode", "dependency:copy", artifact, f"-DoutputDirectory={folder}"],
@@ -28,7 +30,7 @@ def keycloak() -> Path:
             archive.extractall(folder, filter="data")
         download.unlink()
 
-    name = f"keycloak-{KEYCLOAK_VERSION}"
+    name = f"keycloak-{version}"
     return cache.entry(f"programs/{name}", fetch) / name
 
 
@@ -41,12 +43,7 @@ def postgresql() -> Path:
 
 
 def conda_prefix(what: str, prefix: Path, *packages: str) -> None:
-    options = ("--yes", "--quiet", f"--prefix={prefix}", "--override-channels", "--channel=conda-forge")
-    cache.step(
-        f"Installing {what} from conda-forge, once",
-        [need("micromamba"), "create", *options, *packages],
-        fix="Check that conda-forge is reachable.",
-    )
+    conda.install(what, prefix, packages, fix="")
 
 
 def java_home() -> Path:

@@ -26,7 +26,7 @@ class Stack:
     def __init__(
         self, sandbox: Sandbox, cluster: Cluster, folder: Path, pods: Mirror, env: Mapping[str, str]
     ) -> None:
-        self._env = env
+        self.env = dict(env)
         self.sandbox, self.cluster, self._folder, self._pods = sandbox, cluster, folder, pods
         self.config: Json = {}
         project.create(folder, {})
@@ -38,7 +38,7 @@ class Stack:
     def run(self, *command: str, check: bool = True, **env: str) -> subprocess.CompletedProcess[str]:
         """In the project's folder."""
         return self.sandbox.run(
-            *command, cwd=self._folder, env={**self._env, **env}, check=check, timeout=_PATIENCE
+            *command, cwd=self._folder, env={**self.env, **env}, check=check, timeout=_PATIENCE
         )
 
     def up(self, **changes: Any) -> None:

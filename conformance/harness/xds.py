@@ -1,6 +1,6 @@
 """The configuration that the real Envoy Gateway, with the AI Gateway's extension, serves to a proxy.
 
-No Envoy runs. This is what it would be told, so it shows which routes would demand a token.
+It shows for every route at once whether it demands a token, also where no Envoy runs.
 """
 
 import base64

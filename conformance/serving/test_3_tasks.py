@@ -2,20 +2,25 @@
 
 import json
 import sys
+from functools import partial
 
 import openai
 import pytest
 
-from node_topology.kube.kinds import SECURITY_POLICY
+from components.gateway_policies import TokenRule, policies
+from node_topology.kube.kinds import SECURITY_POLICY, SERVICE
 from node_topology.names import AI_GATEWAY_NAMESPACE
+from node_topology.settings import Gateways
 
 from ..harness.stack import eventually
-from .platform import EMBEDDERS, RERANKER
+from .platform import DOMAIN, EMBEDDERS, RERANKER
 
 
 def check(platform, *flags):
     command = (sys.executable, "-m", "node_topology", "check", *flags)
-    done = platform.stack.run(*command, check=False, NODE_TOPOLOGY_SANDBOX="")  # in this one, models do run
+    done = platform.stack.run(
+        *command, check=False, NODE_TOPOLOGY_IN_SANDBOX=""
+    )  # in this one, models do run
     assert platform.outputs["client_secret"] not in done.stdout + done.stderr
     return done
 
@@ -66,6 +71,30 @@ def test_the_reranker_puts_the_answer_first(pooling):
     documents = ["Bananas are yellow.", "Paris is the capital of France."]
     body = {"model": "rerank", "query": "What is the capital of France?", "documents": documents}
     assert [one["index"] for one in pooling.call("/cohere/v2/rerank", body).json()["results"]] == [1, 0]
+
+
+def test_keys_behind_a_private_ca_are_fetched_only_with_that_ca(pooling):
+    """Our own Keycloak, reached through its gateway, stands for somebody else's."""
+    outputs, cluster = pooling.outputs, pooling.stack.cluster
+    services = cluster.items(
+        SERVICE.path(), labels="gateway.envoyproxy.io/owning-gateway-name=platform-gateway"
+    )
+    pooling.real.kubelet.outside[f"auth.{DOMAIN}"] = next(services)["spec"]["clusterIP"]
+    issuer = outputs["token_url"].removesuffix("/protocol/openid-connect/token")
+
+    def answers(status):
+        assert pooling.call("/v1/models").status_code == status
+
+    for authority, status in ((None, 401), (outputs["ca_certificate"], 200)):
+        rule = TokenRule(issuer, outputs["client_id"], f"{issuer}/protocol/openid-connect/certs", authority)
+        for role, (kind, body) in policies(AI_GATEWAY_NAMESPACE, "ai-gateway", rule, Gateways()).items():
+            api, _, name = kind.partition(":")
+            metadata = {"name": f"ai-gateway-{role}", "namespace": AI_GATEWAY_NAMESPACE}
+            manifest = json.dumps({"apiVersion": api, "kind": name, "metadata": metadata, **body})
+            pooling.real.sandbox.run(
+                "kubectl", "apply", "--server-side", "--force-conflicts", "-f-", input=manifest
+            )
+        eventually(partial(answers, status), 60)
 
 
 def test_check_finds_an_open_gateway(pooling):

@@ -1,3 +1,5 @@
 name: monitoring
 description: A monitoring stack of your own, placed by the platform's policy
-runtime: python
+runtime:
+  name: python
+  options: {toolchain: pip}

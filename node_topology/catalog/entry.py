@@ -69,7 +69,6 @@ class Chart:
         *,
         lacks: tuple[Field, ...] = (),
         scalable: bool = True,
-        security_level: SecurityLevel = "restricted",
     ) -> Workload:
         """A Deployment of this chart's release. Charts that select by name also select by release."""
         selector = {**labels, INSTANCE_LABEL: self.release} if NAME_LABEL in labels else labels
@@ -82,7 +81,6 @@ class Chart:
             namespace=self.namespace,
             cpu=cpu,
             memory=memory,
-            security_level=security_level,
         )
 
 

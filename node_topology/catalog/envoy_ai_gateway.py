@@ -18,7 +18,6 @@ CONTROLLER: Final = CHART.deployment(
     "100m",
     "256Mi",
     lacks=("spread", "priority_class"),
-    security_level="baseline",
 )
 PROXY: Final = proxy("envoy_ai_gateway_proxy", AI_GATEWAY, AI_GATEWAY_NAMESPACE)
 

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 _KEY: Final = "keycloak"
 
-IMAGE: Final = "quay.io/keycloak/keycloak:26.6.4"
+IMAGE: Final = "quay.io/keycloak/keycloak:26.7.3"
 
 SERVER: Final = Workload(
     _KEY,

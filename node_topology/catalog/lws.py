@@ -4,7 +4,8 @@ from typing import Final
 
 from .entry import NAME_LABEL, Chart, Entry, PodMatch, Presence
 
-CHART: Final = Chart("lws", "0.8.0", "oci://registry.k8s.io/lws/charts", "lws", "lws-system", "lws")
+# As its Chart.yaml spells it: the provider pulls the chart a second time under that version.
+CHART: Final = Chart("lws", "v0.8.0", "oci://registry.k8s.io/lws/charts", "lws", "lws-system", "lws")
 
 CONTROLLER: Final = CHART.deployment(
     "lws",
@@ -13,7 +14,6 @@ CONTROLLER: Final = CHART.deployment(
     "200m",
     "512Mi",
     lacks=("spread", "priority_class"),
-    security_level="baseline",
 )
 
 ENTRY: Final = Entry(

@@ -11,6 +11,7 @@ from ..errors import UserError
 from ..names import Json
 
 SECRET_VARIABLE: Final = "NODE_TOPOLOGY_CLIENT_SECRET"
+_AUTHORITIES: Final = ("ca_certificate", "keycloak_ca_certificate")
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,7 @@ class Endpoints:
             token_address=outputs.get("keycloak_address"),
             client_id=outputs["client_id"],
             client_secret=secret,
-            ca_certificate=outputs.get("ca_certificate"),
+            ca_certificate="\n".join(filter(None, map(outputs.get, _AUTHORITIES))) or None,
             tasks={
                 name: outputs.get("model_tasks", {}).get(name, "chat") for name in outputs.get("models", ())
             },

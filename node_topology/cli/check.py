@@ -27,7 +27,7 @@ def command(
 
     Exits 0 when every model answers and refuses a call with no token, 1 when not, and 2 when it could not tell.
     """
-    if os.environ.get("NODE_TOPOLOGY_SANDBOX"):
+    if os.environ.get("NODE_TOPOLOGY_IN_SANDBOX"):
         raise UserError(
             "No model runs in the sandbox: its pods are only reported ready. Run this against a real cluster."
         )

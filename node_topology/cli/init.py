@@ -15,4 +15,5 @@ def command(directory: Path) -> None:
     files = project.create(directory)
     click.echo(f"Wrote {', '.join(files)}.")
     click.echo("Edit Pulumi.dev.yaml. Then, with this Python environment active:")
-    click.echo(f"  cd {shlex.quote(str(directory))} && pulumi stack init dev && pulumi preview")
+    click.echo(f"  cd {shlex.quote(str(directory))} && pip install -r requirements.txt")
+    click.echo("  pulumi stack init dev && pulumi preview")

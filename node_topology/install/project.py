@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from importlib.metadata import version
+from importlib.metadata import distribution
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +12,16 @@ from ..errors import UserError
 from ..names import PROJECT
 
 SCHEMA_FILE = "stack.schema.json"
+TESTED = ("pulumi==3.272.0", "pulumi-command==1.2.1", "pulumi-kubernetes==4.25.0")
+_PACKAGE = "pulumi-node-topology"
 
 _PROJECT = f"""\
 name: {PROJECT}
 description: An AI inference platform, placed by one topology policy
-runtime: python
+runtime:
+  name: python
+  # Otherwise a uv.lock or poetry.lock in any parent folder would choose another.
+  options: {{toolchain: pip}}
 """
 _PROGRAM = '''\
 """Installs the platform as Pulumi.<stack>.yaml says."""
@@ -73,12 +78,11 @@ def create(directory: Path, config: Mapping[str, Any] | None = None) -> list[str
     from ..settings.schema import stack_schema
 
     prefixed = {key if ":" in key else f"{PROJECT}:{key}": value for key, value in (config or {}).items()}
-    pins = "".join(f"{name}=={version(name)}\n" for name in ("pulumi", "pulumi-command", "pulumi-kubernetes"))
     files = {
         "Pulumi.yaml": _PROJECT,
         "Pulumi.dev.yaml": _STACK if config is None else yaml.safe_dump({"config": prefixed}),
         "__main__.py": _PROGRAM,
-        "requirements.txt": f"# Also install pulumi-node-topology, from its wheel or its git URL.\n{pins}",
+        "requirements.txt": "".join(f"{line}\n" for line in (_own_requirement(), *TESTED)),
         SCHEMA_FILE: json.dumps(stack_schema(), indent=2) + "\n",
     }
     if taken := [name for name in files if (directory / name).exists()]:
@@ -90,3 +94,12 @@ def create(directory: Path, config: Mapping[str, Any] | None = None) -> list[str
     except OSError as error:
         raise UserError(f"Cannot write to {directory}: {error.strerror}. Name another folder.") from None
     return list(files)
+
+
+def _own_requirement() -> str:
+    """This package, from wherever pip took it: a commit, a wheel, a folder or an index."""
+    installed = distribution(_PACKAGE)
+    origin = json.loads(installed.read_text("direct_url.json") or "{}")
+    if vcs := origin.get("vcs_info"):
+        return f"{_PACKAGE} @ {vcs['vcs']}+{origin['url']}@{vcs['commit_id']}"
+    return f"{_PACKAGE} @ {origin['url']}" if origin else f"{_PACKAGE}=={installed.version}"

@@ -26,7 +26,7 @@ _CONTROLLERS = (
 )
 
 
-def prepare(folder: Folder, *, webhooks: bool) -> dict[str, list[str]]:
+def prepare(folder: Folder, *, webhooks: bool, pod_security: str = "privileged") -> dict[str, list[str]]:
     """Write the kubeconfig and the other files, and give each program's flags."""
     port, token = _free_port(), secrets.token_urlsafe(24)
     authority = pki.issue("sandbox", ca=True)
@@ -37,6 +37,7 @@ def prepare(folder: Folder, *, webhooks: bool) -> dict[str, list[str]]:
         "accounts.key": pki.new_key(),
         "tokens.csv": f"{token},admin,admin,system:masters\n".encode(),
         "egress.json": json.dumps(_no_egress()).encode(),
+        "admission.json": json.dumps(_admission(pod_security)).encode(),
         "scheduler.json": json.dumps(_scheduler(folder)).encode(),
     }
     for name, content in files.items():
@@ -91,9 +92,24 @@ def _api_server(port: int, webhooks: bool) -> list[str]:
         f"--service-account-issuer=https://127.0.0.1:{port}",
         "--profiling=false",
         "--enable-priority-and-fairness=false",
+        "--admission-control-config-file=admission.json",
         f"--disable-admission-plugins={','.join(off)}",
         *([] if webhooks else ["--egress-selector-config-file=egress.json"]),
     ]
+
+
+def _admission(level: str) -> Json:
+    pod_security = {
+        "apiVersion": "pod-security.admission.config.k8s.io/v1",
+        "kind": "PodSecurityConfiguration",
+        "defaults": {"enforce": level},
+        "exemptions": {"namespaces": ["kube-system", "kube-public"]},
+    }
+    return {
+        "apiVersion": "apiserver.config.k8s.io/v1",
+        "kind": "AdmissionConfiguration",
+        "plugins": [{"name": "PodSecurity", "configuration": pod_security}],
+    }
 
 
 def _no_egress() -> Json:

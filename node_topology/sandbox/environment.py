@@ -24,7 +24,7 @@ def environment(folder: Folder, record: SandboxRecord) -> dict[str, str]:
         "no_proxy": unproxied,
         "KUBECONFIG": str(folder.kubeconfig),
         "KUBECACHEDIR": str(folder.home / "kube"),
-        "NODE_TOPOLOGY_SANDBOX": "1",
+        "NODE_TOPOLOGY_IN_SANDBOX": "1",
         "KUBERC": "off",
         "HELM_CACHE_HOME": str(folder.home / "helm" / "cache"),
         "HELM_CONFIG_HOME": str(folder.home / "helm" / "config"),

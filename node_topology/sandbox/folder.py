@@ -28,6 +28,7 @@ class SandboxRecord:
     without: list[str] = field(default_factory=list)
     unmanaged_images: list[str] = field(default_factory=list)
     webhooks: bool = False
+    pod_security: str = "privileged"
     scheduler: bool = True
     offline: bool = False
     charts: str | None = None

@@ -39,6 +39,7 @@ class Sandbox:
         without: Collection[str] = (),
         unmanaged_images: Collection[str] = (),
         webhooks: bool = False,
+        pod_security: str = "privileged",
         scheduler: bool = True,
         detach: bool = False,
     ) -> Self:
@@ -47,8 +48,9 @@ class Sandbox:
         `bare` is the control plane, kubelet and volumes alone. `without` names stand-ins to leave out.
         The kubelet leaves alone a pod whose first image contains one of `unmanaged_images`.
         `webhooks` lets the API server call admission and conversion webhooks: use it only inside a network
-        namespace. Without `scheduler`, pods wait for `start_scheduler`. Unless `detach`, the sandbox ends
-        with this process, however that ends.
+        namespace. `pod_security` is the level enforced in namespaces that have no label of their own.
+        Without `scheduler`, pods wait for `start_scheduler`. Unless `detach`, the sandbox ends with this
+        process, however that ends.
         """
         standins.check_names(without)
         ready_nodes = nodes_file.registrable(shapes.SHAPES[shapes.DEFAULT] if nodes is None else nodes)
@@ -64,6 +66,7 @@ class Sandbox:
                     without=sorted(without),
                     unmanaged_images=sorted(unmanaged_images),
                     webhooks=webhooks,
+                    pod_security=pod_security,
                     scheduler=scheduler,
                     offline=offline,
                     charts=str(charts) if charts else None,

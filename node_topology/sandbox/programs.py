@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..errors import UserError
-from . import cache
+from . import cache, conda
 
 KUBERNETES_VERSION = "1.34.3"
 
@@ -25,6 +25,8 @@ class Package:
     version_flag: str
     oldest: tuple[int, int]
     conda: tuple[str, ...]
+    source: str
+    """Where to get them on a platform for which conda-forge has none."""
     newest: tuple[int, int] = (999, 0)
 
 
@@ -35,23 +37,27 @@ PACKAGES = (
         "--version",
         (1, 34),
         (f"kubernetes-server={KUBERNETES_VERSION}", f"kubernetes-client={KUBERNETES_VERSION}"),
+        "kubernetes.io/releases/download (for macOS, build them from source)",
         newest=(1, 34),
     ),
-    Package("etcd-3", ("etcd",), "--version", (3, 4), ("etcd>=3.4,<4",)),
-    Package("helm-4", ("helm",), "version", (3, 14), ("kubernetes-helm>=4,<5",)),
+    Package("etcd-3", ("etcd",), "--version", (3, 4), ("etcd>=3.4,<4",), "etcd.io or Homebrew"),
+    Package("helm-4", ("helm",), "version", (3, 14), ("kubernetes-helm>=4,<5",), "helm.sh or Homebrew"),
     Package(
         "pulumi-3.125.0",
         ("pulumi", "pulumi-language-python"),
         "version",
         (3, 125),
         ("pulumi-core=3.125.0", "pulumi-sdk-python=3.125.0"),
+        "pulumi.com or Homebrew",
     ),
-    Package("go-1", ("go",), "version", (1, 25), ("go>=1.25",)),
+    Package("go-1", ("go",), "version", (1, 25), ("go>=1.25",), "go.dev"),
 )
 
 
 def find(program: str) -> Path:
     """The program's path, after installing it if need be."""
+    if program == "pulumi" and (chosen := os.environ.get("NODE_TOPOLOGY_PULUMI")):
+        return Path(chosen).absolute()
     package = next(package for package in PACKAGES if program in package.programs)
     name = f"programs/{package.name}"
     if not cache.found(name) and (folder := _on_path(package)):
@@ -148,19 +154,9 @@ def _on_path(package: Package) -> Path | None:
 
 
 def _install(package: Package, prefix: Path) -> None:
-    wanted = f"{', '.join(package.programs)} {'.'.join(map(str, package.oldest))}"
-    installer = next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None)
-    if not installer:
-        raise UserError(
-            f"The sandbox needs {wanted}, and has nothing to install it with. Install micromamba (one file; "
-            "`brew install micromamba`, or see its manual), mamba or conda, and run this again. "
-            "Or put those programs in one folder on PATH."
-        )
-    # These are self-contained Go programs, and Pulumi's one dependency is a second Python. Go has parts.
-    alone = [] if package.programs == ("go",) else ["--no-deps"]
-    options = ["--yes", "--quiet", "--prefix", str(prefix), "--override-channels", "--channel", "conda-forge"]
-    cache.step(
-        f"Installing {', '.join(package.programs)} from conda-forge, once",
-        [installer, "create", *options, *alone, *package.conda],
-        fix=f"Check that conda-forge is reachable, or put {wanted} in one folder on PATH.",
+    programs, oldest = ", ".join(package.programs), ".".join(map(str, package.oldest))
+    fix = (
+        f"You can also get version {oldest} from {package.source}, and put {programs} in one folder on PATH."
     )
+    # These are self-contained Go programs, and Pulumi's one dependency is a second Python. Go has parts.
+    conda.install(programs, prefix, package.conda, fix=fix, alone=package.programs != ("go",))

@@ -31,7 +31,9 @@ _PATIENCE = 180.0
 class Supervisor:
     def __init__(self, folder: Folder, lock: int) -> None:
         self.folder, self.lock, self.record = folder, lock, folder.read()
-        self.flags = control_plane.prepare(folder, webhooks=self.record.webhooks)
+        self.flags = control_plane.prepare(
+            folder, webhooks=self.record.webhooks, pod_security=self.record.pod_security
+        )
         self.ended: queue.Queue[str] = queue.Queue()
 
     def start(self) -> None:

@@ -6,11 +6,12 @@ from typing import Final
 from ..kube.objects import pruned
 from ..names import Json
 
+SECCOMP: Final[Json] = {"seccompProfile": {"type": "RuntimeDefault"}}
 RESTRICTED: Final[Json] = {
     "allowPrivilegeEscalation": False,
     "capabilities": {"drop": ["ALL"]},
     "runAsNonRoot": True,
-    "seccompProfile": {"type": "RuntimeDefault"},
+    **SECCOMP,
 }
 
 

@@ -11,13 +11,15 @@ from ..catalog import versions
 from ..kube import quantity
 from ..kube.objects import pruned
 from ..names import Json
-from ..settings import Images, Model
+from ..settings import ClusterSettings, Images, Model
 from .containers import RESTRICTED, fixed_resources, variables
 from .weights import NOT_DOWNLOADED
 
 NAME: Final = "storage-initializer"
 FOLDER: Final = "/mnt/models"
 VOLUME: Final = "kserve-provision-location"
+CA_FILE: Final = "ca.crt"
+_CA_VOLUME, _CA_FOLDER = "s3-ca", "/etc/s3-ca"
 _PASSED_ON = ("HF_", "AWS_", "S3_", "STORAGE_")
 _FAST_FROM = quantity.parse("24Gi")  # in its fast mode, the hub's client fills 16 GB of buffers
 
@@ -32,7 +34,21 @@ def is_ours(model: Model) -> bool:
     return not (model.claim or model.kserve_download or (model.model.startswith("s3://") and not model.s3))
 
 
-def container(model: Model, images: Images, cpu: str, memory: str) -> Json:
+def ca_config_map(model: Model, cluster: ClusterSettings) -> str | None:
+    """The ConfigMap with the CA of the model's S3 store. AWS's own endpoints need the usual CAs."""
+    private = cluster.s3_ca_certificate and model.s3 and (model.s3.endpoint or "").startswith("https:")
+    return f"{model.name}-s3-ca" if private else None
+
+
+def volumes(model: Model, cluster: ClusterSettings) -> list[Json]:
+    """Those of our own container."""
+    found: list[Json] = [{"name": VOLUME, "emptyDir": {}}]
+    if name := ca_config_map(model, cluster):
+        found.append({"name": _CA_VOLUME, "configMap": {"name": name}})
+    return found
+
+
+def container(model: Model, images: Images, cluster: ClusterSettings, cpu: str, memory: str) -> Json:
     """Ours in full, or else what to lay over KServe's. It runs before vLLM, so the model's memory is free for it."""
     own = {
         "HF_XET_HIGH_PERFORMANCE": str(int(quantity.parse(memory) >= _FAST_FROM)),
@@ -41,10 +57,16 @@ def container(model: Model, images: Images, cpu: str, memory: str) -> Json:
     passed = {k: v for k, v in model.env.items() if k.startswith(_PASSED_ON) or k.lower().endswith("_proxy")}
     shared = {"name": NAME, **fixed_resources(min(cpu, "2", key=quantity.parse), memory)}
     own = own if model.model.startswith("hf://") else {}
+    if not any(name.lower().endswith("_proxy") for name in passed):
+        own |= cluster.proxy_variables()
     if not is_ours(model):
         return pruned({**shared, "env": variables(own | passed)})
     if s3 := model.s3:
         own |= pruned({"AWS_ENDPOINT_URL": (s3.endpoint or "").rstrip("/"), "AWS_DEFAULT_REGION": s3.region})
+    mounts: list[Json] = [{"name": VOLUME, "mountPath": FOLDER}]
+    if ca_config_map(model, cluster):
+        own["AWS_CA_BUNDLE"] = f"{_CA_FOLDER}/{CA_FILE}"
+        mounts.append({"name": _CA_VOLUME, "mountPath": _CA_FOLDER, "readOnly": True})
     secrets = {"HF_TOKEN": "hf"} if model.hf_token else {}
     secrets |= {"AWS_ACCESS_KEY_ID": "s3", "AWS_SECRET_ACCESS_KEY": "s3"} if s3 else {}
     credentials = [
@@ -59,5 +81,5 @@ def container(model: Model, images: Images, cpu: str, memory: str) -> Json:
         "env": [*variables({"HF_HOME": "/tmp/hub", **own, **passed}), *credentials],
         "securityContext": RESTRICTED,
         "terminationMessagePolicy": "FallbackToLogsOnError",
-        "volumeMounts": [{"name": VOLUME, "mountPath": FOLDER}],
+        "volumeMounts": mounts,
     }

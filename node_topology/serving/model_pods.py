@@ -11,10 +11,10 @@ from ..kube.kinds import INFERENCE_SERVICE, LLM_SERVICE
 from ..kube.objects import pruned
 from ..names import Json
 from ..policy import TopologyPolicy
-from ..settings import Gateways, Images, Model
+from ..settings import ClusterSettings, Gateways, Images, Model
 from ..workloads import Workload
 from . import download, sizing, vllm
-from .containers import fixed_resources
+from .containers import SECCOMP, fixed_resources
 from .weights import Weights
 
 FINGERPRINT_ANNOTATION: Final = "node-topology/pods"
@@ -68,14 +68,14 @@ def serving(
     images: Images,
     gateways: Gateways | None = None,
     size: Size | None = None,
+    cluster: ClusterSettings | None = None,
 ) -> list[Pods]:
     drain, weights = (gateways or Gateways()).request_timeout, size.weights if size else None
-    return [
-        Pods(
-            one, policy.placement(one) | _stamped(model, _spec(model, images, path, drain, weights)), n, path
-        )
-        for path, (one, n) in workloads(model).items()
-    ]
+    found = []
+    for path, (workload, count) in workloads(model).items():
+        spec = _spec(model, images, cluster or ClusterSettings(), path, drain, weights)
+        found.append(Pods(workload, policy.placement(workload) | _stamped(model, spec), count, path))
+    return found
 
 
 def workloads(model: Model) -> dict[str, tuple[Workload, int]]:
@@ -143,7 +143,8 @@ def router_spec(model: Model, policy: TopologyPolicy, images: Images, gateways: 
             "timeoutSeconds": 5,
         },
     }
-    return {**policy.placement(workload), "containers": [pruned(container)]}
+    pod = {"containers": [pruned(container)], "imagePullSecrets": images.pull_secrets(model.name)}
+    return policy.placement(workload) | pruned(pod)
 
 
 def parallelism(model: Model, workers: int) -> Json:
@@ -174,10 +175,12 @@ def _stamped(model: Model, spec: Json) -> Json:
     return {**spec, "containers": [{**server, "env": [*server.get("env", ()), stamp]}]}
 
 
-def _spec(model: Model, images: Images, path: str, drain: int, weights: Weights | None) -> Json:
+def _spec(
+    model: Model, images: Images, cluster: ClusterSettings, path: str, drain: int, weights: Weights | None
+) -> Json:
     stage = model.prefill if path.startswith("prefill.") else None
     cpu, memory = (stage and stage.cpu) or model.cpu, (stage and stage.memory) or model.memory
-    server, starters = vllm.Server(model, images, cpu, memory, weights), []
+    server, starters = vllm.Server(model, images, cpu, memory, weights, bool(cluster.openshift)), []
     if not model.is_llm:
         container = vllm.predictor_container(server, drain)
     elif model.prefill and path == "template":
@@ -189,14 +192,16 @@ def _spec(model: Model, images: Images, path: str, drain: int, weights: Weights 
     shared = {"medium": "Memory", "sizeLimit": model.shared_memory or memory}
     volumes: list[Json] = [{"name": "dshm", "emptyDir": shared}]
     if download.is_ours(model):
-        volumes.append({"name": download.VOLUME, "emptyDir": {}})
+        volumes += download.volumes(model, cluster)
         mount = {"name": download.VOLUME, "mountPath": download.FOLDER, "readOnly": True}
         container["volumeMounts"] = [*container.get("volumeMounts", ()), mount]
     if download.is_ours(model) or (model.is_llm and not model.claim):
-        starters.append(download.container(model, images, cpu, memory))
+        starters.append(download.container(model, images, cluster, cpu, memory))
     return pruned(
         {
             "serviceAccountName": download.account(model),
+            "imagePullSecrets": images.pull_secrets(model.name),
+            "securityContext": SECCOMP,  # for the containers that KServe adds
             "runtimeClassName": model.runtime_class,
             # The presets give vLLM this, less the pause before it is stopped and five seconds, to finish its calls.
             "terminationGracePeriodSeconds": drain + vllm.PRE_STOP_SECONDS + 5,

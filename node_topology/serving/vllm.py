@@ -12,7 +12,7 @@ from ..kube.objects import pruned
 from ..names import Json
 from ..settings import Images, Model
 from . import download, sizing
-from .containers import literal, variables
+from .containers import RESTRICTED, literal, variables
 from .weights import Weights
 
 PRE_STOP_SECONDS: Final = 15
@@ -21,6 +21,9 @@ PRE_STOP_SECONDS: Final = 15
 _KV_FLAG = "--kv-transfer-config"
 _BIND = "VLLM_CPU_OMP_THREADS_BIND"
 _PROBE_SECONDS = 5
+_USER = 1000
+# PyTorch looks up the name of its user, and vLLM's images have none for this id.
+_AS_USER = {"USER": "nonroot", "TORCHINDUCTOR_CACHE_DIR": "/tmp/torch"}
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,12 @@ class Server:
     cpu: str
     memory: str
     weights: Weights | None
+    openshift: bool = False
+
+    @property
+    def user(self) -> Json:
+        """As a securityContext has it. OpenShift assigns one itself, and refuses any other."""
+        return pruned({"runAsUser": self.model.run_as_user or (None if self.openshift else _USER)})
 
 
 def predictor_container(server: Server, drain_seconds: int) -> Json:
@@ -45,12 +54,16 @@ def predictor_container(server: Server, drain_seconds: int) -> Json:
     needs = _resources(server)
     # KServe gives a container with no CPU limit a limit of 1, which is below most requests.
     needs["limits"].setdefault("cpu", canonical.cpu(f"{2 * quantity.parse(server.cpu)}m"))
+    env = {} if download.is_ours(model) else {"STORAGE_URI": model.model}
+    # Somebody's own image, or the files on their claim, may work only for the image's user.
+    as_user = model.run_as_user or server.openshift or not (model.image or model.claim)
     return {
         "name": "kserve-container",
         "image": _image(server, versions.VLLM_CUDA_IMAGE),
         "command": ["vllm", "serve", download.FOLDER],
         "args": [literal(arg) for arg in (*args, *_arguments(server))],
-        "env": _environment(server, {} if download.is_ours(model) else {"STORAGE_URI": model.model}),
+        "env": _environment(server, {**env, **_AS_USER, "HOME": "/tmp"} if as_user else env),
+        **({"securityContext": RESTRICTED | server.user} if as_user else {}),
         "ports": [{"containerPort": model.port, "protocol": "TCP"}],
         "lifecycle": {"preStop": {"sleep": {"seconds": PRE_STOP_SECONDS}}},
         **_probes(model, model.port),
@@ -62,10 +75,9 @@ def predictor_container(server: Server, drain_seconds: int) -> Json:
 def llm_container(server: Server, probed_port: int | None) -> Json:
     """What an LLMInferenceService's pod lays over the container `main` of KServe's preset."""
     model, args = server.model, _arguments(server)
-    as_user = bool(model.image or not model.gpus)  # the preset refuses root, which is most images' user
-    env = _environment(
-        server, {"USER": "nonroot", "TORCHINDUCTOR_CACHE_DIR": "/tmp/torch"} if as_user else {}
-    )
+    # The preset refuses root, which is most images' user.
+    as_user = model.run_as_user or server.openshift or model.image or not model.gpus
+    env = _environment(server, _AS_USER if as_user else {})
     if model.prefill:
         # The presets' sidecar hands requests over by NIXL, but they do not turn it on in vLLM.
         if _KV_FLAG not in model.flags:
@@ -80,7 +92,7 @@ def llm_container(server: Server, probed_port: int | None) -> Json:
             "args": [literal(shlex.quote(arg)) for arg in args],
             "env": env,
             "resources": _resources(server),
-            "securityContext": {"runAsNonRoot": True, "runAsUser": 1000} if as_user else None,
+            "securityContext": {"runAsNonRoot": True, **server.user} if as_user else None,
             **(_probes(model, probed_port) if probed_port else {}),
         }
     )

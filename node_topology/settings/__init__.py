@@ -1,6 +1,7 @@
 """The stack's configuration as one validated, frozen value."""
 
 from .charts import Charts, Images, UserChart
+from .cluster import ClusterSettings
 from .gateways import Gateways
 from .loading import load
 from .models import Model
@@ -17,6 +18,7 @@ from .topology import Topology
 
 __all__ = [
     "Charts",
+    "ClusterSettings",
     "Gateways",
     "Images",
     "KServeSettings",

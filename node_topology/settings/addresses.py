@@ -59,11 +59,15 @@ def _range(value: str) -> str:
     return text if "-" in text or "/" in text else f"{text}-{text}"
 
 
+def pool_size(ranges: tuple[str, ...]) -> int:
+    return sum(last - first + 1 for _, first, last in map(_span, ranges))
+
+
 def _pool(ranges: tuple[str, ...]) -> tuple[str, ...]:
     spans = sorted(map(_span, ranges))
     if any(_overlap(a, b) for a, b in itertools.pairwise(spans)):
         raise InvalidError("has ranges that overlap", "List each address once.")
-    if sum(last - first + 1 for _, first, last in spans) == 1:
+    if pool_size(ranges) == 1:
         raise InvalidError(
             "is a single address, but each of the two gateways needs one", "Give at least two."
         )

@@ -4,8 +4,8 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from ..names import NodeClass
-from .base import ChartVersion, InvalidError, Labels, Many, Section, ShortName, Text, matching
+from ..names import PROJECT, Json, NodeClass
+from .base import ChartVersion, InvalidError, Labels, Many, Secret, Section, ShortName, Text, matching
 
 
 class Charts(Section):
@@ -41,6 +41,12 @@ class Images(Section):
         | None
     ) = None
     """A mirror. It replaces the host of every image that we choose."""
+    pull_secret: Secret | None = None
+    """A Docker config.json with the registries' credentials, for every pod. Set it with `--secret`."""
+
+    def pull_secrets(self, owner: str) -> list[Json] | None:
+        """A pod's `imagePullSecrets`. Each service, gateway and model has a copy of the Secret under its name."""
+        return [{"name": f"{PROJECT}-pull-{owner.replace('_', '-')}"}] if self.pull_secret else None
 
     def mirrored(self, image: str) -> str | None:
         """The mirror's copy of `image`, which names its host. None with no mirror."""

@@ -1,6 +1,6 @@
 """The `gateways` section: how the gateways are exposed, and the limits of a request."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
@@ -17,6 +17,8 @@ def _within_a_window(size: str) -> str:
 class Gateways(Section):
     service_annotations: dict[Text, Text] = Field(default_factory=dict)
     """Annotations for both gateways' Services, as cloud load balancers take them."""
+    external_traffic_policy: Literal["Local", "Cluster"] | None = None
+    """Of those Services. Unset, Local, or Cluster where a load balancer would skip the proxies' nodes."""
     request_timeout: Seconds = 600
     """The longest that a call to a model may take, as in 600 or 10m. Stopping pods wait as long for their calls."""
     max_request_size: Annotated[Bytes, AfterValidator(_within_a_window)] = "50Mi"

@@ -172,6 +172,8 @@ class Model(Section):
     """Whether a change starts the new copy beside the old. auto does where there is room."""
     image: Image | None = None
     """An image that has the `vllm` command."""
+    run_as_user: Annotated[Integer, Field(ge=1, le=2**31 - 1)] | None = None
+    """vLLM's user id. Unset, 1000, but an InferenceService with an `image` or a pvc:// source keeps the image's."""
     args: Annotated[
         tuple[Annotated[Plain, AfterValidator(_one_argument)], ...], BeforeValidator(_arguments)
     ] = ()

@@ -18,7 +18,12 @@ from .stack import Settings
 Sensitivity = Literal["secret", "helm-values", "process", "pem"]
 """`process` is a model's environment or arguments."""
 
-_BY_NAME: dict[str, Sensitivity] = {"env": "process", "args": "process", "certificate": "pem"}
+_BY_NAME: dict[str, Sensitivity] = {
+    "env": "process",
+    "args": "process",
+    "certificate": "pem",
+    "proxy": "secret",
+}
 _PROCESS_KEY = re.compile(r"(extra)?(env(vars?|s)?|args)", re.IGNORECASE)
 _LABELS_KEY = re.compile(r".*(labels|selector)", re.IGNORECASE)
 

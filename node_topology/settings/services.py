@@ -6,7 +6,19 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, Field, SecretStr, model_validator
 
 from .addresses import AddressPool
-from .base import Bytes, Cpu, Image, InvalidError, Name, Positive, Secret, Section, Text, matching
+from .base import (
+    Bytes,
+    ChartVersion,
+    Cpu,
+    Image,
+    InvalidError,
+    Name,
+    Positive,
+    Secret,
+    Section,
+    Text,
+    matching,
+)
 
 _PLACEMENT_KEYS = (
     "affinity",
@@ -56,21 +68,26 @@ class Service(Section):
     """false uses the one that the cluster has, and destroy leaves it."""
     values: HelmValues = Field(default_factory=dict)
     """More Helm values, on top of ours."""
+    version: ChartVersion | None = None
+    """Another version of its charts than the tested one."""
 
     @model_validator(mode="after")
     def _values_need_an_install(self) -> Self:
-        if self.values and not self.install:
-            raise InvalidError(
-                "has no effect, because install is false and this stack does not install the chart",
-                "Remove the values, or set install: true.",
-                "values",
-            )
+        for key in ("values", "version"):
+            if getattr(self, key) and not self.install:
+                raise InvalidError(
+                    "has no effect, because install is false and this stack does not install the chart",
+                    f"Remove the {key}, or set install: true.",
+                    key,
+                )
         return self
 
 
 class MetalLBSettings(Service):
     addresses: AddressPool = ()
     """Free addresses on the nodes' network, two at least. With none, our MetalLB exposes nothing."""
+    auto_assign: bool = True
+    """Whether other LoadBalancer Services get these addresses too, without asking for the pool by name."""
 
 
 class PostgreSQLSettings(Service):
@@ -104,6 +121,8 @@ class KeycloakSettings(Section):
     """false trusts the Keycloak at `url`, and installs no database."""
     url: HttpsUrl | None = None
     """With install: false, the existing Keycloak's address."""
+    ca_certificate: Text | None = None
+    """The PEM CA of that Keycloak's certificate, if it is a private one."""
     realm: Identifier = "inference"
     """The realm that issues tokens. It is imported once."""
     client_id: Identifier = "inference-api"
@@ -126,6 +145,9 @@ class KeycloakSettings(Section):
             raise InvalidError(
                 found, "Set keycloak.install: false to use that one, or remove the URL.", "url"
             )
+        if self.install and self.ca_certificate:
+            found = "is for an existing Keycloak, but keycloak.install is true"
+            raise InvalidError(found, "Remove it. For the gateways' own CA, see tls.", "ca_certificate")
         if not self.install and not self.url:
             found = (
                 "is missing. With keycloak.install: false, the gateway needs an existing Keycloak to trust"

@@ -8,6 +8,7 @@ from ..errors import Problem, nearest
 from ..names import INFERENCE
 from .base import Domain, InvalidError, Section
 from .charts import Charts, Images, UserChart
+from .cluster import ClusterSettings
 from .gateways import Gateways
 from .models import Model
 from .services import (
@@ -61,6 +62,8 @@ class Settings(Section):
     """Where the platform's charts come from. By default, their makers."""
     images: Images = Images()
     """Where images come from. By default, their makers."""
+    cluster: ClusterSettings = ClusterSettings()
+    """The cluster's DNS domain, its proxy, and whether it is OpenShift."""
     preflight: Preflight = Preflight()
     """The checks before an install."""
 
@@ -90,6 +93,10 @@ class Settings(Section):
 
     def problems(self) -> Iterator[Problem]:
         yield from self._repeated_names()
+        for name, service in self.services.items():
+            if service.version and self.charts.directory:
+                found = "has no effect, because the charts come from charts.directory"
+                yield Problem(f"{name}.version", found, "Remove it, and unpack that version into the folder.")
         classes: dict[str, str] = {model.name: INFERENCE for model in self.models}
         classes |= {chart.name: chart.node_class for chart in self.workloads}
         for name, override in self.topology.overrides.items():

@@ -18,7 +18,12 @@ from tests.reference import BASE, QWEN, SMOL
 EVERYTHING = {
     **BASE,
     "high_availability": True,
-    "images": {"registry": "mirror.example.com/ai"},
+    "images": {"registry": "mirror.example.com/ai", "pull_secret": '{"auths": "pull-secret-text"}'},
+    "cluster": {
+        "domain": "corp.internal",
+        "proxy": "http://proxy.example.com:3128",
+        "s3_ca_certificate": "PEM",
+    },
     "gateways": {"service_annotations": {"example.com/internal": "true"}},
     "topology": {
         "enforcement": "dedicated",
@@ -47,7 +52,11 @@ EVERYTHING = {
             **SMOL,
             "name": "stored",
             "model": "s3://b/m",
-            "s3": {"access_key_id": "id", "secret_access_key": "s3-key-text"},
+            "s3": {
+                "access_key_id": "id",
+                "secret_access_key": "s3-key-text",
+                "endpoint": "https://s3.example.com",
+            },
         },
     ],
 }

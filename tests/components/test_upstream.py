@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 import subprocess
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import jsonschema
 import pytest
 import yaml
 
+from components.values import merged
 from node_topology import workloads
 from node_topology.catalog import versions
 from node_topology.sandbox import programs
@@ -25,6 +27,13 @@ CONFIGS = {
     "off": {**BASE, "node_topology_enabled": False},
     "everything": EVERYTHING,
     "borrowed": {**BASE, "kserve": {"install": False}, "tls": {"issuer": "acme"}},
+    "openshift": {
+        **BASE,
+        "cluster": {"openshift": True},
+        "metallb": {"install": False},
+        "gateways": {"external_traffic_policy": "Cluster"},
+        "keycloak": {"install": False, "url": "https://sso.example.com:8443", "ca_certificate": "PEM"},
+    },
 }
 
 
@@ -39,13 +48,17 @@ def resources(request):
 
 
 def has_path(defaults, path):
-    """An empty map takes any keys. So does a node selector, though it has a default."""
+    """An empty map takes any keys. So do the pod spec's own types, though they have defaults."""
     for key in path:
         if defaults in ({}, None) or key == "kubernetes.io/os":
             return True
         if key not in defaults:
             return False
-        defaults = {} if key in ("resources", "nodeSelector") else defaults[key]
+        defaults = (
+            {}
+            if key in ("resources", "nodeSelector", "securityContext", "podSecurityContext")
+            else defaults[key]
+        )
     return True
 
 
@@ -64,6 +77,8 @@ def test_every_values_path_is_one_of_the_charts_own(resources):
             published[1]["extensionManager"] |= {
                 "backendResources": published[0]["extensionManager"]["backendResources"]
             }
+        if release.chart == "cert-manager":  # its schema has these, and its values.yaml only as comments
+            defaults |= dict.fromkeys(("http_proxy", "https_proxy", "no_proxy"))
         unknown = [path for path, _ in leaves(release.inputs["values"]) if not has_path(defaults, path)]
         assert not unknown, release.chart
         if (schema := UPSTREAM / release.chart / "values.schema.json").exists():
@@ -111,9 +126,10 @@ def rendered(config, charts):
             inputs = release.inputs
             command = [programs.find("helm"), "template", inputs["name"], charts / release.chart, "-f", "-"]
             command += ["--namespace", inputs["namespace"], "--kube-version", "1.34.0"]
+            removed = [json.loads(asset.text) for asset in inputs.get("valueYamlFiles", ())]
             text = subprocess.run(
                 command,
-                input=json.dumps(inputs.get("values", {})),
+                input=json.dumps(merged(*removed, inputs.get("values", {}))),
                 text=True,
                 capture_output=True,
                 check=True,
@@ -166,6 +182,12 @@ def test_the_real_charts_take_replicas_spread_priority_and_the_mirror(charts):
         container["image"] for one in found for container in one["spec"]["template"]["spec"]["containers"]
     ]
     assert [image for image in images if not image.startswith("mirror.example.com/ai/")] == []
+
+
+def test_on_openshift_only_the_llm_controller_keeps_a_fixed_id(charts):
+    config = {**CONFIGS["default"], "cluster": {"openshift": True}}
+    fixed = [one for one in rendered(config, charts) if re.search("runAsUser|runAsGroup|fsGroup", str(one))]
+    assert [one["metadata"]["name"] for one in fixed] == ["llmisvc-controller-manager"]
 
 
 def test_the_images_that_we_repeat_are_the_presets_own(charts):

@@ -176,7 +176,7 @@ def holding(secret, value, path=()):
         yield path
 
 
-@pytest.mark.parametrize("secret", ["hf-token-text", "s3-key-text", "generated"])
+@pytest.mark.parametrize("secret", ["hf-token-text", "s3-key-text", "pull-secret-text", "generated"])
 def test_credentials_are_secret_and_only_in_secrets(secret):
     assert list(holding(secret, {"args": [f"--key={secret}"]})) == [("args", 0)]
     found = {(one.kind, *path[:2]) for one in register(EVERYTHING) for path in holding(secret, one.inputs)}

@@ -3,8 +3,11 @@
 import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
+import rattler
+from rattler.exceptions import SolverError
 
 from node_topology.catalog import versions
 from node_topology.errors import UserError
@@ -40,28 +43,48 @@ def test_a_recent_program_on_path_is_used(script):
     assert programs.find("etcd") == etcd
 
 
-def test_an_old_program_is_passed_over_and_the_install_happens_once(script, tmp_path):
+@pytest.fixture
+def conda_forge(monkeypatch):
+    """Stands for rattler's two calls. It notes each install, and raises what `errors` has for a call."""
+    forge = SimpleNamespace(installs=[], errors={})
+
+    async def solve(channels, specs, *_, **__):
+        assert channels == ["conda-forge"]
+        if "solve" in forge.errors:
+            raise forge.errors["solve"]
+        return [SimpleNamespace(name=rattler.MatchSpec(spec).name) for spec in (*specs, "python")]
+
+    async def install(records, prefix, **_):
+        (prefix / "bin").mkdir(parents=True)
+        if "install" in forge.errors:
+            raise forge.errors["install"]
+        forge.installs.append([record.name.normalized for record in records])
+
+    monkeypatch.setattr(rattler, "solve", solve)
+    monkeypatch.setattr(rattler, "install", install)
+    return forge
+
+
+def test_an_old_program_is_passed_over_and_the_install_happens_once(script, conda_forge, tmp_path):
     script("etcd", "echo 'etcd Version: 3.3.1'")
-    script("micromamba", 'mkdir -p "$5/bin"')
     assert programs.find("etcd") == programs.find("etcd") == tmp_path / "cache/programs/etcd-3/bin/etcd"
-    [install] = calls(tmp_path, "micromamba")
-    assert "--override-channels --channel conda-forge" in install
+    assert conda_forge.installs == [["etcd"]]
 
 
-def test_a_lone_kubectl_is_never_run(script, tmp_path):
+def test_a_lone_kubectl_is_never_run(script, conda_forge, tmp_path):
     script("kubectl", "echo v1.34.0")
-    script("conda", 'mkdir -p "$5/bin"')
     assert programs.find("kubectl").is_relative_to(tmp_path / "cache")
-    assert not calls(tmp_path, "kubectl")
+    assert not (tmp_path / "calls").exists()
 
 
-def test_with_no_installer_the_error_says_what_to_install(script):
-    with pytest.raises(UserError, match=r"needs go 1\.25.*Install micromamba"):
-        programs.find("go")
+def test_a_program_that_conda_forge_lacks_is_named_with_where_to_get_it(script, conda_forge):
+    conda_forge.errors["solve"] = SolverError("No candidates")
+    with pytest.raises(UserError, match=r"conda-forge has no etcd for \w+-\w+\. .*3\.4 from etcd\.io"):
+        programs.find("etcd")
 
 
-def test_a_failed_install_shows_its_output_and_leaves_nothing(script, tmp_path):
-    script("micromamba", 'mkdir -p "$5/bin"; echo no route; exit 1')
+def test_a_failed_install_shows_its_output_and_leaves_nothing(script, conda_forge, tmp_path):
+    conda_forge.errors["install"] = RuntimeError("no route")
     with pytest.raises(UserError, match=r"(?s)no route.*Check that conda-forge"):
         programs.find("helm")
     assert not (tmp_path / "cache/programs/helm-4").exists()

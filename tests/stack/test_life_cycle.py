@@ -6,6 +6,7 @@ An install is slow, so the tests share it and run in order.
 import json
 import re
 import shutil
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -136,6 +137,19 @@ def test_a_colleagues_preview_is_empty(project, tmp_path):
     )
 
 
+def test_a_preview_needs_only_read_rights(project, tmp_path):
+    kubectl = partial(project.sandbox.run, "kubectl", "create")
+    kubectl("clusterrole", "reader", "--verb=get,list", "--resource=*.*")
+    kubectl("clusterrolebinding", "reader", "--clusterrole=reader", "--user=ci")
+    config = json.loads(project.sandbox.kubeconfig.read_text())
+    config["users"][0]["user"]["as"] = "ci"
+    (tmp_path / "kubeconfig").write_text(json.dumps(config))
+    reader = {"KUBECONFIG": str(tmp_path / "kubeconfig")}
+    project.pulumi("config", "set", "node_topology_enabled", "false")
+    assert with_affinity(project.pulumi("preview", "--diff", env=reader).text, "-") == PLACED
+    project.pulumi("config", "rm", "node_topology_enabled")
+
+
 def test_a_plain_up_mends_whatever_happened_to_the_nodes(project):
     cluster, idle = project.cluster, sorted(set(CLASSES) - {pod["node"] for pod in project.pods()})[-1]
     cluster.delete(f"/api/v1/nodes/{idle}")
@@ -210,7 +224,21 @@ def test_destroy_leaves_only_what_is_not_ours_and_up_works_again(project):
     }
     namespaces = {one["metadata"]["name"] for one in project.cluster.items("/api/v1/namespaces")}
     assert namespaces == {"default", "kube-system", "kube-public", "kube-node-lease"}
+    project.pulumi(
+        "config",
+        "set",
+        "kubernetes:kubeconfig",
+        shutil.copy(project.sandbox.kubeconfig, project.directory / "old"),
+    )
     project.up()
     classes = project.classes()
     assert len(project.pods()) == 16
     assert all(classes[pod["node"]] == pod["identity"].node_class for pod in project.pods())
+
+
+def test_a_kubeconfig_that_has_moved_gets_the_way_forward(project):
+    old = project.directory / "old"
+    project.pulumi("config", "set", "kubernetes:kubeconfig", old.rename(old.with_name("new")))
+    assert "Copy the new file to that path" in project.refused("preview")
+    shutil.copy(old.with_name("new"), old)
+    assert project.planned()["cluster"] == ["update"]

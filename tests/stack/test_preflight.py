@@ -459,3 +459,101 @@ def test_a_preview_passes_on_read_rights_and_an_up_does_not(check, sandbox, add)
     with Cluster(Target(json.dumps(config))) as reader:
         assert [problem.code for problem in plan(reader, preview=True).warnings] == ["no-rights"]
         assert "patch nodes" in findings(reader)[0]["cluster"]
+
+
+def test_a_runtime_class_must_exist(check, cluster, add):
+    models = [{**QWEN, "runtime_class": "nvidia"}]
+    assert 'no RuntimeClass "nvidia"' in check(models=models)[0]["models[0].runtime_class"]
+    add(kinds.RUNTIME_CLASS, "", "nvidia", handler="nvidia")
+    assert findings(cluster, models=models) == ({}, {})
+
+
+def test_another_dns_domain_must_be_named(check, cluster, add):
+    corefile = (
+        ".:53 {\n    errors\n    kubernetes corp.internal. in-addr.arpa ip6.arpa {\n  pods insecure\n }\n}"
+    )
+    add(kinds.CONFIG_MAP, "kube-system", "rke2-coredns-rke2-coredns", data={"Corefile": corefile})
+    assert "Set it to corp.internal." in check()[0]["cluster.domain"]
+    assert (
+        make_plan(
+            load({**BASE, "cluster": {"domain": "corp.internal"}}), cluster, Stack("dev", tuple)
+        ).warnings
+        == []
+    )
+
+
+def test_k3s_must_run_without_servicelb(check, cluster):
+    def started_with(*arguments):
+        notes = {"k3s.io/node-args": json.dumps(["server", *arguments])}
+        cluster.patch("/api/v1/nodes/cp-1", {"metadata": {"annotations": notes}})
+        return findings(cluster)
+
+    check()
+    assert "--disable=servicelb" in started_with("--cluster-init")[0]["metallb"]
+    assert started_with("--disable", "servicelb") == ({}, {})
+
+
+def test_a_waiting_service_must_not_take_a_gateways_address(start_sandbox, monkeypatch):
+    sandbox = start_sandbox(without=["cloud_load_balancer"])
+    monkeypatch.setenv("PATH", sandbox.env()["PATH"])
+    with sandbox.cluster() as cluster:
+        spec = {"type": "LoadBalancer", "ports": [{"port": 443}]}
+        cluster.create(kinds.SERVICE.path("kube-system"), {"metadata": {"name": "traefik"}, "spec": spec})
+        two = {"addresses": ["192.0.2.240/31"]}
+        assert "kube-system/traefik" in findings(cluster, metallb=two)[0]["metallb.addresses"]
+        assert findings(cluster, metallb={**two, "auto_assign": False}) == findings(cluster) == ({}, {})
+
+
+def test_a_load_balancer_that_would_skip_the_proxies_nodes_gets_every_node(check, cluster):
+    def policy(**config):
+        return plan(cluster, **config).settings.gateways.external_traffic_policy
+
+    check([small_server(16), *WORKERS])
+    cloud = {"metallb": {"install": False}}
+    assert policy(**cloud) is None
+    excluded = {"node.kubernetes.io/exclude-from-external-load-balancers": ""}
+    cluster.patch("/api/v1/nodes/cp", {"metadata": {"labels": excluded}})
+    assert (policy(), policy(**cloud)) == (None, "Cluster")
+    assert policy(**cloud, gateways={"external_traffic_policy": "Local"}) == "Local"
+
+
+def define(cluster, eventually, kind):
+    version = {"name": "v1", "served": True, "storage": True}
+    version["schema"] = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    spec = {"group": kind.group, "scope": "Cluster", "names": {"kind": kind.name, "plural": kind.plural}}
+    name = f"{kind.plural}.{kind.group}"
+    cluster.create(kinds.CRD.path(), {"metadata": {"name": name}, "spec": {**spec, "versions": [version]}})
+    eventually(lambda: cluster.find(kind.path()) and cluster.find(f"/apis/{kind.group}"))
+    return kinds.CRD.path(name=name)
+
+
+def test_an_acme_issuer_needs_a_dns_solver(check, cluster, eventually):
+    check()
+    crd, kind = define(cluster, eventually, kinds.CLUSTER_ISSUER), kinds.CLUSTER_ISSUER
+    for solver in ("http01", "dns01"):
+        body = {"metadata": {"name": solver}, "spec": {"acme": {"solvers": [{solver: {}}]}}}
+        cluster.create(kind.path(), {"apiVersion": kind.api_version, "kind": kind.name, **body})
+    assert "port 80" in findings(cluster, tls={"issuer": "http01"})[0]["tls.issuer"]
+    assert findings(cluster, tls={"issuer": "dns01"}) == ({}, {})
+    cluster.delete(crd)
+
+
+def test_credentials_that_no_pod_could_use_and_an_untested_version_are_named(check):
+    errors, warnings = check(
+        images={"pull_secret": '{"auths": {"registry.example.com": {}}, "credsStore": "desktop"}'},
+        keycloak={"install": False, "url": "https://sso.example.com", "ca_certificate": "ca.crt"},
+        kserve={"version": "v0.21.0"},
+    )
+    assert errors.keys() == {"images.pull_secret", "keycloak.ca_certificate"}
+    assert "has not been tested" in warnings["kserve.version"]
+
+
+def test_openshift_is_recognised_by_its_api(check, cluster, eventually):
+    check()
+    assert not plan(cluster).settings.cluster.openshift
+    kind = kinds.Kind("security.openshift.io/v1", "SecurityContextConstraints", "securitycontextconstraints")
+    crd = define(cluster, eventually, kind)
+    assert plan(cluster).settings.cluster.openshift
+    assert "add-scc-to-group" in findings(cluster)[1]["metallb.install"]
+    cluster.delete(crd)
+    eventually(lambda: not cluster.find(f"/apis/{kind.group}"))

@@ -19,9 +19,8 @@ import yaml
 from node_topology.kube.kinds import HTTP_ROUTE, SECRET
 from node_topology.settings import load
 from tests.components import mocks
-from tests.stack.project import ROOT
+from tests.release import unpack
 
-RELEASE = "9ce3942"
 PROGRAM = "from node_topology.components import run\n\nrun()\n"  # as its `init` wrote it
 
 # Appended to the release's providers.py, which both the program and the dynamic provider's process import.
@@ -35,14 +34,7 @@ with open({log!r}, "a") as _log:
 
 @pytest.fixture(scope="module")
 def release(tmp_path_factory):
-    """Its files, with the components where pip would install them."""
-    archive = subprocess.run(["git", "-C", ROOT, "archive", RELEASE], capture_output=True)
-    if archive.returncode:
-        pytest.skip(f"this checkout lacks the commit {RELEASE}: run `git fetch --unshallow`")
-    folder = tmp_path_factory.mktemp("release")
-    subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
-    shutil.move(folder / "components", folder / "node_topology")
-    return folder
+    return unpack(tmp_path_factory.mktemp("release"))
 
 
 def own_keys(stack_file):

@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from ...catalog import CHARTS
+from ...catalog import CHARTS, SERVICES
 from ...catalog.envoy_gateway import OLDEST_KUBERNETES
 from ...errors import Problem
 from ...kube import kinds
@@ -72,6 +72,16 @@ def tools(survey: Survey) -> Iterator[Problem]:
         if missing := [name for name in needed if not Path(folder, name, "Chart.yaml").is_file()]:
             found = f'the folder "{folder}" lacks the charts {", ".join(missing)}'
             yield Problem("charts.directory", found, "Unpack each of them there with `helm pull --untar`.")
+
+
+def chart_versions(survey: Survey) -> Iterator[Problem]:
+    for key, service in survey.settings.services.items():
+        tested = SERVICES[key].charts[0].version
+        if service.version and service.version.removeprefix("v") != tested.removeprefix("v"):
+            found = f"{service.version} has not been tested with this platform"
+            yield Problem(
+                f"{key}.version", found, f"To use the tested {tested}, remove the key.", warning=True
+            )
 
 
 def major_minor(text: str) -> tuple[int, ...]:

@@ -1,9 +1,8 @@
-"""Checks that protect stored data: volumes, the imported realm, and the user's own certificate."""
+"""Checks that protect stored data: volumes and the imported realm."""
 
 import base64
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
 
 from ... import names
 from ...errors import Problem, listed
@@ -150,39 +149,3 @@ def model_claims(survey: Survey) -> Iterator[Problem]:
                 found,
                 "Use a ReadOnlyMany or ReadWriteMany claim, or run the model with no router and no workers.",
             )
-
-
-def certificate(survey: Survey) -> Iterator[Problem]:
-    settings, tls = survey.settings, survey.settings.tls
-    if not (tls.certificate and tls.key):
-        return
-    from cryptography import x509  # slow to import, and seldom needed
-    from cryptography.hazmat.primitives.serialization import load_pem_private_key
-
-    try:
-        leaf = x509.load_pem_x509_certificates(tls.certificate.encode())[0]
-        hosts = leaf.extensions.get_extension_for_class(
-            x509.SubjectAlternativeName
-        ).value.get_values_for_type(x509.DNSName)
-    except (ValueError, x509.ExtensionNotFound):
-        fix = "Run `pulumi config set --path tls.certificate < tls.crt`."
-        yield Problem("tls.certificate", "is not a PEM certificate with host names", fix)
-        return
-    try:
-        matches = (
-            load_pem_private_key(tls.key.get_secret_value().encode(), None).public_key() == leaf.public_key()
-        )
-    except (ValueError, TypeError):
-        matches = False
-    if not matches:
-        fix = "Run `pulumi config set --secret --path tls.key < tls.key`."
-        yield Problem("tls.key", "is not the certificate's unencrypted PEM key", fix)
-    for host in (settings.domain, *[settings.auth_host] * settings.keycloak.install):
-        if host not in hosts and f"*.{host.partition('.')[2]}" not in hosts:
-            yield Problem(
-                "tls.certificate",
-                f"is for {listed(hosts)}, not {host}",
-                f"Have the certificate issued for {host} too.",
-            )
-    if leaf.not_valid_after_utc < datetime.now(UTC):
-        yield Problem("tls.certificate", f"expired on {leaf.not_valid_after_utc:%Y-%m-%d}", "Renew it.", True)

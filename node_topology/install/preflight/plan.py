@@ -21,9 +21,12 @@ from . import (
     access,
     admission,
     capacity,
+    credentials,
     data,
+    distribution,
     drifted,
     exposure,
+    load_balancer,
     neighbours,
     nodes,
     objects,
@@ -75,18 +78,11 @@ class Plan:
     stored: data.Stored = field(default_factory=data.Stored)
 
 
-def _addresses(survey: Survey) -> Iterator[Problem]:
-    if survey.settings.metallb.install and not survey.settings.metallb.addresses:
-        fix = "List two free addresses there. With a cloud load balancer, set metallb.install: false instead."
-        yield Problem(
-            "metallb.addresses", "is empty, so the gateways answer only inside the cluster", fix, True
-        )
-
-
 _CHECKS: tuple[Check, ...] = (
     access.version,
     access.rights,
     access.tools,
+    access.chart_versions,
     objects.other_stack,
     neighbours.services,
     neighbours.borrowed_controllers,
@@ -94,8 +90,13 @@ _CHECKS: tuple[Check, ...] = (
     objects.taken_names,
     objects.references,
     data.model_claims,
-    data.certificate,
-    _addresses,
+    credentials.certificate,
+    credentials.issuer,
+    credentials.authorities,
+    credentials.pull_secret,
+    distribution.dns_domain,
+    distribution.openshift,
+    load_balancer.addresses,
     exposure.published_by_default,
     lambda survey: survey.sizes.problems,
     placement.rules,
@@ -117,7 +118,7 @@ _CHECKS: tuple[Check, ...] = (
 
 def make_plan(settings: Settings, cluster: Cluster, stack: Stack, *, adopt: bool = False) -> Plan:
     """Raises ProblemsError, with the warnings too, if anything would fail. `adopt` is for a lost state."""
-    survey = Survey(settings, cluster, stack)
+    survey = Survey(distribution.detected(settings, cluster), cluster, stack)
     problems: list[Problem] = []
 
     for check in _CHECKS:
@@ -147,7 +148,7 @@ def make_plan(settings: Settings, cluster: Cluster, stack: Stack, *, adopt: bool
     # Another program's model may look like one of ours.
     retire = [path for path in rollouts.retire if not known.items or path in {*known.items, *known.attempted}]
     return Plan(
-        settings=settings,
+        settings=load_balancer.with_traffic_policy(survey),
         policy=survey.policy,
         stack=stack.name,
         cluster_id=installation.identity(cluster),

@@ -24,10 +24,8 @@ def levels(survey: Survey) -> Iterator[Problem]:
     needs: dict[str, dict[str, SecurityLevel]] = defaultdict(dict)
     for entry in catalog.SERVICES.values():
         if entry.installed(survey.settings) and entry.key not in survey.record.finished:
-            values = str(getattr(getattr(survey.settings, entry.key), "values", "")).lower()
-            for one in entry.workloads:  # Helm values can bring a pod from baseline to restricted
-                if one.security_level != "baseline" or "securitycontext" not in values:
-                    needs[one.namespace][one.name] = one.security_level
+            for one in entry.workloads:
+                needs[one.namespace][one.name] = one.security_level
     for model in changes.models_with_new_pods(survey):
         groups = survey.serving_pods[model.name]
         needs[groups[0].workload.namespace][model.name] = max(map(_level_of, groups), key=_LEVELS.index)
@@ -51,18 +49,15 @@ def levels(survey: Survey) -> Iterator[Problem]:
             )
             create = "" if existing else f"`kubectl create namespace {namespace}` and "
             fix = f"Run {create}`kubectl label --overwrite namespace {namespace} {_ENFORCE}={needed}`."
+            fix += " Or set run_as_user on those models." if needed == "baseline" else ""
             yield Problem("cluster", found, fix, code="pod-security")
 
 
 def _level_of(pods: Pods) -> SecurityLevel:
     if pods.workload.kind == "StatefulSet":  # KServe's multi-node presets add capabilities such as IPC_LOCK
         return "privileged"
-    # Restricted needs a seccomp profile, which KServe's presets give only to their container `main`.
-    containers = [*pods.spec["containers"], *pods.spec.get("initContainers", ())]
-    profiled = "seccompProfile" in pods.spec.get("securityContext", {}) or all(
-        one["name"] == "main" or "seccompProfile" in one.get("securityContext", {}) for one in containers
-    )
-    return "restricted" if profiled else "baseline"
+    (server,) = pods.spec["containers"]  # a predictor with none runs as its image's user, which may be root
+    return "baseline" if pods.path == "predictor" and "securityContext" not in server else "restricted"
 
 
 def _default_level(survey: Survey, namespace: str) -> str:

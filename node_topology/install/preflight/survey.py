@@ -156,7 +156,12 @@ class Survey:
         settings = self.settings
         return {
             model.name: model_pods.serving(
-                model, self.policy, settings.images, settings.gateways, self.sizes.by_model[model.name]
+                model,
+                self.policy,
+                settings.images,
+                settings.gateways,
+                self.sizes.by_model[model.name],
+                settings.cluster,
             )
             for model in settings.models
         }

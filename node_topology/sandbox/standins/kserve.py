@@ -13,7 +13,7 @@ _NOT_COPIED = ("kubectl.kubernetes.io/last-applied-configuration",)
 _POD_FIELDS = (
     *("affinity", "tolerations", "nodeSelector", "topologySpreadConstraints", "priorityClassName"),
     *("initContainers", "volumes", "serviceAccountName", "imagePullSecrets", "runtimeClassName"),
-    "terminationGracePeriodSeconds",
+    *("terminationGracePeriodSeconds", "securityContext"),
 )
 DOWNLOAD: Json = {
     "name": "storage-initializer",

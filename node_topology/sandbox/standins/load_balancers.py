@@ -32,7 +32,13 @@ class MetalLB(_LoadBalancer):
     controller = _METALLB
 
     def reconcile(self, item: Json) -> None:
-        ranges = [text for pool in self.stores[ADDRESS_POOL].all() for text in pool["spec"]["addresses"]]
+        named = dig(item, "metadata", "annotations", "metallb.io/address-pool")
+        ranges = [
+            text
+            for pool in self.stores[ADDRESS_POOL].all()
+            if (pool["metadata"]["name"] == named if named else pool["spec"].get("autoAssign", True))
+            for text in pool["spec"]["addresses"]
+        ]
         self.assign(item, ranges, dig(item, "metadata", "annotations", "metallb.io/loadBalancerIPs"))
 
 

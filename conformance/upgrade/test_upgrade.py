@@ -1,0 +1,63 @@
+"""A user that the last release's Keycloak stored can log in after the upgrade."""
+
+import json
+import os
+from pathlib import Path
+
+from node_topology.sandbox import shapes
+from tests.reference import BASE
+from tests.release import unpack
+
+from ..harness import login, servers
+from ..harness.real import real_sandbox
+from ..harness.stack import eventually, stack_on
+
+USER = {"username": "upgrade-test", "password": "stored-before-the-upgrade"}
+
+
+def token(stack, outputs, **user):
+    url = f"{outputs['keycloak_url']}/realms/master/protocol/openid-connect/token"
+    status, answer = login.ask_for_token(
+        stack.cluster, url, grant_type="password", client_id="admin-cli", **user
+    )
+    assert status == 200, answer
+    return answer["access_token"]
+
+
+def as_admin(stack, outputs, method, path, body=None):
+    admin = token(stack, outputs, username="admin", password=outputs["keycloak_admin_password"])
+    headers = {"Authorization": f"Bearer {admin}", "Content-Type": "application/json"}
+    url = f"{outputs['keycloak_url']}/admin/{path}"
+    return login.through_gateway(stack.cluster, method, url, body and json.dumps(body), headers)
+
+
+def version(stack, outputs):
+    return json.loads(as_admin(stack, outputs, "GET", "serverinfo")[1])["systemInfo"]["version"]
+
+
+def test_the_upgrade_keeps_users_and_outputs_and_leaves_nothing_to_do(tmp_path_factory):
+    release, charts = unpack(tmp_path_factory.mktemp("release")), Path(os.environ["CHARTS"])
+    with (
+        real_sandbox(
+            tmp_path_factory.mktemp("real"), charts, shapes.SHAPES["kubeadm"], released=True
+        ) as real,
+        stack_on(real.sandbox, tmp_path_factory.mktemp("project"), {"PYTHONPATH": str(release)}) as stack,
+    ):
+        stack.up(**BASE)
+        outputs = stack.outputs()
+        assert version(stack, outputs) == servers.RELEASED_KEYCLOAK_VERSION
+        credentials = [{"type": "password", "value": USER["password"]}]
+        user = {"username": USER["username"], "enabled": True, "credentials": credentials}
+        assert as_admin(stack, outputs, "POST", "realms/master/users", user)[0] == 201
+
+        stack.env.clear()
+        stack.up()
+        assert eventually(lambda: version(stack, outputs)) == servers.KEYCLOAK_VERSION
+        assert token(stack, outputs, **USER)
+        assert stack.outputs() == outputs
+        routes = {
+            one["metadata"]["name"] for one in stack.items("gateway.networking.k8s.io/v1", "httproutes")
+        }
+        assert "smol.by-host" in routes and not routes & {"smol", "smol-predictor"}
+        preview = stack.pulumi("preview", "--diff", "--expect-no-changes", check=False)
+        assert preview.returncode == 0, preview.stdout
