@@ -11,6 +11,7 @@ BENCHMARKS = (
     "status_speed",
     "sandbox_start",
     "rehearse_speed",
+    "bounded_placement",
     "placement_accuracy",
     "rehearse_accuracy",
 )

@@ -6,7 +6,7 @@ Json = dict[str, Any]
 """A Kubernetes object, or a part of one, as the API spells it."""
 
 NodeClass = Literal["platform", "inference"]
-Enforcement = Literal["soft", "strict", "dedicated"]
+Enforcement = Literal["soft", "bounded", "strict", "dedicated"]
 
 PLATFORM: Final = "platform"
 INFERENCE: Final = "inference"
@@ -14,6 +14,7 @@ CLASSES: Final[tuple[NodeClass, ...]] = (PLATFORM, INFERENCE)
 
 PROJECT: Final = "node-topology"
 CLASS_LABEL: Final = "workload-class"
+FALLBACK_LABEL: Final = "node-topology/fallback"
 CONTROL_PLANE_LABEL: Final = "node-role.kubernetes.io/control-plane"
 HOSTNAME_LABEL: Final = "kubernetes.io/hostname"
 OS_LABEL: Final = "kubernetes.io/os"

@@ -11,6 +11,7 @@ from .names import (
     CLASS_LABEL,
     CLASSES,
     CONTROL_PLANE_LABEL,
+    FALLBACK_LABEL,
     INFERENCE,
     OS_LABEL,
     PLATFORM,
@@ -87,7 +88,16 @@ class TopologyPolicy:
         if asked := self._override(workload).enforcement:
             return self.enabled and asked == "strict"
         # The database's volume may be tied to a node of the other class.
-        return self.enabled and self.topology.enforcement != "soft" and workload.kind != "Database"
+        strict = self.topology.enforcement in ("strict", "dedicated")
+        return self.enabled and strict and workload.kind != "Database"
+
+    def is_bounded(self, workload: Workload) -> bool:
+        """Whether the workload may run only on platform nodes and on the fallback nodes."""
+        if self._override(workload).enforcement or (
+            workload.kind == "Database" and self.layout.database_outside
+        ):
+            return False
+        return self.enabled and self.topology.enforcement == "bounded" and workload.node_class == PLATFORM
 
     def node_marks(self) -> dict[NodeClass, Json]:
         """The `labels` and `taints` of each class's nodes."""
@@ -211,6 +221,8 @@ class TopologyPolicy:
                 worker.append(terms.expression(CLASS_LABEL, "NotIn", PLATFORM))
             preferred.append(terms.preference(90, worker))
         required = [[of_class()]] if self.is_strict(workload) else []
+        if self.is_bounded(workload):
+            required.append([of_class(), [terms.expression(FALLBACK_LABEL, "Exists")]])
         for own in (rules.node_affinity for rules in self._layers(workload)):
             preferred += [
                 terms.preference(term.weight, terms.expressions(term.match_expressions))

@@ -222,8 +222,8 @@ class _Diagnoser:
             fix = f"It is the only replica. Delete it at a quiet time, or add a replica and run {_REBALANCE}."
         else:
             fix = f"Run {_REBALANCE}."
-            if len(self.cache.nodes.names) > ALL_SCORED_UP_TO:
-                fix += " In a cluster this large, only topology.enforcement: strict stops new strays."
+            if len(self.cache.nodes.names) > ALL_SCORED_UP_TO and not pod.node_rules.required:
+                fix += " In a cluster this large, topology.enforcement: bounded stops new strays."
         return Diagnosis("movable", detail, fix)
 
     def _restarts_with_a_gap(self) -> bool:

@@ -9,7 +9,7 @@ from typing import Any
 from ..errors import listed
 from ..install.faults import Fault
 from ..kube.objects import labels_of
-from ..names import CLASS_LABEL, CLASSES, HOSTNAME_LABEL, Enforcement, Json, NodeClass
+from ..names import CLASS_LABEL, CLASSES, FALLBACK_LABEL, HOSTNAME_LABEL, Enforcement, Json, NodeClass
 from ..nodes.roles import foreign_label, labelled_class
 from ..scheduler import verdicts
 from ..scheduler.cache import SchedulerCache
@@ -242,6 +242,12 @@ def _expected_classes(cache: SchedulerCache) -> tuple[Mapping[str, NodeClass | N
     if odd := [f"{name} ({label!r})" for name, label in labels.items() if label not in (None, *CLASSES)]:
         notes.append(
             f"{CLASS_LABEL} is neither platform nor inference on {listed(odd, 3)}, so no pod prefers them."
+        )
+    if cache.policy.enforcement == "bounded" and not any(
+        FALLBACK_LABEL in labels_of(n) for n in nodes.values()
+    ):
+        notes.append(
+            "Every fallback node has left, so platform pods cannot spill. `pulumi up` chooses new ones."
         )
     return classes.by_node, notes
 

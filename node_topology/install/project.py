@@ -47,7 +47,8 @@ config:
   # {PROJECT}:metallb:
   #   addresses: [192.0.2.240-192.0.2.250]
 
-  # soft prefers, strict requires, dedicated also keeps other people's pods off the workers.
+  # soft prefers, and bounded is soft for more than 100 nodes. strict requires, and dedicated
+  # also keeps other people's pods off the workers.
   # {PROJECT}:topology:
   #   enforcement: soft
 

@@ -11,7 +11,8 @@ from typing import Literal
 from ..kube.cluster import ApiError, Cluster, ClusterError
 from ..kube.kinds import NODE
 from ..kube.objects import labels_of, taints_of
-from ..names import CLASS_LABEL, Json, NodeClass
+from ..names import CLASS_LABEL, FALLBACK_LABEL, INFERENCE, Json, NodeClass
+from . import fallback
 from .published import PublishedPolicy
 from .roles import OWNED_ANNOTATION, Owned
 
@@ -85,9 +86,16 @@ def marked(node: Json, wanted: Json, step: Step) -> Json:
 
 def _wanted(nodes: list[Json], policy: PublishedPolicy, marks: Marks) -> list[tuple[Json, Json]]:
     classes = policy.classify(nodes).by_node
-    return [
-        (node, marks.get(name, {}) if (name := classes[node["metadata"]["name"]]) else {}) for node in nodes
-    ]
+    workers = [node for node in nodes if classes[node["metadata"]["name"]] == INFERENCE]
+    members = fallback.chosen(workers) if marks and policy.enforcement == "bounded" else ()
+
+    def of(name: str) -> Json:
+        wanted = marks.get(node_class, {}) if (node_class := classes[name]) else {}
+        return (
+            {**wanted, "labels": {**wanted["labels"], FALLBACK_LABEL: "true"}} if name in members else wanted
+        )
+
+    return [(node, of(node["metadata"]["name"])) for node in nodes]
 
 
 def _patch(cluster: Cluster, node: Json, wanted: Json, step: Step) -> None:

@@ -28,6 +28,11 @@ class Layout:
 
     platform_outside_control_plane: bool = False
     several_platform_nodes: bool = True
+    several_platform_zones: bool = False
+    platform_open_to_models: bool = False
+    """Some platform node has no taint that keeps models off it."""
+    database_outside: bool = False
+    """An instance of the database is on a node that `bounded` would not allow, and its volume may be too."""
 
 
 @dataclass(frozen=True)
@@ -68,10 +73,12 @@ class PublishedPolicy:
                 NodeChoice(tuple(data[name]["nodes"]), data[name]["node_selector"])
                 for name in ("platform", "inference")
             )
-            layout = Layout(**{name: data["layout"][name] for name in asdict(Layout())})
+            layout = Layout(
+                **{name: data["layout"].get(name, usual) for name, usual in asdict(Layout()).items()}
+            )
             high_availability = data["high_availability"]
             return cls(data["enabled"], data["enforcement"], platform, inference, high_availability, layout)
-        except (KeyError, TypeError, ValueError):
+        except (KeyError, TypeError, ValueError, AttributeError):
             raise UserError(
                 f"The ConfigMap {NAMESPACE}/{NAME} is damaged. Delete it, and `pulumi up` will write it again."
             ) from None

@@ -95,6 +95,12 @@ def runs_linux_pods(node: Json) -> bool:
     return labels.get(OS_LABEL, "linux").lower() == "linux" and not virtual
 
 
+def repels_models(node: Json) -> bool:
+    return any(
+        taint["key"] in ROLE_TAINTS and taint["effect"] != "PreferNoSchedule" for taint in taints_of(node)
+    )
+
+
 def role_class(node: Json) -> NodeClass | None:
     """The class that the node's role alone gives it."""
     labels = labels_of(node)
@@ -135,8 +141,7 @@ def _unnamed(node: Json, platform: NodeChoice, inference: NodeChoice) -> NodeCla
         return _as_class(by_hand)
     role = role_class(node)
     if role == PLATFORM and platform:  # the config chose others, so this one is a worker if models can use it
-        shut = any(t["key"] in ROLE_TAINTS and t["effect"] != "PreferNoSchedule" for t in taints_of(node))
-        role = None if shut else INFERENCE
+        role = None if repels_models(node) else INFERENCE
     return None if role == INFERENCE and inference else role
 
 

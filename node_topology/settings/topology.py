@@ -88,7 +88,7 @@ class Priorities(Section):
 
 class Topology(Section):
     enforcement: Enforcement = "soft"
-    """soft prefers, strict requires, and dedicated also taints the inference nodes."""
+    """soft prefers, bounded limits where platform pods spill, strict requires, dedicated also taints workers."""
     platform: ClassRules = ClassRules()
     """The platform's services. By default they run on the control plane."""
     inference: ClassRules = ClassRules()

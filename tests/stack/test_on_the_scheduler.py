@@ -145,6 +145,16 @@ def test_enforcement_decides_what_happens_when_the_platform_node_is_full(scene, 
     assert (scene.land(None, "7"), scene.land("inference", "7")) == (other, "w")
 
 
+def test_bounded_places_every_pod_of_a_large_cluster_and_spills_onto_the_fallback_nodes(scene):
+    scene.set([SERVER, *(node(f"w{number}") for number in range(300))], topology={"enforcement": "bounded"})
+    assert {scene.land("platform") for _ in range(20)} == {"cp"}
+    fallback = {
+        one["metadata"]["name"]
+        for one in scene.cluster.items("/api/v1/nodes", labels="node-topology/fallback")
+    }
+    assert {scene.land("platform", "7") for _ in range(20)} <= fallback and len(fallback) == 12
+
+
 @pytest.mark.parametrize("effect", ["NoSchedule", "PreferNoSchedule", "NoExecute"])
 def test_a_toleration_opens_a_tainted_platform_node(scene, effect):
     nodes = [node("cp", labels={CONTROL_PLANE: ""}, taints=[f"odd=1:{effect}"]), node("w")]

@@ -153,14 +153,15 @@ def test_a_cluster_that_autoscales_can_override_the_fit_check(check):
 def test_an_empty_class_shows_the_config_that_chooses_and_refuses_strict(check):
     errors, warnings = check("eks")
     assert not errors and "'topology.platform.nodes[0]' worker-1" in warnings["topology.platform"]
-    assert "Pending" in check("eks", topology={"enforcement": "strict"})[0]["topology.enforcement"]
+    for mode in ("strict", "bounded"):
+        assert "Pending" in check("eks", topology={"enforcement": mode})[0]["topology.enforcement"]
     assert check("eks", topology={"enforcement": "strict", "platform": {"nodes": ["worker-1"]}}) == ({}, {})
 
 
 def test_sampling_warns_on_a_large_cluster(check):
     nodes = [*SHAPES["kubeadm"], *(node(f"n{number}") for number in range(95))]
     assert "only a sample" in check(nodes)[1]["topology.enforcement"]
-    assert "topology.enforcement" not in check(nodes, topology={"enforcement": "strict"})[1]
+    assert "topology.enforcement" not in check(nodes, topology={"enforcement": "bounded"})[1]
 
 
 def test_a_chosen_node_that_has_left_is_no_error_and_changes_no_rule(check, cluster):

@@ -189,7 +189,12 @@ def test_values_mean_what_they_say():
         ),
         (chart(version=1.10), "workloads[0].version", "1.1 was read as a number", "quotes"),
         (chart(version=2), "workloads[0].version", "2 was read as a number", "quotes"),
-        ({"topology": {"enforcement": "hard"}}, "topology.enforcement", "soft, strict", "one of those"),
+        (
+            {"topology": {"enforcement": "hard"}},
+            "topology.enforcement",
+            "soft, bounded, strict",
+            "one of those",
+        ),
         (model(storage="1Gi"), "models[0].storage", "not a known key", "The keys here are name, "),
         ({"ingress": {}}, "ingress", "not a known key", "The keys here are "),
         ({"models": [MODEL, MODEL]}, "models[1].name", '"m"', "Rename"),

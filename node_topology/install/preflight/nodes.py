@@ -67,7 +67,8 @@ def empty_classes(survey: Survey) -> Iterator[Problem]:
     found = f"no node belongs to the class {' or '.join(empty)}"
     example = usable[0 if empty[0] == PLATFORM else -1] if usable else "NODE"
     choose = f"`pulumi config set --path 'topology.{empty[0]}.nodes[0]' {example}`"
-    if strict := [one for one in survey.every_workload if survey.policy.is_strict(one)]:
+    policy = survey.policy
+    if strict := [one for one in survey.every_workload if policy.is_strict(one) or policy.is_bounded(one)]:
         mode = survey.settings.topology.enforcement
         key = (
             "topology.enforcement"
@@ -133,14 +134,14 @@ def weak_preference(survey: Survey) -> Iterator[Problem]:
         yield Problem(
             "high_availability", found, "List a second node in topology.platform.nodes.", warning=True
         )
-    if topology.enforcement != "soft":
+    if topology.enforcement in ("strict", "dedicated"):
         return
-    if len(survey.nodes) > _SAMPLING_STARTS:
+    if topology.enforcement == "soft" and len(survey.nodes) > _SAMPLING_STARTS:
         found = (
             f"with {len(survey.nodes)} nodes the scheduler scores only a sample of them, "
             "so platform pods will often land on other nodes"
         )
-        fix = "Set it to strict, or run `node-topology rebalance` after each change."
+        fix = "Set it to bounded, under which the scheduler scores every node that they may use."
         yield Problem("topology.enforcement", found, fix, warning=True)
     for key, rules in (
         ("platform", topology.platform),

@@ -12,7 +12,7 @@ from ...kube.objects import is_finished, labels_of
 from ...names import Json
 from ...nodes import labelling
 from ...nodes.published import Layout, PublishedPolicy
-from ...nodes.roles import Classes
+from ...nodes.roles import Classes, repels_models
 from ...policy import TopologyPolicy
 from ...serving import model_pods
 from ...serving.model_pods import Pods
@@ -72,8 +72,28 @@ class Survey:
         platform = [
             node for node in self.nodes if self.classes.by_node[node["metadata"]["name"]] == names.PLATFORM
         ]
-        outside = any(names.CONTROL_PLANE_LABEL not in labels_of(node) for node in platform)
-        return replace(policy, layout=Layout(outside, several_platform_nodes=len(platform) != 1))
+        layout = Layout(
+            platform_outside_control_plane=any(
+                names.CONTROL_PLANE_LABEL not in labels_of(one) for one in platform
+            ),
+            several_platform_nodes=len(platform) != 1,
+            several_platform_zones=len({labels_of(one).get(names.ZONE_LABEL) for one in platform} - {None})
+            > 1,
+            platform_open_to_models=not platform or not all(map(repels_models, platform)),
+            database_outside=self._database_outside(platform),
+        )
+        return replace(policy, layout=layout)
+
+    def _database_outside(self, platform: list[Json]) -> bool:
+        if self.settings.topology.enforcement != "bounded" or not self.database:
+            return False
+        allowed = [*platform, *(node for node in self.nodes if names.FALLBACK_LABEL in labels_of(node))]
+        pods = self.cluster.items(
+            POD.path(names.DATABASE_NAMESPACE), labels=f"cnpg.io/cluster={names.DATABASE}"
+        )
+        return not {pod["spec"].get("nodeName") for pod in pods} <= {
+            node["metadata"]["name"] for node in allowed
+        }
 
     @cached_property
     def future_nodes(self) -> list[Json]:
