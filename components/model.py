@@ -1,7 +1,7 @@
 """What both kinds of model share: their arguments, their credentials and their route by name."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pulumi
 
@@ -79,6 +79,12 @@ class ModelComponent(Component):
     def _finish(self, server: pulumi.CustomResource, service: tuple[str, int]) -> None:
         """Wait for the pods, and register the outputs. `service` is the name and port of the model's Service."""
         args, last = self._args, server
+        for pods in self._pods if args.policy.high_availability else ():
+            if (
+                pods.workload.kind == "Deployment"
+            ):  # a group with workers is no use once any of its pods has gone
+                name = f"{args.model.name}.{pods.path}"
+                self._budget(replace(pods.workload, name=name), pods.count)
         if args.wait:
             awaited = Awaited.model(args.model, self._pods, moving=True).text()
             inputs = {"awaited": awaited, **connection.inputs_like(self._kubernetes)}

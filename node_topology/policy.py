@@ -12,10 +12,12 @@ from .names import (
     CLASSES,
     CONTROL_PLANE_LABEL,
     FALLBACK_LABEL,
+    HOSTNAME_LABEL,
     INFERENCE,
     OS_LABEL,
     PLATFORM,
     PROJECT,
+    ZONE_LABEL,
     Json,
     NodeClass,
 )
@@ -28,7 +30,6 @@ from .settings.topology import Override
 
 UNSUPPORTED_FIELD = "unsupported-field"
 _DEDICATED_TAINT: Json = {"key": CLASS_LABEL, "value": INFERENCE, "effect": "NoSchedule"}
-_APART = PodAffinity(preferred=(PreferredPodTerm(weight=100),))
 
 
 @dataclass(frozen=True)
@@ -199,9 +200,10 @@ class TopologyPolicy:
     def _affinity(self, workload: Workload) -> Json:
         layers = self._layers(workload)
         away = [rules.pod_anti_affinity for rules in layers]
-        # With one platform node, this term would outweigh the preference. The database's operator adds its own.
-        if self.replicas(workload) > 1 and workload.kind != "Database":
-            away += [_APART] if self.layout.several_platform_nodes or not self.enabled else []
+        away += [
+            PodAffinity(preferred=(PreferredPodTerm(weight=100, topology_key=key),))
+            for key in self._apart(workload)
+        ]
         return pruned(
             {
                 "nodeAffinity": self._node_affinity(workload) if self.enabled else None,
@@ -209,6 +211,23 @@ class TopologyPolicy:
                 "podAntiAffinity": self._pod_affinity(away, workload),
             }
         )
+
+    def _apart(self, workload: Workload) -> list[str]:
+        """The topology keys by which replicas prefer to differ.
+
+        Such a term outweighs the node affinity, so it is set only where it cannot push a pod off its class's nodes.
+        """
+        layout = self.layout
+        if workload.node_class == INFERENCE:
+            safe = not self.enabled or self.is_strict(workload) or not layout.platform_open_to_models
+            return (
+                [HOSTNAME_LABEL] if self.high_availability and safe and workload.kind == "Deployment" else []
+            )
+        if self.replicas(workload) == 1:
+            return []
+        # The database's operator keeps its instances on different hosts itself.
+        hosts = workload.kind != "Database" and (layout.several_platform_nodes or not self.enabled)
+        return [HOSTNAME_LABEL] * hosts + [ZONE_LABEL] * layout.several_platform_zones
 
     def _node_affinity(self, workload: Workload) -> Json:
         def of_class() -> list[Json]:

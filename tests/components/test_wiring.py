@@ -190,3 +190,12 @@ def test_a_database_restart_does_not_wait_for_keycloaks_pool(on):
 def test_a_lone_database_has_no_budget_that_would_block_a_drain(on):
     assert on["postgresql-cluster"].inputs["spec"]["enablePDB"] is False
     assert not [one for one in on.values() if one.kind == "PodDisruptionBudget"]
+
+
+def test_under_high_availability_a_model_with_replicas_gets_a_budget():
+    found = by_name({**BASE, "high_availability": True, "models": [QWEN, {**SMOL, "replicas": 2}]})
+    budgets = [one.inputs for one in found.values() if one.kind == "PodDisruptionBudget"]
+    (budget,) = [
+        one for one in budgets if "services" in one["metadata"]["namespace"] and "router" not in str(one)
+    ]
+    assert budget["spec"]["selector"]["matchLabels"] == {"serving.kserve.io/inferenceservice": "smol"}

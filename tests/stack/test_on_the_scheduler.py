@@ -9,6 +9,7 @@ import pytest
 from node_topology import settings
 from node_topology.kube.objects import condition
 from node_topology.nodes import labelling
+from node_topology.nodes.published import Layout
 from node_topology.policy import TopologyPolicy
 from node_topology.sandbox.shapes import SHAPES, node
 from node_topology.workloads import Workload
@@ -219,6 +220,22 @@ def test_high_availability_does_not_outvote_a_single_platform_node(scene):
     layout = dataclasses.replace(scene.policy.layout, several_platform_nodes=False)
     scene.policy = dataclasses.replace(scene.policy, layout=layout)
     assert [scene.land("platform") for _ in range(2)] == ["cp", "cp"]
+
+
+def test_replicas_take_different_zones_and_stay_on_their_class(scene):
+    servers = [
+        node(f"cp-{zone}{n}", cpu=cpu, labels={CONTROL_PLANE: "", ZONE: zone})
+        for zone, cpu in (("a", 64), ("b", 2))
+        for n in (1, 2)
+    ]
+    scene.set([*servers, node("w", labels={ZONE: "c"})], high_availability=True)
+    scene.policy = dataclasses.replace(scene.policy, layout=Layout(several_platform_zones=True))
+    assert [scene.land("platform", "1")[:4] for _ in range(2)] == ["cp-a", "cp-b"]
+
+
+def test_a_models_replicas_take_different_nodes(scene):
+    scene.set([*SHAPES["kubeadm"][:1], node("large", cpu=256), node("small", cpu=8)], high_availability=True)
+    assert [scene.land(cpu="4") for _ in range(3)] == ["large", "small", "large"]
 
 
 def test_the_api_server_accepts_whatever_a_valid_policy_gives(scene):
