@@ -173,8 +173,11 @@ class Component(pulumi.ComponentResource):
         pin: str | None,
         values: Json,
         after: After = (),
+        *,
+        wait: bool = True,
         **options: Any,
     ) -> Release:
+        """Helm waits for a DaemonSet's pod on every node, also on a full or dead one, unless `wait` is off."""
         tracker, key = self._tracker, f"{namespace}/{release}"
         repair = tracker.repairs.mark(key) if tracker else None
         values, nulls = without_removed(values)
@@ -190,6 +193,7 @@ class Component(pulumi.ComponentResource):
             allow_null_values=True if nulls else None,
             description=repair and f"Repair {repair}",
             timeout=_HELM_SECONDS,
+            skip_await=None if wait else True,
             max_history=5,
             # The API server checks each object anyway. Helm would parse its OpenAPI document for every one.
             disable_openapi_validation=True,

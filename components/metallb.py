@@ -55,7 +55,7 @@ class MetalLB(Component):
         settings, release = args.settings, None
         self.exposes = bool(settings.addresses) or not settings.install
         if settings.install:
-            release = self._release("release", versions.METALLB, args, values(args))
+            release = self._release("release", versions.METALLB, args, values(args), wait=False)
         if settings.addresses:
             self.pool, full_name = PROJECT, f"{args.namespace}/{PROJECT}"
             spec: Json = {"addresses": list(settings.addresses), "autoAssign": settings.auto_assign}

@@ -45,5 +45,7 @@ class PlacedChart(Component):
             chart.repo,
             chart.version,
             values(args),
+            # The platform waits for its Deployments and StatefulSets afterwards.
+            wait=not (self._tracker and any(pods.daemon_set for pods in chart.paths)),
         )
         self.register_outputs({"namespace": self.namespace})

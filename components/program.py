@@ -11,7 +11,7 @@ from dataclasses import replace
 import pulumi
 
 from node_topology.errors import ProblemsError, UserError
-from node_topology.install import drift, installation, waiting
+from node_topology.install import drift, installation, speakers, waiting
 from node_topology.install.faults import Fault
 from node_topology.install.preflight import Plan, Stack, make_plan
 from node_topology.kube.cluster import Cluster
@@ -95,6 +95,10 @@ async def _conclude(plan: Plan, cluster: Cluster, say: Callable[[str], None]) ->
     waiter = waiting.Waiter(cluster, say, autoscales=autoscales, mending=mending)
     try:
         outcome = await asyncio.to_thread(waiter.wait, [*plan.awaited, *waiting.workloads(cluster)])
+        announced = await asyncio.to_thread(speakers.wait, cluster, plan.settings)
+        outcome = waiting.Outcome(
+            outcome.failures + announced.failures, outcome.warnings + announced.warnings
+        )
         faults = await asyncio.to_thread(drift.faults, cluster)
         if failures := [*(_sentence(one) for one in faults if one.fault == "missing"), *outcome.failures]:
             advice = "Every change has been made. Mend the cause, and then run `pulumi up` again."

@@ -21,6 +21,7 @@ NODES = [
     node("gaudi", taints=["habana.ai/gaudi:NoSchedule"], devices={"habana.ai/gaudi": 8}),
     node("amd", taints=["amd.com/gpu:NoSchedule"], devices={"amd.com/gpu": 4}),
     node("numa", cpu=12, devices={"hugepages-1Gi": "16Gi"}),
+    node("full", cpu="10m"),
 ]
 LLM = {**QWEN, "gpus": 1, "gpu_product": "NVIDIA-L40S"}
 PREDICTOR = {**SMOL, "gpus": 1, "gpu_product": "NVIDIA-T4"}
@@ -74,7 +75,7 @@ def config(tmp_path_factory):
 @pytest.fixture(scope="module")
 def project(new_project, config):
     made = new_project(nodes=NODES)
-    made.up(config(LLM, PREDICTOR))
+    made.first_up = made.up(config(LLM, PREDICTOR))
     return made
 
 
@@ -102,6 +103,10 @@ def test_each_model_lands_on_its_hardware(project):
     )
     target = scaler["spec"]["scaleTargetRef"]["name"]
     assert project.cluster.find(f"/apis/apps/v1/namespaces/llm-services/deployments/{target}")
+
+
+def test_a_node_with_no_room_for_a_speaker_is_named_and_holds_nothing_up(project):
+    assert "speaker finds no room on full." in project.first_up.text
 
 
 def test_a_users_chart_takes_its_class(project):
