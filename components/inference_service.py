@@ -3,7 +3,7 @@
 import pulumi
 
 from node_topology.names import PREDICTOR_NAMESPACE, Json
-from node_topology.serving.model_pods import Pods
+from node_topology.serving.model_pods import STOP_FIRST, Pods
 
 from .gateway import Gateway
 from .gateway_policies import duration
@@ -26,10 +26,7 @@ def spec(args: ModelArgs, pods: Pods) -> Json:
             "scaleTarget": scale.cpu_percent,
         }
     if args.stop_first:
-        predictor["deploymentStrategy"] = {
-            "type": "RollingUpdate",
-            "rollingUpdate": {"maxSurge": 0, "maxUnavailable": 1},
-        }
+        predictor["deploymentStrategy"] = STOP_FIRST
     return {"predictor": predictor}
 
 

@@ -88,15 +88,17 @@ class LLMInferenceService(ModelComponent):
         service = (f"{model.name}-kserve-workload-svc", 8000)
         # The route comes first: a pool is accepted, and its model ready, only once a route names it.
         route = self._route(pool if "router" in body else service, self._needs)
+        # Only the platform knows when the workers have changed, so alone, stopping first means deleting first.
+        recreate = args.recreate or (args.stop_first and not self._tracker)
+        in_turn = {model_pods.STOP_FIRST_ANNOTATION: "true"} if args.stop_first and not recreate else {}
         server = self._object(
             "server",
             "serving.kserve.io/v1alpha2:LLMInferenceService",
             full_name,
             {"spec": body},
-            annotations=self._annotations,
+            annotations=self._annotations | in_turn,
             after=[*self._needs, route],
-            # This kind has no rollout strategy, so stopping first means deleting first.
-            replace_on_changes=["spec"] if args.stop_first else None,
+            replace_on_changes=["spec"] if recreate else None,
             delete_before_replace=True,
         )
         if "router" in body:

@@ -31,7 +31,9 @@ class ModelArgs(Args):
     gateway: Gateway | None = None
     """Without one, the model answers only inside the cluster."""
     stop_first: bool = False
-    """Stop the old copy before a changed one starts, because there is no room for both."""
+    """Stop an old replica before each changed one starts, because there is no room for both."""
+    recreate: bool = False
+    """Delete an LLMInferenceService before it changes, as a new number of workers needs."""
     size: Size | None = None
     """What preflight learnt from the hub. Without it, the pod asks for no disk and vLLM fits the length itself."""
     wait: bool = True

@@ -18,13 +18,15 @@ def outputs(platform: Platform, cluster: Cluster) -> dict[str, Any]:
     found: dict[str, Any] = {
         "api_url": f"https://{settings.domain}/v1",
         "api_address": _address(platform.model_gateway, cluster),
-        "models": [model.public_name for model in settings.models],
+        "models": [model.public_name for model in settings.running.values()],
         "keycloak_url": platform.keycloak_url,
         "token_url": f"{realm}/protocol/openid-connect/token",
         "client_id": settings.keycloak.client_id,
         "ca_certificate": _ca_certificate(platform, cluster),
     }
-    if tasks := {model.public_name: model.task for model in settings.models if model.task != "chat"}:
+    if tasks := {
+        model.public_name: model.task for model in settings.running.values() if model.task != "chat"
+    }:
         found["model_tasks"] = tasks
     if settings.keycloak.ca_certificate:
         found["keycloak_ca_certificate"] = settings.keycloak.ca_certificate

@@ -169,13 +169,14 @@ class Platform:
         """A model has a finalizer, so `destroy` must meet it before KServe goes, even if KServe has gone."""
         before = installation.cleanup("before-models", [self.kserve, self.model_gateway.ready])
         parts: list[pulumi.Resource] = []
-        for model in self.settings.models:
+        for model in self.settings.running.values():
             args = ModelArgs(
                 **self._common,
                 model=model,
                 kserve=self.kserve,
                 gateway=self.model_gateway,
                 stop_first=model.name in plan.stop_first,
+                recreate=model.name in plan.recreate,
                 size=plan.sizes.get(model.name),
                 wait=False,  # the program waits for them all, once every change has been made
             )

@@ -3,6 +3,7 @@
 import pytest
 
 from node_topology import names
+from tests.readiness import fewest_ready
 
 from . import scenario
 from .harness.stack import eventually
@@ -32,6 +33,18 @@ def test_a_change_to_a_model_that_holds_the_only_free_gpu_completes(stack):
         assert len(marked) == 2
 
     eventually(replaced)
+
+
+@pytest.mark.parametrize("name", ["gpu-llm", "gpu-plain"])
+def test_two_replicas_on_full_gpu_nodes_are_replaced_one_at_a_time(stack, name):
+    before = stack.config["models"]
+    others = [model for model in before if not model.get("gpus")]
+    (pair,) = [{**model, "replicas": 2} for model in before if model["name"] == name]
+    stack.up(models=[*others, pair])
+    with fewest_ready(stack.cluster, [name]) as fewest:
+        stack.up(models=[*others, {**pair, "env": {"NEW": "2"}}])
+    assert fewest == {name: 1}
+    stack.up(models=before)
 
 
 @pytest.mark.parametrize("mode", ["strict", "dedicated", "off"])

@@ -148,11 +148,25 @@ class Waiter:
             return self._rollout(live)
         if live and annotations_of(live).get(_STOP_ANNOTATION) == "true":
             return Delay(f"its annotation {_STOP_ANNOTATION} keeps it stopped", final=True)
+        if live and model_pods.STOP_FIRST_ANNOTATION in annotations_of(live):
+            self._stop_first(awaited.groups)
         found = [delay for group in awaited.groups if (delay := self._pods(group))]
         if live and not is_ready(live):
             said = (condition(live, "Ready") or {}).get("message")
             found.append(Delay(f"KServe says: {said}" if said else "KServe has not reported it ready"))
         return _worst(found)
+
+    def _stop_first(self, groups: Iterable[PodGroup]) -> None:
+        """KServe resets the strategy whenever it changes a Deployment, and otherwise leaves it."""
+        for group in groups:
+            for live in self._deployments(group):
+                if live["spec"]["strategy"] != model_pods.STOP_FIRST:
+                    path = DEPLOYMENT.path(group.namespace, live["metadata"]["name"])
+                    self._cluster.patch(path, {"spec": {"strategy": model_pods.STOP_FIRST}})
+
+    def _deployments(self, group: PodGroup) -> list[Json]:
+        found = self._cluster.items(DEPLOYMENT.path(group.namespace)) if group.namespace else ()
+        return [one for one in found if group.labels.items() <= labels_of(one["spec"]["template"]).items()]
 
     def _rollout(self, live: Json) -> Delay | None:
         metadata, status, wanted = live["metadata"], live.get("status") or {}, live["spec"].get("replicas", 1)
@@ -212,9 +226,8 @@ class Waiter:
         )
 
     def _not_created(self, group: PodGroup) -> Delay | None:
-        for deployment in self._cluster.items(DEPLOYMENT.path(group.namespace)) if group.namespace else ():
-            failure = condition(deployment, "ReplicaFailure")
-            if failure and group.labels.items() <= labels_of(deployment["spec"]["template"]).items():
+        for deployment in self._deployments(group):
+            if failure := condition(deployment, "ReplicaFailure"):
                 lasting = delays.age(failure.get("lastTransitionTime")) > delays.GRACE_SECONDS
                 # A quota has room again once an old pod has gone.
                 pods = self._cluster.items(POD.path(group.namespace), metadata_only=True)

@@ -23,6 +23,10 @@ FINGERPRINT_ANNOTATION: Final = "node-topology/pods"
 SIZE_ANNOTATION: Final = "node-topology/size"
 """On a model's resource: its `Size`, as JSON."""
 
+STOP_FIRST_ANNOTATION: Final = "node-topology/stop-first"
+"""On an LLMInferenceService, which has no rollout strategy. Whoever waits for it gives its Deployments this one."""
+STOP_FIRST: Final[Json] = {"type": "RollingUpdate", "rollingUpdate": {"maxSurge": 0, "maxUnavailable": 1}}
+
 REVISION_VARIABLE: Final = "NODE_TOPOLOGY_REVISION"
 COLLECTIONS: Final = {
     LLM_SERVICE.name: LLM_SERVICE.path(names.LLM_NAMESPACE),

@@ -125,8 +125,8 @@ class Model(Section):
         Annotated[Text, matching(r"\w[\w./:-]*", "a served name", "Use letters, digits and '._/:-'.")] | None
     ) = None
     """What clients send as "model". Unset, `name`."""
-    replicas: Positive = 1
-    """Copies of the model."""
+    replicas: Count = 1
+    """Copies of the model. 0 takes it out of the cluster, and keeps its config."""
     autoscale: Autoscale | None = None
     """Scale on CPU use with an HPA."""
     cpu: Cpu = "4"

@@ -72,6 +72,11 @@ class Settings(Section):
         return f"auth.{self.domain}"
 
     @property
+    def running(self) -> dict[int, Model]:
+        """The models that have replicas, by their index in `models`."""
+        return {index: model for index, model in enumerate(self.models) if model.replicas}
+
+    @property
     def services(self) -> dict[str, Service]:
         """The chart-installed services that this stack needs, ours or not, by their key."""
         return {key: getattr(self, key) for key, one in SERVICES.items() if one.charts and one.needed(self)}

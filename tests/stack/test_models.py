@@ -4,6 +4,7 @@ import pytest
 import yaml
 
 from node_topology.sandbox.shapes import SHAPES, node
+from tests.readiness import fewest_ready
 from tests.reference import BASE, INFERENCE_TERMS, PLATFORM_TERMS, QWEN, SMOL
 from tests.stack.project import GUARD
 
@@ -25,10 +26,28 @@ NODES = [
 ]
 LLM = {**QWEN, "gpus": 1, "gpu_product": "NVIDIA-L40S"}
 PREDICTOR = {**SMOL, "gpus": 1, "gpu_product": "NVIDIA-T4"}
+# Each fills its node's devices.
+PAIRS = [
+    {
+        **QWEN,
+        "name": "hpu",
+        "gpus": 4,
+        "replicas": 2,
+        "accelerator": "gaudi",
+        "image": "example.com/vllm-gaudi:1",
+    },
+    {
+        **SMOL,
+        "name": "rocm",
+        "gpus": 2,
+        "replicas": 2,
+        "accelerator": "amd",
+        "image": "example.com/vllm-rocm:1",
+    },
+]
 OTHERS = [
     {**SMOL, "name": "slice", "gpus": 1, "mig": "1g.5gb"},
-    {**QWEN, "name": "hpu", "gpus": 2, "accelerator": "gaudi", "image": "example.com/vllm-gaudi:1"},
-    {**SMOL, "name": "rocm", "gpus": 1, "accelerator": "amd", "image": "example.com/vllm-rocm:1"},
+    {**QWEN, "name": "parked", "cpu": 9000, "replicas": 0},
     {
         **QWEN,
         "name": "pinned",
@@ -75,7 +94,7 @@ def config(tmp_path_factory):
 @pytest.fixture(scope="module")
 def project(new_project, config):
     made = new_project(nodes=NODES)
-    made.first_up = made.up(config(LLM, PREDICTOR))
+    made.first_up = made.up(config(LLM, PREDICTOR, *PAIRS))
     return made
 
 
@@ -118,19 +137,24 @@ def test_a_users_chart_takes_its_class(project):
 
 
 def test_a_change_to_a_model_that_holds_the_only_gpu_completes(project, config):
-    project.configure(config({**LLM, "args": ["--seed=1"]}, {**PREDICTOR, "args": ["--seed=1"]}))
+    project.configure(config(*({**one, "args": ["--seed=1"]} for one in (LLM, PREDICTOR, *PAIRS))))
     preview = project.pulumi("preview").text
     assert (
         all(f"{name}'s old copy stops before" in preview for name in ("qwen", "smol"))
         and "downtime" in preview
     )
-    steps = project.up().steps
-    assert steps.keys() == {"qwen-server", "smol-server", "installation-begin", GUARD} and steps[
-        "smol-server"
-    ] == ["update"]
+    assert "hpu's old copy" not in preview and "rocm's old copy" not in preview
+    with fewest_ready(project.cluster, ["hpu", "rocm"]) as fewest:
+        steps = project.up().steps
+    assert fewest == {"hpu": 1, "rocm": 1}
+    assert steps == {
+        name: ["update"]
+        for name in ("qwen-server", "smol-server", "hpu-server", "rocm-server", "installation-begin", GUARD)
+    }
     for name in ("qwen", "smol"):
         assert [pod["spec"]["containers"][0]["args"][-1] for pod in running(project, name)] == ["--seed=1"]
     assert project.planned() == {}
+    assert "parked" not in project.outputs()["models"]
 
 
 def test_a_model_takes_over_the_gpu_of_a_removed_one_and_workers_bring_lws(project, config):

@@ -210,7 +210,7 @@ def test_values_mean_what_they_say():
         (model(memory="16GB"), "models[0].memory", "16GB", "16Gi"),
         (model(memory=16), "models[0].memory", "16", "16Gi"),
         (model(replica=2), "models[0].replica", "", "replicas?"),
-        (model(replicas=0), "models[0].replicas", "0", "1 or more"),
+        (model(replicas=-1), "models[0].replicas", "-1", "0 or more"),
         (model(kind="llminferenceservice"), "models[0].kind", "llminferenceservice", "LLMInferenceService?"),
         (model(model="https://example.com/m"), "models[0].model", "https://example.com/m", "hf://"),
         (model(cpu="1500m", exclusive_cpus=True), "models[0].cpu", "1500m", "Write 2"),

@@ -110,7 +110,10 @@ def _goes(survey: Survey, pod: Json, replaced: set[str]) -> bool:
     who = identify(pod)
     if not who:
         return False
-    return who.component in replaced or who.model not in (None, *(m.name for m in survey.settings.models))
+    return who.component in replaced or who.model not in (
+        None,
+        *(m.name for m in survey.settings.running.values()),
+    )
 
 
 def _usage(specs: list[tuple[Json, int]]) -> Counter[str]:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from ...catalog.recognise import identify
 from ...errors import Problem, listed
 from ...kube import quantity
-from ...kube.objects import is_terminating
+from ...kube.objects import annotations_of, is_terminating
 from ...names import INFERENCE, LLM_NAMESPACE, PREDICTOR_NAMESPACE, Json
 from ...scheduler import scheduling
 from ...serving import model_pods
@@ -31,7 +31,9 @@ _ModelKeys = Collection[tuple[str, str]]
 @dataclass
 class Rollouts:
     stop_first: set[str] = field(default_factory=set)
-    """The models whose old copy stops before the new one starts."""
+    """The models in which an old replica stops before each new one starts."""
+    recreate: set[str] = field(default_factory=set)
+    """The models that are deleted and created again."""
     retire: list[str] = field(default_factory=list)
     """API paths of removed models whose room is needed now. Pulumi would delete them last."""
     changed: set[str] = field(default_factory=set)
@@ -68,7 +70,7 @@ def platform(survey: Survey) -> Iterator[Problem]:
 
 def somewhere_for_models(survey: Survey) -> Iterator[Problem]:
     """With models, their own check says more. Without, the install would succeed and be of no use."""
-    if not survey.settings.models:
+    if not survey.settings.running:
         spec = survey.policy.placement(INFERENCE)
         usable = (node for node in survey.future_nodes if scheduling.selects_node(spec, node))
         if all(scheduling.blocking_taints(spec, node) for node in usable):
@@ -81,11 +83,11 @@ def somewhere_for_models(survey: Survey) -> Iterator[Problem]:
 
 
 def rollouts(survey: Survey) -> Rollouts:
-    plan, models = Rollouts(), survey.settings.models
+    plan, models = Rollouts(), survey.settings.running.values()
     for model in models:
         if changes.model_changes(survey, model):
             plan.changed.add(model.name)
-        elif "deploymentStrategy" in (survey.live(model) or {})["spec"].get("predictor", {}):
+        elif _stops_first(survey.live(model) or {}):
             # Keep the last decision: a node's coming or going changes nothing.
             plan.stop_first.add(model.name)
     if not (growing := changes.models_with_new_pods(survey)):
@@ -133,7 +135,7 @@ def _fit(survey: Survey, models: list[Model], freed: _ModelKeys) -> Iterator[Pro
 
 def _choose_stops(survey: Survey, plan: Rollouts, packing: Packing) -> None:
     """Rollouts run at once, so each second copy needs room of its own."""
-    changed = [model for model in survey.settings.models if model.name in plan.changed]
+    changed = [model for model in survey.settings.running.values() if model.name in plan.changed]
     new = (pods for model in changed if not survey.live(model) for pods in survey.serving_pods[model.name])
     for pods in packing.hardest_first(new):
         packing.place(pods, pods.count, in_class=True)
@@ -146,16 +148,26 @@ def _choose_stops(survey: Survey, plan: Rollouts, packing: Packing) -> None:
         workers = (model.workers, model.prefill.workers if model.prefill else 0)
         if model.is_llm and _live_workers(live) != workers:
             why = "KServe cannot change the number of workers in place"
+            plan.recreate.add(model.name)
         elif model.rollout == "stop-first":
             why = "its rollout is stop-first"
         elif model.rollout == "auto" and any(packing.place(pods, 1, in_class=True) for pods in surging):
             why = "no node has room for a second copy"
         else:
             continue
-        plan.stop_first.add(model.name)
+        if model.name not in plan.recreate:
+            plan.stop_first.add(model.name)
+            groups = survey.serving_pods[model.name]
+            if all(min(pods.count, changes.live_replicas(live, pods.path)) > 1 for pods in groups):
+                continue  # another replica serves meanwhile
         found = f"{model.name}'s old copy stops before the new one starts, because {why}"
         fix = "Run `pulumi up` when the model can have some downtime."
         plan.problems.append(Problem(changes.config_key(survey, model.name), found, fix, True, "downtime"))
+
+
+def _stops_first(live: Json) -> bool:
+    marked = model_pods.STOP_FIRST_ANNOTATION in annotations_of(live)
+    return marked or "deploymentStrategy" in live["spec"].get("predictor", {})
 
 
 def _staying(survey: Survey, freed: _ModelKeys) -> Iterator[Json]:

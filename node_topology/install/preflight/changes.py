@@ -20,7 +20,9 @@ def model_changes(survey: Survey, model: Model) -> bool:
 
 def models_with_new_pods(survey: Survey) -> list[Model]:
     """Those that change, and those that gain replicas."""
-    return [m for m in survey.settings.models if model_changes(survey, m) or _grows(m, survey.live(m))]
+    return [
+        m for m in survey.settings.running.values() if model_changes(survey, m) or _grows(m, survey.live(m))
+    ]
 
 
 def new_pods(survey: Survey) -> list[Pods]:
@@ -30,7 +32,7 @@ def new_pods(survey: Survey) -> list[Pods]:
 
 def config_key(survey: Survey, component: str) -> str:
     """Where the config has a model, or else the platform's placement."""
-    keys = {model.name: f"models[{index}]" for index, model in enumerate(survey.settings.models)}
+    keys = {model.name: f"models[{index}]" for index, model in survey.settings.running.items()}
     return keys.get(component, "topology.platform")
 
 

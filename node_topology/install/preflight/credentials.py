@@ -77,7 +77,7 @@ def authorities(survey: Survey) -> Iterator[Problem]:
                 ssl.create_default_context(cadata=text)
         except (ssl.SSLError, TypeError):
             yield Problem(key, "is not a PEM certificate", f"Run `pulumi config set --path {key} < ca.crt`.")
-    for index, model in enumerate(settings.models):
+    for index, model in settings.running.items():
         if download.ca_config_map(model, settings.cluster) and not download.is_ours(model):
             found = f"KServe adds {model.name}'s download step, which does not get cluster.s3_ca_certificate"
             fix = "Set kserve_download: false, unless KServe has that CA in its own config."

@@ -129,7 +129,7 @@ def _check_realm(survey: Survey, used: bool, found: Stored) -> None:
 
 
 def model_claims(survey: Survey) -> Iterator[Problem]:
-    for index, model in enumerate(survey.settings.models):
+    for index, model in survey.settings.running.items():
         if not model.claim:
             continue
         key, name = f"models[{index}].model", f"{namespace(model)}/{model.claim}"

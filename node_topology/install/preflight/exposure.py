@@ -12,7 +12,9 @@ from .survey import Survey
 def published_by_default(survey: Survey) -> Iterator[Problem]:
     """These stay on for stacks that rely on them. Setting either key, to any value, ends its warning."""
     settings = survey.settings
-    hosted = [model.name for model in settings.models if not model.is_llm and settings.kserve.install]
+    hosted = [
+        model.name for model in settings.running.values() if not model.is_llm and settings.kserve.install
+    ]
     if hosted and "model_hosts" not in settings.gateways.model_fields_set:
         found = f"is not set, so {listed(hosted)} can also be called under models.{settings.domain}"
         fix = f"Set it to false if clients call only {settings.domain}. Set it to true to keep those hosts."
@@ -25,7 +27,9 @@ def published_by_default(survey: Survey) -> Iterator[Problem]:
 
 def kserve_routes(survey: Survey) -> list[str]:
     """API paths of the routes that KServe made for our models, which it leaves once they are cluster-local."""
-    ours = {(INFERENCE_SERVICE.name, model.name) for model in survey.settings.models if not model.is_llm}
+    ours = {
+        (INFERENCE_SERVICE.name, model.name) for model in survey.settings.running.values() if not model.is_llm
+    }
     routes = survey.cluster.items(HTTP_ROUTE.path(PREDICTOR_NAMESPACE), metadata_only=True, missing_ok=True)
     return [
         HTTP_ROUTE.path(PREDICTOR_NAMESPACE, route["metadata"]["name"])

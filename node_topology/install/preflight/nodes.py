@@ -113,7 +113,7 @@ def platform_taints(survey: Survey) -> Iterator[Problem]:
 
 def pinned_hosts(survey: Survey) -> Iterator[Problem]:
     hosts = {node["metadata"]["name"]: labels_of(node).get(HOSTNAME_LABEL, "") for node in survey.nodes}
-    for index, model in enumerate(survey.settings.models):
+    for index, model in survey.settings.running.items():
         if model.node and model.node not in hosts.values():
             close = hosts.get(model.node) or nearest(model.node, hosts.values())
             fix = f"Did you mean {close}?" if close else f"The hosts are {listed(hosts.values())}."

@@ -47,7 +47,7 @@ def taken_names(survey: Survey) -> Iterator[Problem]:
         found = "is false, which would delete this stack's Keycloak and its database"
         fix = "Set it back to true. To move to another Keycloak, destroy the stack first."
         yield Problem("keycloak.install", found, fix, code="uninstall")
-    for index, model in enumerate(survey.settings.models):
+    for index, model in survey.settings.running.items():
         if (live := survey.live(model)) and not changes.fingerprint(live):
             found = (
                 f"the model {namespace(model)}/{model.name} already exists, and this stack did not create it"
@@ -83,5 +83,5 @@ def _references(survey: Survey) -> Iterator[tuple[str, str | None, Kind]]:
     if settings.tls.issuer not in OWN_ISSUERS:
         yield "tls.issuer", settings.tls.issuer, CLUSTER_ISSUER
     yield "postgresql.storage_class", settings.postgresql.storage_class, STORAGE_CLASS
-    for index, model in enumerate(settings.models):
+    for index, model in settings.running.items():
         yield f"models[{index}].runtime_class", model.runtime_class, RUNTIME_CLASS

@@ -70,6 +70,7 @@ class Plan:
     awaited: list[Awaited]
     """The models, and the pods that operators make. They must be running when this `up` ends."""
     warnings: list[Problem]
+    recreate: frozenset[str] = frozenset()
     sizes: Mapping[str, Size] = field(default_factory=dict)
     clear_last: list[str] = field(default_factory=list)
     """API paths to delete once everything else is done."""
@@ -174,6 +175,7 @@ def make_plan(settings: Settings, cluster: Cluster, stack: Stack, *, adopt: bool
         ],
         awaited=_awaited(survey, rollouts.changed, disturbed=known.unfinished or bool(repairs.drift.changed)),
         warnings=problems,
+        recreate=frozenset(rollouts.recreate),
         sizes=survey.sizes.by_model,
         repairs=repairs,
         work=Work(restore=drifted.restoring(repairs, recovery), helm=recovery.work, adopting=adopting),
@@ -188,7 +190,7 @@ def _awaited(survey: Survey, changed_models: set[str], *, disturbed: bool) -> li
         Awaited.model(
             model, survey.serving_pods[model.name], moving=disturbed or model.name in changed_models
         )
-        for model in settings.models
+        for model in settings.running.values()
     ]
     found += [
         Awaited(pods.workload.name, groups=(PodGroup.of(pods, moving=moving),))

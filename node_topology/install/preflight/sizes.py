@@ -32,7 +32,7 @@ def size_models(settings: Settings, live: Callable[[Model], Json | None], nodes:
     sizes = Sizes()
     unchecked: dict[str, str] = {}
     silent: dict[str | None, str] = {}  # a hub that has not answered is not waited for again
-    for index, model in enumerate(settings.models):
+    for index, model in settings.running.items():
         key, running = f"models[{index}]", live(model)
         stored, asked = _stored(running), _digest(model)
         weights = stored.weights if stored and stored.source == model.model else None

@@ -103,7 +103,7 @@ class Survey:
     @cached_property
     def nodes_with_devices(self) -> list[Json]:
         """`future_nodes`, with the GPUs that they offer the models through DRA."""
-        wanted = {model.device for model in self.settings.models if model.device}
+        wanted = {model.device for model in self.settings.running.values() if model.device}
         return with_dra_devices(self.cluster, self.future_nodes, wanted)
 
     @cached_property
@@ -143,12 +143,16 @@ class Survey:
 
     @cached_property
     def platform_workloads(self) -> list[Workload]:
-        routers = [model_pods.router_workload(model) for model in self.settings.models if model.has_router]
+        routers = [
+            model_pods.router_workload(model) for model in self.settings.running.values() if model.has_router
+        ]
         return [*workloads.platform(self.settings), *routers]
 
     @cached_property
     def every_workload(self) -> list[Workload]:
-        models = [one for model in self.settings.models for one, _ in model_pods.workloads(model).values()]
+        models = [
+            one for model in self.settings.running.values() for one, _ in model_pods.workloads(model).values()
+        ]
         charts = [one for chart in self.settings.workloads for one in workloads.of_chart(chart).values()]
         return [*self.platform_workloads, *models, *charts]
 
@@ -183,7 +187,7 @@ class Survey:
                 self.sizes.by_model[model.name],
                 settings.cluster,
             )
-            for model in settings.models
+            for model in settings.running.values()
         }
 
 

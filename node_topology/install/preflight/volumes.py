@@ -55,7 +55,7 @@ def storage_driver(survey: Survey) -> Iterator[Problem]:
 def single_node_claims(survey: Survey) -> Iterator[Problem]:
     """Replicas, or several models, on a claim that only one node can mount. `data` checks routers and workers."""
     users: dict[tuple[str, str], list[Model]] = defaultdict(list)
-    for model in survey.settings.models:
+    for model in survey.settings.running.values():
         if model.claim and not (model.has_router or model.multi_node):
             users[namespace(model), model.claim].append(model)
     for (where, name), models in users.items():

@@ -33,12 +33,19 @@ class LLMServices(Operator):
     controller = CONTROLLER
     finalizer = "serving.kserve.io/llmisvc-finalizer"
 
+    def start(self) -> None:
+        self._templates: dict[tuple[str, str], Json] = {}
+        super().start()
+
     def reconcile(self, item: Json) -> None:
         running = not stopped(item)
         groups = [list(_workloads(item)), list(_router(item))] if running else [[], []]
         for kind in self.owns:
             kept = [child["metadata"]["name"] for group in groups for its, child in group if its == kind]
             self.prune(item, kind, kept)
+        for kind, child in groups[0]:
+            if kind == DEPLOYMENT:
+                self._keep_strategy(item, child)
         served, routed = (
             [_ready(self.ensure(kind, child, item)) for kind, child in group] for group in groups
         )
@@ -48,6 +55,14 @@ class LLMServices(Operator):
             "conditions": conditions(item, WorkloadsReady=running and all(served), RouterReady=all(routed)),
         }
         self.set_status(item, status)
+
+    def _keep_strategy(self, item: Json, wanted: Json) -> None:
+        """KServe leaves a strategy that somebody else set, until the pods change. Then it writes the default."""
+        key = item["metadata"]["namespace"], wanted["metadata"]["name"]
+        live = self.stores[DEPLOYMENT].get(*key)
+        if live and self._templates.setdefault(key, wanted["spec"]["template"]) != wanted["spec"]["template"]:
+            self.cluster.patch(DEPLOYMENT.path(*key), {"spec": {"strategy": None}})
+        self._templates[key] = wanted["spec"]["template"]
 
     def _pool_accepted(self, item: Json) -> bool:
         """A Gateway accepts a pool that a route names. KServe looks only if the model has a route itself."""
