@@ -12,7 +12,7 @@ from node_topology.names import Json
 
 from . import connection, stack_state
 from .base import After, Component, waiting_for
-from .providers import BEGIN, FINISH, TO_DO, Checkpoint
+from .providers import BEGIN, FINISH, TO_DO, Checkpoint, to_do
 from .tracking import Tracker
 
 
@@ -29,7 +29,6 @@ class Installation(Component):
             cluster["full_stack"] = full_name
         self.tracker = Tracker(plan.repairs, plan.namespaces, cluster)
         # An `apply` runs only once the program has registered everything else, and so sees all of it.
-        later: pulumi.Output[bool] = pulumi.Output.from_input(True)
         hidden: pulumi.Output[bool] = pulumi.Output.secret(True)
         self._inputs = {
             **cluster,
@@ -41,7 +40,7 @@ class Installation(Component):
             **self._inputs,
             "namespaces": plan.namespaces,
             "installed_before": plan.installed_before,
-            TO_DO: later.apply(lambda _: self._to_do()),
+            TO_DO: hidden.apply(lambda _: self._to_do()),
         }
         options = waiting_for((), parent=self, protect=self._protect)
         self.begun = self.tracker.begun = Checkpoint(BEGIN, f"{name}-begin", inputs, options)
@@ -56,12 +55,12 @@ class Installation(Component):
         Its name is all that Pulumi's refusal shows of it.
         """
         begun = [inventory.NAME] if self._to_do() else []
-        to_do = pruned({"finish": self._plan.unfinished, "delete": self._plan.clear_last, "write": begun})
+        last = pruned({"finish": self._plan.unfinished, "delete": self._plan.clear_last, "write": begun})
         inputs = {
             **self._inputs,
             "fingerprint": self._plan.fingerprint,
             "revisions": self.tracker.releases,
-            TO_DO: to_do,
+            TO_DO: to_do(last),
         }
         options = waiting_for([self.begun, *after], parent=self, protect=self._protect)
         return Checkpoint(FINISH, "to-destroy-set-postgresql.protect-false-then-up", inputs, options)

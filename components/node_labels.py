@@ -16,7 +16,7 @@ from node_topology.policy import TopologyPolicy
 
 from . import connection
 from .base import After, Component, waiting_for
-from .providers import NODE_MARKS, TO_DO, NodeMarks
+from .providers import NODE_MARKS, TO_DO, NodeMarks, to_do
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -99,7 +99,7 @@ class NodeLabels(Component):
             "policy": policy.text(),
             "marks": marks,
             "owner": self._owner,
-            TO_DO: changes | more,
+            TO_DO: to_do(changes | more),
         }
         options = waiting_for(after, parent=self)
         return NodeMarks(

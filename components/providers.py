@@ -29,6 +29,11 @@ TO_DO = "changes"
 """The input that says what this run found amiss. It is never compared: any content means an update."""
 
 
+def to_do(found: Json) -> pulumi.Output[Json]:
+    """As a secret. Otherwise the next diff would show each entry as removed, which reads as an uninstall."""
+    return pulumi.Output.secret(found)
+
+
 class _Provider(dynamic.ResourceProvider):
     serialize_as_secret_always = False
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from ..audit import Snapshot, audit, table_text
-from ..audit.layout import columns
+from ..diff import rule_lines
 from ..install import drift, project
 from ..sandbox import Sandbox, demo
 from .sandbox import charts_option, offline_option, unwinding
@@ -36,10 +36,8 @@ def command(ctx: click.Context, charts: Path | None, offline: bool) -> None:
             _show(table_text(report).splitlines())
 
             _step("\n4. pulumi config set node_topology_enabled false; pulumi preview")
-            differences, summary = demo.preview_flag_off(sandbox, folder)
-            _show(
-                [*columns(("RESOURCE", "DIFF", "PREFERENCE (WEIGHT)"), differences, width=200), "", summary]
-            )
+            changes = demo.preview_flag_off(sandbox, folder)
+            _show([*rule_lines(changes), "", changes.summary])
     click.echo("\nThe sandbox is gone. Next: node-topology init my-platform")
     ctx.exit(report.exit_code)
 

@@ -2,16 +2,14 @@
 
 import json
 import subprocess
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
-from typing import Final, NamedTuple
+from typing import Final
 
+from ..diff import Changes
 from ..errors import UserError
-from ..names import Json
-from ..scheduler.terms import PREFERRED
 from .cache import tail
 from .handle import Sandbox
-from .standins.objects import dig
 
 CONFIG: Final = {
     "domain": "ai.example.com",
@@ -21,13 +19,6 @@ CONFIG: Final = {
         {"name": "smollm", "kind": "InferenceService", "model": "HuggingFaceTB/SmolLM2-360M-Instruct"},
     ],
 }
-_SIGNS = {"add": "+", "delete": "-"}
-
-
-class Difference(NamedTuple):
-    resource: str
-    field: str
-    preference: str
 
 
 def up(sandbox: Sandbox, project: Path, announce: Callable[[str], None]) -> None:
@@ -45,26 +36,6 @@ def up(sandbox: Sandbox, project: Path, announce: Callable[[str], None]) -> None
             raise UserError(f"`pulumi up` failed in the sandbox:\n{tail(''.join(lines), 40)}")
 
 
-def preview_flag_off(sandbox: Sandbox, project: Path) -> tuple[list[Difference], str]:
-    """Every change of an affinity, and the count of all steps."""
+def preview_flag_off(sandbox: Sandbox, project: Path) -> Changes:
     sandbox.run("pulumi", "config", "set", "node_topology_enabled", "false", cwd=project)
-    plan = json.loads(sandbox.run("pulumi", "preview", "--json", cwd=project).stdout)
-    counts = (f"{plan['changeSummary'].get(op, 0)} to {op}" for op in ("update", "replace", "delete"))
-    return sorted(each for step in plan["steps"] for each in _differences(step)), f"{', '.join(counts)}."
-
-
-def _differences(step: Json) -> Iterator[Difference]:
-    for path, change in (step.get("detailedDiff") or {}).items():
-        if path.lower().endswith("affinity"):
-            was = dig(step, "oldState", "inputs", *path.split("."))
-            terms = (dig(was, "nodeAffinity") or was or {}).get(PREFERRED, ())
-            sign = _SIGNS.get(change["kind"], "~")
-            yield Difference(step["urn"].rpartition("::")[2], f"{sign} {path}", "; ".join(map(_term, terms)))
-
-
-def _term(term: Json) -> str:
-    words = [
-        " ".join([each["key"].rpartition("/")[2], each["operator"], *each.get("values", ())])
-        for each in term["preference"]["matchExpressions"]
-    ]
-    return f"{', '.join(words)} ({term['weight']})"
+    return Changes.of(json.loads(sandbox.run("pulumi", "preview", "--json", cwd=project).stdout))

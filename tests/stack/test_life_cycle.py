@@ -146,7 +146,11 @@ def test_a_preview_needs_only_read_rights(project, tmp_path):
     (tmp_path / "kubeconfig").write_text(json.dumps(config))
     reader = {"KUBECONFIG": str(tmp_path / "kubeconfig")}
     project.pulumi("config", "set", "node_topology_enabled", "false")
-    assert with_affinity(project.pulumi("preview", "--diff", env=reader).text, "-") == PLACED
+    diff = project.pulumi("preview", "--diff", env=reader).text
+    assert with_affinity(diff, "-") == PLACED
+    assert "none -> platform" not in diff and not re.search(
+        r'- +\[\d+\]: "keycloak"', diff
+    )  # the last run's work
     project.pulumi("config", "rm", "node_topology_enabled")
 
 
@@ -169,7 +173,12 @@ def test_a_plain_up_mends_whatever_happened_to_the_nodes(project):
 def test_the_flag_off_is_an_update_in_place(project):
     lasting = project.lasting()
     project.pulumi("config", "set", "node_topology_enabled", "False")
-    assert with_affinity(project.pulumi("preview", "--diff").text, "-") == PLACED
+    shown = project.sandbox.run("node-topology", "diff", "-o", "json", cwd=project.directory, check=False)
+    changes = json.loads(shown.stdout)
+    assert shown.returncode == 1 and {one["resource"] for one in changes["placement"]} == PLACED == {
+        *changes["restarts"]
+    }
+    assert "cp-1, cp-2, cp-3: platform -> none" in changes["nodes"]
     steps = project.up().steps
     assert {op for ops in steps.values() for op in ops} == {"update"}
     assert len(project.pods()) >= 16 and not [

@@ -1,0 +1,7 @@
+"""A preview's placement changes, short enough for a pull request."""
+
+from .changes import Changes, RuleChange
+from .preview import preview
+from .text import markdown_text, rule_lines, table_text
+
+__all__ = ["Changes", "RuleChange", "markdown_text", "preview", "rule_lines", "table_text"]
