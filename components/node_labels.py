@@ -8,8 +8,8 @@ import pulumi
 from node_topology.errors import UserError, listed
 from node_topology.install import installation
 from node_topology.kube.cluster import Cluster, Target
-from node_topology.names import Json, NodeClass
-from node_topology.nodes import labelling, published
+from node_topology.names import INFERENCE, PROJECT, Json, NodeClass
+from node_topology.nodes import joining, labelling, published
 from node_topology.nodes.published import PublishedPolicy
 from node_topology.nodes.roles import labelled_class
 from node_topology.policy import TopologyPolicy
@@ -30,6 +30,8 @@ class NodeLabelsArgs:
     """With `nodes`: what the cluster's ConfigMap holds now."""
     two_steps: bool = False
     """Leave removing labels and adding taints to `close`, so that no pod is shut out before it has changed."""
+    admission_version: str | None = None
+    """The version in which the API server has MutatingAdmissionPolicy. With it, nodes get their class as they join."""
 
 
 class NodeLabels(Component):
@@ -50,6 +52,7 @@ class NodeLabels(Component):
         self._owner = None if self._tracker else f"{pulumi.get_project()}/{pulumi.get_stack()}"
         nodes, current, wanted = args.nodes, args.published, args.policy.published()
         self._other: str | None = None
+        self._changed = False
         if nodes is None:
             try:
                 with Cluster(self._target) as cluster:
@@ -63,6 +66,8 @@ class NodeLabels(Component):
         stale = {} if self._other or current == wanted else {f"ConfigMap {published.NAME}": "written"}
         self.ready = self._step("nodes", "open" if args.two_steps else "both", stale, ())
         self.classes = {node["metadata"]["name"]: labelled_class(node) for node in self._nodes}
+        if not args.two_steps:
+            self._on_joining(self.ready)
         self.register_outputs({})
 
     def _defer(self, theirs: PublishedPolicy | None) -> None:
@@ -82,13 +87,38 @@ class NodeLabels(Component):
 
     def close(self, after: After) -> pulumi.Resource:
         """With `two_steps`, the second: call it once, with everything that makes pods."""
-        return self._step("close", "close", {}, [self.ready, *after])
+        return self._on_joining(self._step("close", "close", {}, [self.ready, *after]))
+
+    def _on_joining(self, after: pulumi.Resource) -> pulumi.Resource:
+        """Returns the last resource that it made, or else `after`."""
+        policy, version = self._args.policy, self._args.admission_version
+        if self._other or not policy.enabled or policy.published().classify(self._nodes).empty:
+            return after
+        if not (version and policy.topology.label_joining_nodes):
+            if self._changed and policy.topology.enforcement in ("strict", "dedicated"):
+                marks = policy.node_marks()[INFERENCE]
+                words = [f"the label {key}={value}" for key, value in marks["labels"].items()]
+                words += [
+                    f"the taint {one['key']}={one.get('value', '')}:{one['effect']}"
+                    for one in marks["taints"]
+                ]
+                advice = f"To use autoscaled workers before the next `up`, give their pool {listed(words)}."
+                pulumi.log.info(advice, self)
+            return after
+        # Pulumi sees another version as another resource, so it must be another object too.
+        kind, name = f"{joining.GROUP}/{version}:MutatingAdmissionPolicy", f"{PROJECT}-nodes-{version}"
+        body = {"spec": joining.spec(policy.published(), policy.node_marks())}
+        made = self._object("joining", kind, name, body, after=[after])
+        return self._object(
+            "joining-binding", f"{kind}Binding", name, {"spec": {"policyName": name}}, after=[made]
+        )
 
     def _step(self, role: str, step: labelling.Step, more: dict[str, str], after: After) -> pulumi.Resource:
         policy, marks = self._args.policy.published(), self._args.policy.node_marks()
         before = self._nodes
         self._nodes = before if self._other else labelling.after(before, policy, marks, step)
         changes = labelling.changes(before, self._nodes)
+        self._changed |= bool(changes)
         by_change = defaultdict(list)
         for node, change in changes.items():
             by_change[change].append(node)

@@ -52,7 +52,12 @@ class Platform:
         self.provider.tracker = installation.tracker
         first = waiting_for([installation.begun], providers=[self.provider])
         labels_args = NodeLabelsArgs(
-            policy=plan.policy, target=target, nodes=plan.nodes, published=plan.published, two_steps=True
+            policy=plan.policy,
+            target=target,
+            nodes=plan.nodes,
+            published=plan.published,
+            two_steps=True,
+            admission_version=plan.admission_version,
         )
         labels = NodeLabels("node-labels", labels_args, first)
         self._before_pods = [labels.ready, PriorityClasses("priority", plan.policy, first)]

@@ -11,22 +11,22 @@ from ..names import CLASS_LABEL, CLASSES, INFERENCE, OS_LABEL, PLATFORM, Json, N
 OWNED_ANNOTATION: Final = "node-topology/owned"
 """On a node: the labels and taints that we set there, and any values that they displaced."""
 
-_ROLE: Final = "node-role.kubernetes.io/"
+ROLE: Final = "node-role.kubernetes.io/"
 ROLE_TAINTS: Final = (
-    *(_ROLE + role for role in ("control-plane", "master", "controlplane", "etcd", "infra")),
+    *(ROLE + role for role in ("control-plane", "master", "controlplane", "etcd", "infra")),
     "CriticalAddonsOnly",
 )
-_PLATFORM_KEYS: Final = (
-    *(_ROLE + role for role in ("control-plane", "master", "controlplane", "infra")),
+PLATFORM_KEYS: Final = (
+    *(ROLE + role for role in ("control-plane", "master", "controlplane", "infra")),
     "node.kubernetes.io/microk8s-controlplane",
 )
-_PLATFORM_VALUES: Final = (
+PLATFORM_VALUES: Final = (
     ("node.k0sproject.io/role", "control-plane"),
     ("kubernetes.io/role", "master"),
     ("kubernetes.azure.com/mode", "system"),
     ("karpenter.sh/nodepool", "system"),
 )
-_VIRTUAL_VALUES: Final = (("type", "virtual-kubelet"), ("eks.amazonaws.com/compute-type", "fargate"))
+VIRTUAL_VALUES: Final = (("type", "virtual-kubelet"), ("eks.amazonaws.com/compute-type", "fargate"))
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,7 @@ def foreign_label(node: Json) -> str | None:
 
 def runs_linux_pods(node: Json) -> bool:
     labels = labels_of(node)
-    virtual = any(labels.get(key) == value for key, value in _VIRTUAL_VALUES)
+    virtual = any(labels.get(key) == value for key, value in VIRTUAL_VALUES)
     return labels.get(OS_LABEL, "linux").lower() == "linux" and not virtual
 
 
@@ -104,13 +104,13 @@ def repels_models(node: Json) -> bool:
 def role_class(node: Json) -> NodeClass | None:
     """The class that the node's role alone gives it."""
     labels = labels_of(node)
-    if not runs_linux_pods(node) or _ROLE + "arbiter" in labels:
+    if not runs_linux_pods(node) or ROLE + "arbiter" in labels:
         return None
-    if any(key in labels for key in _PLATFORM_KEYS):
+    if any(key in labels for key in PLATFORM_KEYS):
         return PLATFORM
-    if any(labels.get(key, "").lower() == value for key, value in _PLATFORM_VALUES):
+    if any(labels.get(key, "").lower() == value for key, value in PLATFORM_VALUES):
         return PLATFORM
-    if _ROLE + "etcd" in labels and _ROLE + "worker" not in labels:
+    if ROLE + "etcd" in labels and ROLE + "worker" not in labels:
         return None
     return INFERENCE
 

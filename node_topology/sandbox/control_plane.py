@@ -14,6 +14,11 @@ from .folder import Folder
 
 PROGRAMS = ("etcd", "kube-apiserver", "kube-scheduler", "kube-controller-manager", "kubectl")
 
+ADMISSION_POLICIES = (
+    "--feature-gates=MutatingAdmissionPolicy=true",
+    "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
+)
+
 # etcd has no authentication, so it gets sockets in a private folder. It wants them named like addresses.
 _ETCD_SOCKET = "etcd:2379"
 _CLIENT, _PEER = f"unix://{_ETCD_SOCKET}", "unix://etcd:2380"

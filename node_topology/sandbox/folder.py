@@ -29,6 +29,7 @@ class SandboxRecord:
     unmanaged_images: list[str] = field(default_factory=list)
     webhooks: bool = False
     pod_security: str = "privileged"
+    admission_policies: bool = False
     scheduler: bool = True
     offline: bool = False
     charts: str | None = None

@@ -40,6 +40,7 @@ class Sandbox:
         unmanaged_images: Collection[str] = (),
         webhooks: bool = False,
         pod_security: str = "privileged",
+        admission_policies: bool = False,
         scheduler: bool = True,
         detach: bool = False,
     ) -> Self:
@@ -49,6 +50,7 @@ class Sandbox:
         The kubelet leaves alone a pod whose first image contains one of `unmanaged_images`.
         `webhooks` lets the API server call admission and conversion webhooks: use it only inside a network
         namespace. `pod_security` is the level enforced in namespaces that have no label of their own.
+        `admission_policies` turns on MutatingAdmissionPolicy, which Kubernetes has by default from 1.36.
         Without `scheduler`, pods wait for `start_scheduler`. Unless `detach`, the sandbox ends with this
         process, however that ends.
         """
@@ -67,6 +69,7 @@ class Sandbox:
                     unmanaged_images=sorted(unmanaged_images),
                     webhooks=webhooks,
                     pod_security=pod_security,
+                    admission_policies=admission_policies,
                     scheduler=scheduler,
                     offline=offline,
                     charts=str(charts) if charts else None,

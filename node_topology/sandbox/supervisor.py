@@ -34,6 +34,7 @@ class Supervisor:
         self.flags = control_plane.prepare(
             folder, webhooks=self.record.webhooks, pod_security=self.record.pod_security
         )
+        self.flags["kube-apiserver"] += control_plane.ADMISSION_POLICIES * self.record.admission_policies
         self.ended: queue.Queue[str] = queue.Queue()
 
     def start(self) -> None:

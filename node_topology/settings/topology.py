@@ -95,6 +95,8 @@ class Topology(Section):
     """The models. By default they run on the other Linux nodes."""
     overrides: dict[str, Override] = Field(default_factory=dict)
     """Rules for one component, model or workload, on top of its class's."""
+    label_joining_nodes: bool = True
+    """Where the API server has MutatingAdmissionPolicy, give nodes their class as they register."""
     priority: Priorities = Priorities()
     """PriorityClasses."""
 

@@ -29,7 +29,7 @@ def config(mode, **more):
 
 @pytest.fixture(scope="module")
 def project(new_project):
-    made = new_project(nodes=NODES)
+    made = new_project(nodes=NODES, admission_policies=True)
     made.up(config("soft"))
     return made
 
@@ -93,6 +93,17 @@ def test_dedicated_names_who_is_shut_out_and_then_taints(project, eventually):
     assert {pod["spec"]["nodeName"] for pod in speakers} == set(UNTOUCHED)
     assert project.lasting() == lasting
     assert refusals(project) == []
+
+
+def test_a_node_that_joins_is_marked_at_once_and_leaves_up_nothing_to_do(project, eventually):
+    def tainted():
+        return project.cluster.create("/api/v1/nodes?dryRun=All", node("joined"))["spec"].get("taints")
+
+    eventually(tainted)
+    project.cluster.create("/api/v1/nodes", node("joined"))
+    assert (project.classes()["joined"], project.taints()["joined"]) == ("inference", ["workload-class"])
+    assert project.planned() == {}
+    project.cluster.delete("/api/v1/nodes/joined")
 
 
 def test_from_dedicated_straight_to_off_nothing_is_ever_pending(project, eventually):

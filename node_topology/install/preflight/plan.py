@@ -8,6 +8,7 @@ from ... import catalog
 from ...errors import Problem, ProblemsError
 from ...kube.cluster import ApiError, Cluster
 from ...names import Json
+from ...nodes import joining
 from ...nodes.published import PublishedPolicy
 from ...policy import TopologyPolicy
 from ...serving.model_pods import Size
@@ -71,6 +72,8 @@ class Plan:
     """The models, and the pods that operators make. They must be running when this `up` ends."""
     warnings: list[Problem]
     recreate: frozenset[str] = frozenset()
+    admission_version: str | None = None
+    """Of the API server's MutatingAdmissionPolicy, if it has that."""
     sizes: Mapping[str, Size] = field(default_factory=dict)
     clear_last: list[str] = field(default_factory=list)
     """API paths to delete once everything else is done."""
@@ -176,6 +179,7 @@ def make_plan(settings: Settings, cluster: Cluster, stack: Stack, *, adopt: bool
         awaited=_awaited(survey, rollouts.changed, disturbed=known.unfinished or bool(repairs.drift.changed)),
         warnings=problems,
         recreate=frozenset(rollouts.recreate),
+        admission_version=joining.served_version(cluster),
         sizes=survey.sizes.by_model,
         repairs=repairs,
         work=Work(restore=drifted.restoring(repairs, recovery), helm=recovery.work, adopting=adopting),
