@@ -11,14 +11,11 @@ from node_topology.errors import UserError
 from .harness import build, launch
 
 _SCENARIOS = {
-    "operators": [
-        "--override-ini=testpaths=conformance",
-        "--ignore=conformance/serving",
-        "--ignore=conformance/upgrade",
-    ],
-    "serving": ["--override-ini=testpaths=conformance/serving"],
-    "upgrade": ["--override-ini=testpaths=conformance/upgrade"],
-    "pulumi": ["--override-ini=testpaths=tests/stack/test_life_cycle.py tests/stack/test_recovery.py"],
+    "operators": "conformance/test_*.py",
+    "serving": "conformance/serving",
+    "upgrade": "conformance/upgrade",
+    "shapes": "conformance/shapes",
+    "pulumi": "tests/stack/test_life_cycle.py tests/stack/test_recovery.py",
 }
 _NONE_SELECTED = 5
 
@@ -44,7 +41,7 @@ def main() -> None:
     pytest, env = [*enter, sys.executable, "-m", "pytest", "-v"], os.environ | {"CHARTS": str(folder)}
     codes = {
         subprocess.call(
-            [*pytest, *_SCENARIOS[name], *for_pytest],
+            [*pytest, f"--override-ini=testpaths={_SCENARIOS[name]}", *for_pytest],
             cwd=Path(__file__).parents[1],
             env=env | own.get(name, {}),
         )

@@ -16,6 +16,7 @@ from ..scheduler.cache import SchedulerCache
 from ..scheduler.pods import Pod
 from ..scheduler.scores import ALL_SCORED_UP_TO
 from ..scheduler.snapshot import Snapshot, collector_paused
+from . import replicas
 from .causes import Cause, Diagnosis, diagnose
 from .costs import costs
 from .faults import faults_in
@@ -161,7 +162,7 @@ def audit(snapshot: Snapshot, drift: Sequence[Fault] = ()) -> Report:
             published,
             nodes,
             _pods(cache),
-            [*snapshot.notes, *notes],
+            [*snapshot.notes, *notes, *replicas.notes(cache)],
             [*drift, *faults_in(cache)],
         )
 

@@ -5,6 +5,7 @@ import click
 
 from node_topology.audit import CAUSES, json_text, prometheus_text, table_text
 from node_topology.audit.summary import summary_of
+from node_topology.names import ZONE_LABEL
 from node_topology.nodes.published import PublishedPolicy
 from node_topology.nodes.roles import OWNED_ANNOTATION, NodeChoice, Owned
 from node_topology.sandbox import shapes
@@ -148,3 +149,23 @@ def test_prometheus_text_is_well_formed_and_has_every_cause():
     assert len({line.rpartition(" ")[0] for line in samples}) == len(samples)
     assert "node_topology_ok 0" in lines
     assert all(f'node_topology_unplaced_pods{{cause="{c}"}} {int(c == "movable")}' in lines for c in CAUSES)
+
+
+def test_replicas_that_share_a_node_or_zone_are_noted_only_where_they_need_not():
+    def notes(second, *nodes):
+        policy = PublishedPolicy(high_availability=True).config_map()
+        first = control_plane(labels={ZONE_LABEL: "a"})
+        return " ".join(
+            report_of(policy, first, worker(), *nodes, pod(node="cp"), pod("web-2", second)).notes
+        )
+
+    near, far = (control_plane(zone, labels={ZONE_LABEL: zone}) for zone in "ab")
+    assert "web share one node" in notes("cp", near)
+    assert "web share one zone" in notes("a", near, far)
+    assert (
+        notes("cp")
+        == notes("a", near)
+        == notes("b", far)
+        == notes("cp", control_plane("small", cpu="100m"))
+        == ""
+    )

@@ -1,0 +1,1 @@
+"""One install on each synthetic cluster."""

@@ -1,0 +1,25 @@
+"""A new install with high availability is healthy on every shape of the sandbox. The operators are stand-ins."""
+
+import sys
+
+import pytest
+
+from node_topology.sandbox import Sandbox, charts, shapes
+from tests.reference import BASE
+
+from ..harness.stack import stack_on
+
+
+@pytest.mark.parametrize(
+    "shape", sorted(set(shapes.SHAPES) - {"single-tainted"})
+)  # no model can run on that one
+def test_status_finds_nothing_to_do(shape, tmp_path):
+    with (
+        Sandbox.start(tmp_path / "sandbox", nodes=shapes.SHAPES[shape], charts=charts.stand_ins()) as sandbox,
+        stack_on(sandbox, tmp_path / "project") as stack,
+    ):
+        # These hide their control plane, so the manual says to choose the platform's nodes.
+        topology = {"platform": {"nodes": ["worker-1"]}} if shape in ("eks", "gke") else {}
+        stack.up(**BASE, high_availability=True, topology=topology)
+        status = stack.run(sys.executable, "-m", "node_topology", "status", check=False)
+        assert status.returncode == 0, status.stdout
