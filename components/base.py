@@ -158,6 +158,8 @@ class Component(pulumi.ComponentResource):
         self, role: str, chart: Chart, args: ServiceArgs, values: Json, after: After = (), **options: Any
     ) -> Release:
         reference, repository, pin = locate(chart, args.charts, args.settings.version)
+        if self._tracker:  # a chart in a folder is given no version, and yet a new one is a change
+            self._tracker.inputs.append(args.settings.version or chart.version)
         after = [*after, self._pull_secret(args.images, chart.namespace, chart.service)]
         return self._helm(
             role, chart.release, chart.namespace, reference, repository, pin, values, after, **options

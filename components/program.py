@@ -29,15 +29,14 @@ def run(extend: Extension | None = None) -> Platform:
         cluster = Cluster(target)
         atexit.register(cluster.close)  # the outputs read through it after this function has returned
         plan = _plan(settings, cluster)
+        plan = replace(plan, settings=stack_config.with_project_charts(plan.settings))
     except UserError as error:
         raise pulumi.RunError(str(error)) from None
     for warning in plan.warnings:
         pulumi.log.warn(str(warning))
 
     pulumi.runtime.register_stack_transformation(stack_config.concealing(settings))
-    platform = Platform(
-        replace(plan, settings=stack_config.without_local_paths(plan.settings)), target, extend
-    )
+    platform = Platform(plan, target, extend)
     for name, value in outputs(platform, cluster).items():
         pulumi.export(name, value)
     # The provider comes after the step that refuses another cluster, of whose drift nothing is to be said.

@@ -14,6 +14,8 @@ from node_topology.names import PROJECT
 from node_topology.settings import Settings
 from node_topology.settings.sensitive import free_texts
 
+from .fetched_charts import fetch
+
 CHARTS_VARIABLE = "NODE_TOPOLOGY_CHARTS"
 _OWN_FOLDER = Path(".node-topology")
 _SHORTEST_PART = 8  # a shorter secret is looked for only as a whole value
@@ -42,11 +44,16 @@ def settings() -> Settings:
     )
 
 
-def without_local_paths(loaded: Settings) -> Settings:
-    """Reach charts through links in the project, since a release's state holds its chart's path."""
-    charts = loaded.charts
-    if charts.directory:
-        charts = charts.model_copy(update={"directory": _linked(charts.directory, "charts")})
+def with_project_charts(loaded: Settings) -> Settings:
+    """Reach every chart at a path in the project, since a release's state holds its chart's path."""
+    if loaded.charts.directory:
+        directory = _linked(loaded.charts.directory, "charts")
+    else:
+        fetched = _own_folder() / "fetched"
+        fetched.mkdir(exist_ok=True)
+        fetch(loaded, fetched)
+        directory = f"./{fetched}"
+    charts = settings_module.Charts(directory=directory)
     workloads = tuple(
         one.model_copy(update={"chart": _linked(one.chart, f"workload-{one.name}")})
         if one.chart.startswith(("/", "~"))
@@ -56,14 +63,20 @@ def without_local_paths(loaded: Settings) -> Settings:
     return loaded.model_copy(update={"charts": charts, "workloads": workloads})
 
 
+def _own_folder() -> Path:
+    folder = _OWN_FOLDER / pulumi.get_stack()
+    if not folder.is_dir():
+        folder.mkdir(parents=True)
+        (_OWN_FOLDER / ".gitignore").write_text("*\n")
+    return folder
+
+
 def _linked(path: str, name: str) -> str:
     folder = Path(path).expanduser()
     if not folder.is_absolute():
         return path if path.startswith(".") else f"./{path}"  # Helm would read charts/x as repository/chart
-    link = _OWN_FOLDER / pulumi.get_stack() / name
+    link = _own_folder() / name
     if not link.is_symlink() or link.readlink() != folder:
-        link.parent.mkdir(parents=True, exist_ok=True)
-        (_OWN_FOLDER / ".gitignore").write_text("*\n")
         link.unlink(missing_ok=True)
         link.symlink_to(folder)
     return f"./{link}"

@@ -11,12 +11,18 @@ import re
 import shutil
 import subprocess
 import sys
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
+from typing import ClassVar
 
 import pytest
 import yaml
 
+from node_topology.catalog import CHARTS
 from node_topology.kube.kinds import HTTP_ROUTE, SECRET
+from node_topology.sandbox import charts, programs
 from node_topology.settings import load
 from tests.components import mocks
 from tests.release import unpack
@@ -52,8 +58,28 @@ def first_helm_records(project):
     return {one["metadata"]["uid"] for one in records}
 
 
+class Repository(SimpleHTTPRequestHandler):
+    requests: ClassVar = []
+
+    def log_message(self, *_):
+        self.requests.append(self.path)
+
+
 @pytest.fixture(scope="module")
-def upgraded(release, new_project, eventually):
+def repository(tmp_path_factory, real_charts):
+    """The URL of a Helm repository with the charts."""
+    folder, helm = tmp_path_factory.mktemp("repository"), programs.find("helm")
+    sources = [(real_charts or charts.stand_ins()) / chart.name for chart in CHARTS]
+    for command in (["package", *sources], ["repo", "index", "."]):
+        subprocess.run([helm, *command], cwd=folder, check=True, capture_output=True)
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Repository, directory=folder)) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
+@pytest.fixture(scope="module")
+def upgraded(release, repository, new_project, eventually):
     """The release's example, installed by the release. Every later command runs the working tree."""
     project, log = new_project(), release / "witness.log"
     shutil.rmtree(project.directory / "components")
@@ -61,7 +87,9 @@ def upgraded(release, new_project, eventually):
     (project.directory / "__main__.py").write_text(PROGRAM)
     with (release / "node_topology" / "components" / "providers.py").open("a") as providers:
         providers.write(WITNESS.format(log=str(log)))
-    project.configure(own_keys((release / "Pulumi.dev.yaml").read_text()))
+    project.configure(
+        {**own_keys((release / "Pulumi.dev.yaml").read_text()), "charts": {"registry": repository}}
+    )
     project.pulumi("up", "--yes", "--skip-preview", env={"PYTHONPATH": str(release)})
     eventually(lambda: routes(project) >= {"smollm", "smollm-predictor"})
     return SimpleNamespace(
@@ -102,6 +130,14 @@ def test_up_keeps_the_data_and_the_outputs_and_leaves_nothing_to_do(upgraded):
 def test_the_routes_that_kserve_made_give_way_to_ours(upgraded):
     found = routes(upgraded.project)
     assert "smollm.by-host" in found and not found & {"smollm", "smollm-predictor"}
+
+
+@pytest.mark.sandbox
+def test_each_chart_is_downloaded_once_and_a_version_that_is_not_there_is_named(upgraded):
+    project, before = upgraded.project, len(Repository.requests)
+    project.pulumi("config", "set", "--path", "cert_manager.version", "v9.9.9")
+    assert "the chart cert-manager v9.9.9 could not be downloaded" in project.refused("preview")
+    assert before and Repository.requests[before:] == ["/index.yaml"]
 
 
 def test_every_config_in_its_manual_still_loads_and_wires_up(release):

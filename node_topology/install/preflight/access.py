@@ -65,8 +65,10 @@ def allowed(cluster: Cluster, verb: str, kind: Kind, namespace: str = "") -> boo
 
 def tools(survey: Survey) -> Iterator[Problem]:
     settings = survey.settings
-    if settings.envoy_gateway.install and not shutil.which("helm"):
-        yield Problem("PATH", "helm is not on it", "Install Helm. It is needed to render the Gateway CRDs.")
+    if (settings.envoy_gateway.install or not settings.charts.directory) and not shutil.which("helm"):
+        yield Problem(
+            "PATH", "helm is not on it", "Install Helm. It fetches the charts and renders the Gateway CRDs."
+        )
     if folder := settings.charts.directory:
         needed = [chart.name for chart in CHARTS if chart.service in settings.installs]
         if missing := [name for name in needed if not Path(folder, name, "Chart.yaml").is_file()]:
