@@ -7,6 +7,7 @@ from .report import print_table
 
 BENCHMARKS = (
     "install_speed",
+    "install_with_slow_pods",
     "gateway_speed",
     "status_speed",
     "sandbox_start",

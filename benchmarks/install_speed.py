@@ -11,6 +11,8 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
+import yaml
+
 from node_topology.install import installation, project
 from node_topology.kube.cluster import Cluster
 from node_topology.names import Json
@@ -31,39 +33,69 @@ CONFIG = {
 }
 _UP = ("pulumi", "up", "--yes", "--skip-preview")
 _PREVIEW = ("pulumi", "preview", "--expect-no-changes")
+_READY = {
+    **dict.fromkeys(("Cluster", "InferenceService", "LLMInferenceService"), "condition=Ready"),
+    "Gateway": "condition=Programmed",
+    "StatefulSet": "jsonpath={.status.readyReplicas}=1",
+}
 _SPEAKERS = "/apis/apps/v1/namespaces/metallb-system/daemonsets/metallb-speaker"
 
 
-def measure() -> Iterator[Row]:
+def measure(start_seconds: int = 0) -> Iterator[Row]:
+    """If pods take time to start, only the first install is measured, and the baseline waits for them too."""
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch, "project")
         project.create(folder, CONFIG)
-        yield from _measure(folder)
+        yield from _measure(folder, start_seconds)
 
 
-def _measure(folder: Path) -> Iterator[Row]:
+def _measure(folder: Path, start_seconds: int) -> Iterator[Row]:
     real = os.environ.get("CHARTS")
     source = Path(real).resolve() if real else charts.stand_ins()
     used = "real charts" if real else "stand-in charts"
-    start = partial(Sandbox.start, folder.with_name("sandbox"), charts=source, offline=True)
+    start = partial(
+        Sandbox.start, folder.with_name("sandbox"), charts=source, offline=True, start_seconds=start_seconds
+    )
     ours, theirs = [], []
     for turn in range(1, REPEATS + 1):  # in turns, so that a machine's slow minute falls on both
         with start() as sandbox:
             sandbox.run("pulumi", "stack", "init", "dev", cwd=folder)
             ours.append(_command(sandbox, folder, _UP))
             state = json.loads(sandbox.run("pulumi", "stack", "export", "--show-secrets", cwd=folder).stdout)
-            if turn == REPEATS:
+            if turn == REPEATS and not start_seconds:
                 preview = _median(sandbox, folder, _PREVIEW)
+                one_more = _one_more_model(sandbox, folder)
                 at_scale = list(_at_scale(sandbox, folder, preview))
         with start() as sandbox:
             install = partial(_by_hand, sandbox, folder, state["deployment"]["resources"], _wait(sandbox))
-            theirs.append(_seconds(install))
-            if turn == REPEATS:
+            theirs.append(_seconds(partial(install, ready=bool(start_seconds))))
+            if turn == REPEATS and not start_seconds:
                 again = _seconds(install)
     first_up, by_hand = statistics.median(ours), statistics.median(theirs)
+    if start_seconds:
+        yield Row.ratio(f"First up, pods take {start_seconds} s ({used})", first_up, by_hand, at_most=0.5)
+        return
     yield Row.ratio(f"First up / helm and kubectl ({used})", first_up, by_hand, at_most=0.8)
     yield Row.ratio(f"Preview, no change / those again ({used})", preview, again, at_most=0.15)
+    yield one_more
     yield from at_scale
+
+
+def _one_more_model(sandbox: Sandbox, folder: Path) -> Row:
+    path = folder / "Pulumi.dev.yaml"
+    stack, adding, unchanged = yaml.safe_load(original := path.read_text()), [], []
+    for number in range(REPEATS):
+        unchanged.append(_command(sandbox, folder, _UP))
+        stack["config"]["node-topology:models"].append(
+            {"name": f"more-{number}", "model": "Qwen/Qwen2.5-0.5B-Instruct"}
+        )
+        path.write_text(yaml.safe_dump(stack))
+        adding.append(_command(sandbox, folder, _UP))
+    path.write_text(original)
+    sandbox.run(*_UP, cwd=folder)
+    return Row.ratio(
+        "Adding a model / an unchanged up", *map(statistics.median, (adding, unchanged)), at_most=1.5
+    )
 
 
 def _at_scale(sandbox: Sandbox, folder: Path, small_preview: float) -> Iterator[Row]:
@@ -108,7 +140,9 @@ def _wait(sandbox: Sandbox) -> str:
     return "--wait" if sandbox.run("helm", "version", "--short").stdout.startswith("v3") else "--wait=legacy"
 
 
-def _by_hand(sandbox: Sandbox, folder: Path, resources: list[Json], wait: str) -> None:
+def _by_hand(
+    sandbox: Sandbox, folder: Path, resources: list[Json], wait: str, *, ready: bool = False
+) -> None:
     """The stack's own releases and objects, one command each, in the order in which Pulumi finished them."""
     for resource in resources:
         kind, inputs = resource["type"], _revealed(resource.get("inputs", {}))
@@ -123,6 +157,15 @@ def _by_hand(sandbox: Sandbox, folder: Path, resources: list[Json], wait: str) -
             sandbox.run("helm", "upgrade", "--install", wait, *release, input=values, cwd=folder)
         elif kind.startswith("kubernetes:"):
             sandbox.run("kubectl", "apply", "--filename=-", input=json.dumps(inputs))
+            if ready and (condition := _READY.get(inputs["kind"])):
+                sandbox.run(
+                    "kubectl",
+                    "wait",
+                    f"--for={condition}",
+                    "--timeout=10m",
+                    "--filename=-",
+                    input=json.dumps(inputs),
+                )
 
 
 def _revealed(fields: Json) -> Json:

@@ -42,12 +42,12 @@ def nodes(count: int) -> Iterator[Json]:
         yield node
 
 
-def pods(node_count: int, *, strays: bool) -> Iterator[Json]:
+def pods(node_count: int, *, strays: bool, per_node: int = PODS_PER_NODE) -> Iterator[Json]:
     hosts = {
         PLATFORM: range(0, node_count, 3),
         INFERENCE: [number for number in range(node_count) if number % 3],
     }
-    for number in range(node_count * PODS_PER_NODE):
+    for number in range(node_count * per_node):
         workload = number // _REPLICAS
         node_class: NodeClass = PLATFORM if (workload % 3 == 0) != strays else INFERENCE
         other: NodeClass = INFERENCE if node_class == PLATFORM else PLATFORM

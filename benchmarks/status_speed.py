@@ -48,6 +48,7 @@ def measure() -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as folder:
         yield from live(Path(folder) / "sandbox")
         yield from from_files(Path(folder))
+        yield largest(Path(folder))
 
 
 def live(folder: Path) -> Iterator[Row]:
@@ -74,6 +75,15 @@ def from_files(folder: Path) -> Iterator[Row]:
         yield Row.ratio(f"{name}, memory", after.megabytes, before.megabytes, at_most=growth, unit="MB")
 
 
+def largest(folder: Path) -> Row:
+    """The most nodes and pods that Kubernetes supports."""
+    path = _save(folder / "largest.json", 5000, strays=True, per_node=30)
+    cost = _run((*_STATUS, "--output", "json", "--from", str(path)), 1, os.environ)
+    return Row.limit(
+        "status --from, 5,000 nodes and 150,000 strays, memory", cost.megabytes, at_most=1000, unit="MB"
+    )
+
+
 def _fill(cluster: Cluster) -> None:
     def create(pod: Json) -> None:
         del pod["metadata"]["ownerReferences"]  # the garbage collector would remove pods of made-up owners
@@ -85,8 +95,10 @@ def _fill(cluster: Cluster) -> None:
         time.sleep(2)
 
 
-def _save(path: Path, nodes: int, strays: bool) -> Path:
-    items = itertools.chain(large_cluster.nodes(nodes), large_cluster.pods(nodes, strays=strays))
+def _save(path: Path, nodes: int, strays: bool, per_node: int = large_cluster.PODS_PER_NODE) -> Path:
+    items = itertools.chain(
+        large_cluster.nodes(nodes), large_cluster.pods(nodes, strays=strays, per_node=per_node)
+    )
     with path.open("w") as file:
         file.write('{"apiVersion": "v1", "items": [\n')
         file.writelines(",\n" * bool(number) + json.dumps(item) for number, item in enumerate(items))

@@ -30,6 +30,7 @@ class SandboxRecord:
     webhooks: bool = False
     pod_security: str = "privileged"
     admission_policies: bool = False
+    start_seconds: float = 0
     scheduler: bool = True
     offline: bool = False
     charts: str | None = None

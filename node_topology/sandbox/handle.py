@@ -41,13 +41,15 @@ class Sandbox:
         webhooks: bool = False,
         pod_security: str = "privileged",
         admission_policies: bool = False,
+        start_seconds: float = 0,
         scheduler: bool = True,
         detach: bool = False,
     ) -> Self:
         """Start one in a new or empty folder, and return once it is ready.
 
         `bare` is the control plane, kubelet and volumes alone. `without` names stand-ins to leave out.
-        The kubelet leaves alone a pod whose first image contains one of `unmanaged_images`.
+        The kubelet takes `start_seconds` to start each pod.
+        It leaves alone a pod whose first image contains one of `unmanaged_images`.
         `webhooks` lets the API server call admission and conversion webhooks: use it only inside a network
         namespace. `pod_security` is the level enforced in namespaces that have no label of their own.
         `admission_policies` turns on MutatingAdmissionPolicy, which Kubernetes has by default from 1.36.
@@ -70,6 +72,7 @@ class Sandbox:
                     webhooks=webhooks,
                     pod_security=pod_security,
                     admission_policies=admission_policies,
+                    start_seconds=start_seconds,
                     scheduler=scheduler,
                     offline=offline,
                     charts=str(charts) if charts else None,

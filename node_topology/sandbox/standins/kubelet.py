@@ -2,6 +2,7 @@
 
 import ipaddress
 import itertools
+import threading
 
 from ...kube.kinds import NODE, POD
 from ...kube.store import key_of
@@ -23,6 +24,7 @@ class Kubelet(Operator):
 
     def start(self) -> None:
         self._numbers = itertools.count()
+        self._started: dict[str, bool] = {}
         self.stores[NODE].listeners.append(self._node_changed)
         super().start()
 
@@ -34,13 +36,27 @@ class Kubelet(Operator):
         node = self.stores[NODE].get("", name) or self.cluster.find(NODE.path(name=name))
         if not node:
             self._finish(item)
-        elif item["status"]["phase"] == "Pending" and _alive(node) and not held:
+        elif item["status"]["phase"] == "Pending" and _alive(node) and not held and self._has_started(item):
             self._run(item)
 
     def finalize(self, item: Json) -> bool:
         if item["metadata"].get("deletionGracePeriodSeconds") and not self._unmanaged(item):
             self._finish(item)
         return True
+
+    def _has_started(self, pod: Json) -> bool:
+        if not self.record.start_seconds:
+            return True
+        uid = pod["metadata"]["uid"]
+
+        def started() -> None:
+            self._started[uid] = True
+            self.queue.add(key_of(pod))
+
+        if uid not in self._started:
+            self._started[uid] = False
+            threading.Timer(self.record.start_seconds, started).start()
+        return self._started[uid]
 
     def _unmanaged(self, pod: Json) -> bool:
         return any(part in pod["spec"]["containers"][0]["image"] for part in self.record.unmanaged_images)
