@@ -11,7 +11,7 @@ from node_topology.names import Json
 from node_topology.settings import Tls
 
 from .base import READY, Component, ServiceArgs
-from .values import at, merged, placed
+from .values import at, merged, placed, rolled
 
 CA, _SELF_SIGNED = OWN_ISSUERS
 _DEPLOYMENTS = {
@@ -36,10 +36,9 @@ def values(args: CertManagerArgs) -> Json:
             at(f"{path}.resources", workload.resources),
         ]
     for path, workload in _DEPLOYMENTS.items():
-        layers += [
-            at(f"{path}.replicaCount", policy.replicas(workload)),
-            at(f"{path}.strategy", policy.rollout(workload)),
-        ]
+        layers.append(
+            rolled(policy, workload, f"{path}.replicaCount", f"{path}.strategy", args.settings.values)
+        )
     return merged(
         *layers,
         at("imageRegistry", args.images.registry),

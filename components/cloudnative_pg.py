@@ -12,7 +12,7 @@ from node_topology.settings import PostgreSQLSettings
 
 from .base import READY, Component, ServiceArgs, waiting_for
 from .providers import Password
-from .values import at, merged, placed, without_ids
+from .values import at, merged, placed, rolled, without_ids
 
 OWNER = "keycloak"
 _OWNER_SECRET = f"{names.DATABASE}-owner"
@@ -31,8 +31,8 @@ def values(args: CloudNativePGArgs) -> Json:
     operator = workloads.CLOUDNATIVE_PG
     return merged(
         placed(args.policy, operator, ""),
-        {"replicaCount": args.policy.replicas(operator), "resources": operator.resources},
-        at("updateStrategy", args.policy.rollout(operator)),
+        at("resources", operator.resources),
+        rolled(args.policy, operator, "replicaCount", "updateStrategy", args.settings.values),
         at("image.repository", args.images.mirrored("ghcr.io/cloudnative-pg/cloudnative-pg")),
         at("imagePullSecrets", args.images.pull_secrets("postgresql")),
         without_ids(args.cluster, "containerSecurityContext"),

@@ -11,7 +11,7 @@ from node_topology.settings import KServeSettings
 
 from .base import After, Component, ServiceArgs
 from .lws import LeaderWorkerSet
-from .values import at, merged, placed
+from .values import at, merged, placed, rolled
 
 # The charts' own names lack the registry, and CRI-O refuses such names.
 _IMAGES = {
@@ -62,8 +62,7 @@ def llm_values(args: KServeArgs) -> Json:
     return merged(
         at("kserve.createSharedResources", False),  # the other chart has them
         placed(args.policy, controller, _LLM),
-        at(f"{_LLM}.replicas", args.policy.replicas(controller)),
-        at(f"{_LLM}.strategy", args.policy.rollout(controller)),
+        rolled(args.policy, controller, f"{_LLM}.replicas", f"{_LLM}.strategy", args.settings.llm_values),
         # Its webhook otherwise refuses to let the presets go, which blocks a destroy.
         at(f"{_LLM}.env", [{"name": "PREVENT_WELL_KNOWN_CONFIG_DELETION", "value": "false"}]),
         # It looks for LeaderWorkerSet only at its start. A new annotation restarts it.

@@ -1,6 +1,7 @@
 """Plain helpers for building Helm values and finding charts."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, Final
 
 from node_topology.catalog.versions import Chart
@@ -59,6 +60,18 @@ def placed(policy: TopologyPolicy, workload: Workload, path: str, priority_path:
     fields = policy.placement(workload)
     priority = fields.pop("priorityClassName", None) if priority_path else None
     return merged(at(path, fields), at(priority_path or "", priority))
+
+
+def rolled(policy: TopologyPolicy, workload: Workload, replicas: str, strategy: str, own: Json) -> Json:
+    """The replica count and the rollout strategy under those paths. `own` are the user's values.
+
+    A lone replica must keep the chart's strategy. With one unavailable pod allowed, Helm would not wait for it.
+    """
+    asked: Any = own
+    for key in filter(None, replicas.split(".")):
+        asked = asked.get(key) if isinstance(asked, Mapping) else None
+    counted = replace(workload, replicas=1) if str(asked) == "1" else workload
+    return merged(at(replicas, policy.replicas(workload)), at(strategy, policy.rollout(counted)))
 
 
 def locate(chart: Chart, source: Charts, version: str | None = None) -> tuple[str, str | None, str | None]:

@@ -68,8 +68,9 @@ def test_every_real_program_ran_at_the_version_of_its_image(stack, real):
 
 
 def test_no_program_started_before_what_it_needs(stack, real):
-    # With no image to pull, CloudNativePG can be quicker than the CRDs of its own chart. It then restarts.
-    crashed = [pod for pod in real.kubelet.pods if pod.crashes and pod.namespace != "cnpg-system"]
+    crashed = [
+        pod for pod in real.kubelet.pods if pod.crashes and pod.namespace not in images.AHEAD_OF_THEIR_CRDS
+    ]
     assert {pod.name: pod.log()[-2000:] for pod in crashed} == {}
 
 

@@ -15,6 +15,7 @@ from urllib.parse import unquote, urlsplit
 COMMIT = "0123456789abcdef0123456789abcdef01234567"
 _REVISIONS = ("main", "v2", COMMIT)
 _ABOUT = re.compile(r"/api/models/(?P<name>[^/]+/[^/]+)(/revision/(?P<revision>.+))?")
+_TREE = re.compile(r"/api/models/(?P<name>[^/]+/[^/]+)/tree/(?P<revision>[^/]+)")
 _FILE = re.compile(r"/(?P<name>[^/]+/[^/]+)/resolve/(?P<revision>[^/]+)/(?P<path>.+)")
 
 
@@ -39,13 +40,17 @@ class Hub:
                 server.shutdown()
 
 
+def _tag(file: Path) -> str:
+    return hashlib.sha256(str(file).encode()).hexdigest()[:40]
+
+
 class _Handler(BaseHTTPRequestHandler):
     hub: Hub
 
     def do_GET(self) -> None:
         path, token = unquote(urlsplit(self.path).path), self.headers["Authorization"]
         self.hub.requests.append((self.command, path, token))
-        match = _ABOUT.fullmatch(path) or _FILE.fullmatch(path)
+        match = _ABOUT.fullmatch(path) or _TREE.fullmatch(path) or _FILE.fullmatch(path)
         if not match or not (folder := self.hub.folders.get(match["name"])):
             return self._answer(401, {"X-Error-Code": "RepoNotFound"})
         if (match["revision"] or "main") not in _REVISIONS:
@@ -59,12 +64,19 @@ class _Handler(BaseHTTPRequestHandler):
             ]
             about = {"id": match["name"], "sha": COMMIT, "siblings": siblings}
             return self._answer(200, {"Content-Type": "application/json"}, json.dumps(about).encode())
+        if match.re is _TREE:
+            tree = [
+                {"type": "file", "path": name, "size": one.stat().st_size, "oid": _tag(one)}
+                for name, one in files.items()
+            ]
+            return self._answer(200, {"Content-Type": "application/json"}, json.dumps(tree).encode())
         if match["name"] in self.hub.tokens and token != f"Bearer {self.hub.tokens[match['name']]}":
             return self._answer(403 if token else 401, {"X-Error-Code": "GatedRepo"})
         if not (file := files.get(match["path"])):
             return self._answer(404, {"X-Error-Code": "EntryNotFound"})
-        tag = hashlib.sha256(str(file).encode()).hexdigest()[:40]
-        self._answer(200, {"X-Repo-Commit": COMMIT, "ETag": tag, "Content-Length": str(file.stat().st_size)})
+        self._answer(
+            200, {"X-Repo-Commit": COMMIT, "ETag": _tag(file), "Content-Length": str(file.stat().st_size)}
+        )
         if self.command == "GET":
             with file.open("rb") as content:
                 shutil.copyfileobj(content, self.wfile)

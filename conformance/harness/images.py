@@ -9,6 +9,8 @@ from pathlib import Path
 from . import build, inference, servers
 
 HUB_PORT = 8800
+AHEAD_OF_THEIR_CRDS = ("cnpg-system", "metallb-system")
+"""With no image to pull, the operators in these namespaces can start before their charts' CRDs, and then restart."""
 _PATH = "/usr/local/bin:/usr/bin:/bin"
 
 

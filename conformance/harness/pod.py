@@ -71,8 +71,9 @@ class Pod:
         ours = [one for one in spec["containers"] if images.find(self._node.images, one["image"])]
         starters = spec.get("initContainers", [])
         self.network.serve_names(self._node.address_of)
-        dialled = (port for one in (*starters, *ours) for port in self._image(one).dials)
-        for port in {self._node.api_port, *dialled}:
+        dialled = {port for one in (*starters, *ours) for port in self._image(one).dials}
+        own = {port["containerPort"] for one in ours for port in one.get("ports", ())}
+        for port in {self._node.api_port, *dialled} - own:
             self.network.relay(port, self._node.dial)
         sidecars = []
         with contextlib.suppress(_GoneError):
@@ -81,7 +82,8 @@ class Pod:
                 if container.get("restartPolicy") == "Always":
                     sidecars.append(self._start(container))
                     continue
-                while self._run([container], [], report=False):
+                while code := self._run([container], [], report=False):
+                    self._report_failed_start(container, code)
                     self._tick(1)
             while True:
                 code = self._run(ours, sidecars, report=True)
@@ -215,6 +217,16 @@ class Pod:
                 for each in self.spec["spec"]["containers"]
             ],
         }
+        self._set_status({**status, "initContainerStatuses": None})
+
+    def _report_failed_start(self, container: Json, code: int) -> None:
+        state = {"terminated": {"exitCode": code, "message": self.log()[-300:]}}
+        ended = {"ready": False, "restartCount": self.crashes, "imageID": "", "state": state}
+        self._set_status(
+            {"initContainerStatuses": [{"name": container["name"], "image": container["image"], **ended}]}
+        )
+
+    def _set_status(self, status: Json) -> None:
         try:
             body = {"metadata": {"uid": self.spec["metadata"]["uid"]}, "status": status}
             self._node.cluster.patch(f"{self._path}/status", body)

@@ -57,6 +57,7 @@ CONFIG: Json = {
     "cert_manager": {
         "values": {"replicaCount": 1, **{n: {"replicaCount": 1} for n in ("webhook", "cainjector")}}
     },
+    "envoy_ai_gateway": {"values": {"controller": {"replicaCount": 1}}},
 }
 
 

@@ -35,7 +35,7 @@ def test_chat_answers_whole_and_streamed(platform, model):
 
 
 def test_each_program_ran_at_its_images_version_and_none_crashed(platform):
-    pods = [pod for pod in platform.real.kubelet.pods if pod.namespace != "cnpg-system"]
+    pods = [pod for pod in platform.real.kubelet.pods if pod.namespace not in images.AHEAD_OF_THEIR_CRDS]
     specs = [pod.spec["spec"] for pod in pods]
     ran = {one["image"] for spec in specs for one in (*spec["containers"], *spec.get("initContainers", ()))}
     for image in images.serving():
@@ -75,7 +75,7 @@ def test_without_a_good_token_the_answer_is_401(platform, host):
 
 def test_the_token_goes_no_further_than_the_gateway(platform):
     config = xds.proxy_config(platform.stack.cluster, "envoy-ai-gateway-system", "ai-gateway")
-    assert [provider.get("forward", False) for provider in config.jwt["providers"].values()] == [False]
+    assert {provider.get("forward", False) for provider in config.jwt["providers"].values()} == {False}
 
 
 @pytest.mark.parametrize("model", MODELS)

@@ -199,3 +199,13 @@ def test_under_high_availability_a_model_with_replicas_gets_a_budget():
         one for one in budgets if "services" in one["metadata"]["namespace"] and "router" not in str(one)
     ]
     assert budget["spec"]["selector"]["matchLabels"] == {"serving.kserve.io/inferenceservice": "smol"}
+
+
+def test_a_controller_that_helm_values_keep_at_one_replica_keeps_the_strategy_that_helm_waits_for():
+    found = by_name(
+        {**BASE, "high_availability": True, "cert_manager": {"values": {"webhook": {"replicaCount": 1}}}}
+    )
+    assert found_under("strategy", found["cert-manager-release"].inputs["values"]).keys() == {
+        "",
+        "cainjector",
+    }
