@@ -26,6 +26,7 @@ __all__ = ["Gateway", "GatewayArgs", "TokenRule"]
 
 _API = "gateway.networking.k8s.io"
 _ENVOY_API = "gateway.envoyproxy.io"
+_FILTERS = "envoy.filters.http"
 _AI_API = "aigateway.envoyproxy.io"
 
 
@@ -103,6 +104,9 @@ def proxy_spec(args: GatewayArgs) -> Json:
     if args.token:
         # Envoy cuts calls this long after its pod is deleted, and after any change that adds or moves a router.
         spec["shutdown"] = {"drainTimeout": duration(args.settings.request_timeout)}
+        # AI Gateway puts its filter ahead of our 404's, which comes first by default. It would then read requests,
+        # and list the models, before any token was checked.
+        spec["filterOrder"] = [{"name": f"{_FILTERS}.custom_response", "after": f"{_FILTERS}.jwt_authn"}]
     return spec
 
 

@@ -70,7 +70,8 @@ def test_without_a_good_token_the_answer_is_401(platform, host):
     for token in (None, "nonsense", f"{header}.{claims}.{signature[::-1]}", f"{header}.{claims}."):
         with platform.client(headers={"Authorization": f"Bearer {token}"} if token else {}) as client:
             assert client.post(f"https://{host}{CHAT}", json=chat("plain")).status_code == 401
-            assert client.get(f"https://{host}/v1/models/plain").status_code == 401
+            for path in ("/v1/models", "/v1/models/plain", "/anything"):
+                assert client.get(f"https://{host}{path}").status_code == 401
 
 
 def test_the_token_goes_no_further_than_the_gateway(platform):

@@ -2,6 +2,8 @@
 
 import json
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import openai
@@ -11,6 +13,7 @@ from components.gateway_policies import TokenRule, policies
 from node_topology.kube.kinds import SECURITY_POLICY, SERVICE
 from node_topology.names import AI_GATEWAY_NAMESPACE
 from node_topology.settings import Gateways
+from tests.readiness import fewest_ready
 
 from ..harness.stack import eventually
 from .platform import DOMAIN, EMBEDDERS, RERANKER
@@ -71,6 +74,28 @@ def test_the_reranker_puts_the_answer_first(pooling):
     documents = ["Bananas are yellow.", "Paris is the capital of France."]
     body = {"model": "rerank", "query": "What is the capital of France?", "documents": documents}
     assert [one["index"] for one in pooling.call("/cohere/v2/rerank", body).json()["results"]] == [1, 0]
+
+
+def test_two_replicas_that_fill_their_node_keep_answering_through_a_change(pooling):
+    def call_until_done():
+        count = 0
+        while not done.wait(0.2):
+            answer = pooling.call("/v1/embeddings", {"model": pair["name"], "input": "hello"})
+            assert answer.status_code == 200, answer.text
+            count += 1
+        return count
+
+    env = {**EMBEDDERS[0]["env"], "VLLM_CPU_KVCACHE_SPACE": "1"}
+    pair = {**EMBEDDERS[0], "replicas": 2, "memory": "120Gi", "node": "worker-1", "env": env}
+    pooling.serve(pair, RERANKER)
+    done = threading.Event()
+    with ThreadPoolExecutor() as pool, fewest_ready(pooling.stack.cluster, [pair["name"]]) as fewest:
+        calls = pool.submit(call_until_done)
+        try:
+            pooling.serve({**pair, "env": {**env, "NEW": "1"}}, RERANKER)
+        finally:
+            done.set()
+    assert calls.result() > 50 and fewest == {pair["name"]: 1}
 
 
 def test_keys_behind_a_private_ca_are_fetched_only_with_that_ca(pooling):
