@@ -4,6 +4,7 @@ Sandboxes here are offline, so that a run is the same everywhere. `CHARTS` names
 """
 
 import os
+import signal
 import time
 from contextlib import ExitStack
 from pathlib import Path
@@ -13,6 +14,8 @@ import pytest
 from node_topology.sandbox import Sandbox, charts
 
 os.environ["NODE_TOPOLOGY_OFFLINE"] = "1"  # no test asks the real Hugging Face hub
+# A run in the background inherits an ignored Ctrl-C, and would pass that on to the commands that tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")

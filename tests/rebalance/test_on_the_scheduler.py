@@ -12,6 +12,7 @@ from benchmarks.clusters import Scenario
 from benchmarks.placement_accuracy import run
 from benchmarks.stage import COLLECTIONS, NODES, PODS, Stage, is_ready
 from node_topology.audit import pod_faults, summarise
+from node_topology.kube.cluster import ApiError
 from node_topology.kube.kinds import NAMESPACE, QUOTA
 from node_topology.rebalance import rebalance
 from node_topology.rebalance import run as loop
@@ -70,6 +71,14 @@ def workload(name, replicas, *, kind="Deployment", labels=None, top=None, node_c
 def budget(name, app, available):
     body = {"selector": {"matchLabels": {"app": app}}, "minAvailable": available}
     return {"kind": "PodDisruptionBudget", "metadata": {"name": name}, "spec": body}
+
+
+def refusal(cluster, pod):
+    try:
+        cluster.dry_run(PODS, pod)
+    except ApiError as error:
+        return str(error)
+    return ""
 
 
 def places(stage):
@@ -237,9 +246,13 @@ def test_a_full_quota_allows_an_eviction_but_no_second_copy(stage, strays, reque
     def plan(pods):
         body = {"apiVersion": "v1", "kind": QUOTA.name, "spec": {"hard": {"pods": pods}}}
         stage.cluster.apply(quota, body)
-        eventually(
-            lambda: stage.cluster.get(quota).get("status") == {"hard": {"pods": pods}, "used": {"pods": "3"}}
-        )
+        status = {
+            "hard": {"pods": pods},
+            "used": {"pods": "3"},
+        }  # the sandbox has no controller to count them
+        stage.cluster.patch(f"{quota}/status", {"status": status})
+        trial = {"metadata": {"name": "trial"}, "spec": spec()}
+        eventually(lambda: f"limited: pods={pods}" in refusal(stage.cluster, trial))
         outcome = loop.preview(stage.cluster)
         assert all("exceeded quota" in left.reason for left in outcome.left)
         return [move.pod.labels["app"] for move in outcome.moves]
