@@ -274,7 +274,10 @@ class Cluster:
         return f"kubectl or its credential plugin said:{quoted}\n{fix}"
 
     def _log(self) -> list[str]:
-        return (self._folder / "log").read_text(errors="replace").strip().splitlines()
+        try:
+            return (self._folder / "log").read_text(errors="replace").strip().splitlines()
+        except FileNotFoundError:  # closed, while another thread was still watching
+            return []
 
     def _last_log_line(self) -> str:
         lines = self._log()
