@@ -33,8 +33,10 @@ def inputs_like(provider: pulumi.ProviderResource | None) -> Json:
     """The inputs that name the cluster of an explicit Kubernetes provider, or with None of the default one."""
     if provider is None:
         return inputs(configured())
-    settings = vars(provider)
-    return {
-        "kubeconfig": pulumi.Output.secret(settings.get("kubeconfig")),
-        "context": settings.get("context"),
-    }
+
+    async def setting(name: str) -> object:
+        """In a preview, a setting that the provider was not given is unknown, and would count as a change."""
+        output = vars(provider).get(name)
+        return await output.future() if output is not None and await output.is_known() else None
+
+    return {"kubeconfig": pulumi.Output.secret(setting("kubeconfig")), "context": setting("context")}
