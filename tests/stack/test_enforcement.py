@@ -16,7 +16,6 @@ UNTOUCHED = {one["metadata"]["name"]: [taint["key"] for taint in one["spec"]["ta
 SINGLE = {
     "metallb-controller",
     "kserve-controller-manager",
-    "qwen-kserve-router-scheduler",
     "qwen-kserve",
     "smol-predictor",
 }
@@ -45,9 +44,9 @@ def nodes_by_workload(project):
     return found
 
 
-def at_home(project):
+def all_placed(project):
     classes, pods = project.classes(), project.pods()
-    return len(pods) == 27 and all(classes.get(pod["node"]) == pod["identity"].node_class for pod in pods)
+    return len(pods) == 28 and all(classes.get(pod["node"]) == pod["identity"].node_class for pod in pods)
 
 
 def apart(project):
@@ -69,7 +68,7 @@ def refusals(project):
 
 
 def test_replicas_are_apart_on_platform_nodes_and_outrank_models(project):
-    assert at_home(project) and apart(project), nodes_by_workload(project)
+    assert all_placed(project) and apart(project), nodes_by_workload(project)
     (model,), (keycloak, _) = project.pods("qwen"), project.pods("keycloak")
     assert keycloak["spec"]["priority"] > model["spec"]["priority"] > 0
     assert keycloak["spec"]["preemptionPolicy"] == model["spec"]["preemptionPolicy"] == "Never"
@@ -85,7 +84,7 @@ def test_dedicated_names_who_is_shut_out_and_then_taints(project, eventually):
     assert project.taints() == {
         name: keys + ["workload-class"] * name.startswith("w") for name, keys in UNTOUCHED.items()
     }
-    eventually(lambda: at_home(project) and apart(project))
+    eventually(lambda: all_placed(project) and apart(project))
     assert all(
         (REQUIRED in pod["terms"]) == (pod["identity"].component != "postgresql") for pod in project.pods()
     )
@@ -117,7 +116,7 @@ def test_from_dedicated_straight_to_off_nothing_is_ever_pending(project, eventua
 
 def test_from_off_to_strict_and_then_a_drain_finishes(project, eventually):
     project.up(config("strict"))
-    eventually(lambda: at_home(project))
+    eventually(lambda: all_placed(project))
     assert project.taints() == UNTOUCHED
     assert refusals(project) == []
 
