@@ -23,6 +23,7 @@ from tests.stack.project import contents
 
 pytestmark = pytest.mark.sandbox
 
+CONFIG = {**BASE, "keycloak": {"admin_console": False}, "gateways": {"model_hosts": False}}
 WORKERS = SHAPES["kubeadm"][3:]
 STORAGE = "/apis/storage.k8s.io/v1/storageclasses/standard"
 
@@ -73,7 +74,7 @@ def label(cluster, namespace, level):
 
 
 def plan(cluster, in_state=(), preview=False, **config):
-    return make_plan(load({**BASE, **config}), cluster, Stack("dev", lambda: in_state, preview))
+    return make_plan(load({**CONFIG, **config}), cluster, Stack("dev", lambda: in_state, preview))
 
 
 def findings(cluster, **config):
@@ -97,6 +98,10 @@ def test_a_healthy_cluster_has_no_findings_and_is_not_written_to(check, cluster)
     before = contents(cluster)
     plan(cluster)
     assert contents(cluster) == before
+
+
+def test_what_an_older_stack_publishes_by_default_is_warned_of(check):
+    assert check(keycloak={}, gateways={})[1].keys() == {"keycloak.admin_console", "gateways.model_hosts"}
 
 
 def test_everything_is_reported_at_once(check, cluster, monkeypatch):
@@ -477,7 +482,7 @@ def test_another_dns_domain_must_be_named(check, cluster, add):
     assert "Set it to corp.internal." in check()[0]["cluster.domain"]
     assert (
         make_plan(
-            load({**BASE, "cluster": {"domain": "corp.internal"}}), cluster, Stack("dev", tuple)
+            load({**CONFIG, "cluster": {"domain": "corp.internal"}}), cluster, Stack("dev", tuple)
         ).warnings
         == []
     )
