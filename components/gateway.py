@@ -15,7 +15,7 @@ from node_topology.serving.containers import RESTRICTED
 from node_topology.settings import Gateways
 from node_topology.workloads import Workload
 
-from .base import ACCEPTED, READY, After, Args, Component, waiting_for
+from .base import READY, After, Args, Component, waiting_for
 from .cert_manager import CertManager
 from .envoy_gateway import EnvoyGateway
 from .gateway_policies import TokenRule, duration, policies
@@ -165,7 +165,6 @@ class Gateway(Component):
             f"{_API}/v1:GatewayClass",
             f"{PROJECT}-{plane.name}",
             {"spec": class_spec},
-            wait=ACCEPTED,
             after=[proxy],
         )
         # A Gateway that the state has not heard of would keep its class from being deleted.
