@@ -39,6 +39,10 @@ def values(args: EnvoyGatewayArgs) -> Json:
         at("kubernetesClusterDomain", args.cluster.domain),
         without_ids(args.cluster, "deployment.envoyGateway.securityContext"),
         without_ids(args.cluster, "certgen.job.securityContext"),
+        *(
+            without_ids(args.cluster, f"{pod}.securityContext", "runAsUser", "runAsGroup", "fsGroup")
+            for pod in ("deployment.pod", "certgen.job.pod")
+        ),
         args.settings.values,
     )
 

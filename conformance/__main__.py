@@ -4,11 +4,12 @@ import argparse
 import os
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 from node_topology.errors import UserError
 
-from .harness import build, launch
+from .harness import build, images, launch
 
 _SCENARIOS = {
     "operators": "conformance/test_*.py",
@@ -30,12 +31,13 @@ def main() -> None:
         enter = launch.namespace()
         folder = launch.real_charts(options.charts)
         launch.prepare(folder, serving="serving" in chosen)
-        # The life-cycle tests are about the engine, so they keep the quick stand-in charts.
-        own = (
-            {"pulumi": {"NODE_TOPOLOGY_PULUMI": str(build.current_pulumi()), "CHARTS": ""}}
-            if "pulumi" in chosen
-            else {}
-        )
+        own: dict[str, dict[str, str]] = {}
+        if "upgrade" in chosen:
+            with tempfile.TemporaryDirectory() as scratch:
+                images.released(Path(scratch))
+            own["upgrade"] = {"RELEASED_CHARTS": str(launch.released_charts(folder))}
+        if "pulumi" in chosen:  # these tests are about the engine, so they keep the quick stand-in charts
+            own["pulumi"] = {"NODE_TOPOLOGY_PULUMI": str(build.current_pulumi()), "CHARTS": ""}
     except UserError as error:
         sys.exit(str(error))
     pytest, env = [*enter, sys.executable, "-m", "pytest", "-v"], os.environ | {"CHARTS": str(folder)}

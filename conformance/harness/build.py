@@ -6,7 +6,7 @@ The two programs under go/ are ours. They take their dependencies' versions from
 import hashlib
 import platform
 import shutil
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from node_topology.sandbox import cache, programs
@@ -18,12 +18,19 @@ class GoProgram:
     module: str
     version: str
     package: str | None = None  # without one, our own go/<name>/main.go
+    tags: tuple[str, ...] = ()
 
     def path(self) -> Path:
         """Builds it, the first time."""
         if self.package:
             return programs.go_build(
-                self.name, self.module, self.version, package=self.package, replacements=True, minutes=5
+                self.name,
+                self.module,
+                self.version,
+                package=self.package,
+                tags=self.tags,
+                replacements=True,
+                minutes=5,
             )
         main = (Path(__file__).parent / "go" / self.name / "main.go").read_text()
         name = f"{self.name}-{hashlib.sha256(main.encode()).hexdigest()[:8]}"
@@ -33,7 +40,8 @@ class GoProgram:
 KSERVE = GoProgram("kserve-manager", "github.com/kserve/kserve", "v0.20.0", "cmd/manager")
 LLMISVC = GoProgram("kserve-llmisvc", KSERVE.module, KSERVE.version, "cmd/llmisvc")
 LWS = GoProgram("lws", "sigs.k8s.io/lws", "v0.8.0", "cmd")
-ENVOY_GATEWAY = GoProgram("envoy-gateway", "github.com/envoyproxy/gateway", "v1.8.3", "cmd/envoy-gateway")
+ENVOY_GATEWAY = GoProgram("envoy-gateway", "github.com/envoyproxy/gateway", "v1.9.0", "cmd/envoy-gateway")
+RELEASED_ENVOY_GATEWAY = replace(ENVOY_GATEWAY, version="v1.8.3")  # what the upgrade scenario starts from
 AI_GATEWAY = GoProgram("ai-gateway", "github.com/envoyproxy/ai-gateway", "v1.0.0", "cmd/controller")
 CNPG = GoProgram("cloudnative-pg", "github.com/cloudnative-pg/cloudnative-pg", "v1.30.0", "cmd/manager")
 METALLB = GoProgram("metallb", "go.universe.tf/metallb", "v0.16.1", "controller")
@@ -42,6 +50,28 @@ XDS_CLIENT = GoProgram("xds", ENVOY_GATEWAY.module, ENVOY_GATEWAY.version)
 EXT_PROC = GoProgram("extproc", AI_GATEWAY.module, AI_GATEWAY.version, "cmd/extproc")
 # llm-d's router is built on this picker. Its own module is not to be had at the version of KServe's presets.
 PICKER = GoProgram("endpoint-picker", "sigs.k8s.io/gateway-api-inference-extension", "v1.5.0", "cmd/epp")
+# At the version in Envoy Gateway's go.mod. The commit of its image is not to be had as a module.
+RATE_LIMIT = GoProgram(
+    "ratelimit", "github.com/envoyproxy/ratelimit", "v1.4.1-0.20260122083618-3fb702589d36", "src/service_cmd"
+)
+BARMAN_PLUGIN = GoProgram(
+    "barman-plugin", "github.com/cloudnative-pg/plugin-barman-cloud", "v0.13.0", "cmd/manager"
+)
+KUBE_STATE_METRICS = GoProgram("kube-state-metrics", "k8s.io/kube-state-metrics/v2", "v2.20.0", ".")
+PROMETHEUS_OPERATOR = GoProgram(
+    "prometheus-operator", "github.com/prometheus-operator/prometheus-operator", "v0.93.0", "cmd/operator"
+)
+CONFIG_RELOADER = replace(
+    PROMETHEUS_OPERATOR, name="config-reloader", package="cmd/prometheus-config-reloader"
+)
+# Version 3.14.0, without the clouds' service discovery, which is most of its build.
+PROMETHEUS = GoProgram(
+    "prometheus",
+    "github.com/prometheus/prometheus",
+    "v0.314.0",
+    "cmd/prometheus",
+    ("remove_all_sd", "enable_kubernetes_sd"),
+)
 _PULUMI, _PULUMI_VERSION = "github.com/pulumi/pulumi", "v3.277.0"
 
 

@@ -28,7 +28,6 @@ class Image:
 
 def catalogue(scratch: Path) -> tuple[Image, ...]:
     manager = ("/manager",)
-    gateway = "/usr/local/bin/envoy-gateway"
     return (
         *(
             _static(f"cert-manager-{name}", build.CERT_MANAGER, ("/app/cert-manager", name))
@@ -38,7 +37,7 @@ def catalogue(scratch: Path) -> tuple[Image, ...]:
         _static("kserve/llmisvc-controller", build.LLMISVC, manager),
         _static("metallb/controller", build.METALLB, ("/controller",)),
         _static("lws/lws", build.LWS, manager),
-        _static("envoyproxy/gateway", build.ENVOY_GATEWAY, (gateway,), dials=(1063,)),
+        _envoy_gateway(build.ENVOY_GATEWAY),
         _static("envoyproxy/ai-gateway-controller", build.AI_GATEWAY, ("/app",)),
         Image(
             "cloudnative-pg/cloudnative-pg",
@@ -50,6 +49,11 @@ def catalogue(scratch: Path) -> tuple[Image, ...]:
         _postgresql(),
         keycloak(scratch, servers.KEYCLOAK_VERSION),
     )
+
+
+def released(scratch: Path) -> tuple[Image, ...]:
+    """The images whose pins have moved since the last release."""
+    return _envoy_gateway(build.RELEASED_ENVOY_GATEWAY), keycloak(scratch, servers.RELEASED_KEYCLOAK_VERSION)
 
 
 def serving() -> tuple[Image, ...]:
@@ -124,6 +128,10 @@ def _static(
     repository: str, program: build.GoProgram, entrypoint: tuple[str, ...], dials: tuple[int, ...] = ()
 ) -> Image:
     return Image(repository, program.version, entrypoint, {entrypoint[0]: program.path()}, dials)
+
+
+def _envoy_gateway(program: build.GoProgram) -> Image:
+    return _static("envoyproxy/gateway", program, ("/usr/local/bin/envoy-gateway",), dials=(1063,))
 
 
 def _postgresql() -> Image:

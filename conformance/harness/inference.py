@@ -13,7 +13,7 @@ from node_topology.sandbox import cache
 
 from .servers import conda_prefix
 
-ENVOY_VERSION = "1.38.3"  # Envoy Gateway's default
+ENVOY_VERSION = "1.39.0"  # Envoy Gateway's default
 VLLM_VERSION = versions.VLLM_CPU_IMAGE.rpartition(":v")[2]
 DOWNLOADER_VERSION = versions.DOWNLOAD_IMAGE.rpartition(":v")[2]
 CHAT = "HuggingFaceTB/SmolLM2-135M-Instruct"

@@ -1,12 +1,14 @@
 """Gets what the real programs need while there is a network, and gives the command that enters where there is none."""
 
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
 from node_topology.errors import UserError
 from node_topology.sandbox import Sandbox, charts
 from node_topology.sandbox.environment import offline_by_default
+from tests.release import unpack
 
 from . import build, images, inference, servers
 
@@ -25,7 +27,7 @@ def namespace() -> list[str]:
 
 def real_charts(given: Path | None) -> Path:
     folder = charts.checked(given) if given else charts.best(offline=offline_by_default())
-    if folder.resolve() == charts.stand_ins().resolve():
+    if charts.are_stand_ins(folder):
         raise UserError(
             "The real operators need the real charts, which could not be downloaded. "
             "Add CHARTS=DIR to the command, with a folder that has each, unpacked, under its own name."
@@ -33,9 +35,20 @@ def real_charts(given: Path | None) -> Path:
     return folder
 
 
+def released_charts(folder: Path) -> Path:
+    """The last release's charts: those in `released/` of the given folder, or else downloaded at its pins."""
+    if (folder / "released").is_dir():
+        return charts.checked(folder / "released")
+    script = "from node_topology.sandbox import charts; print(charts.best(offline=False))"
+    with tempfile.TemporaryDirectory() as scratch:
+        release = unpack(Path(scratch))
+        return real_charts(
+            Path(subprocess.check_output([sys.executable, "-c", script], cwd=release, text=True).strip())
+        )
+
+
 def prepare(folder: Path, *, serving: bool) -> None:
     servers.java_home()
-    servers.keycloak(servers.RELEASED_KEYCLOAK_VERSION)
     build.XDS_CLIENT.path()
     if serving:
         for program in ("curl", "jq"):

@@ -11,7 +11,7 @@ from node_topology.kube.cluster import Cluster
 from node_topology.names import Json
 from node_topology.sandbox import Sandbox, standins
 
-from . import images, servers
+from . import images
 from .kubelet import Kubelet
 from .network import require_isolation
 
@@ -36,7 +36,7 @@ def real_sandbox(
     require_isolation()
     catalogue = (*images.catalogue(folder), *(images.serving() if serving else ()))
     if released:
-        catalogue += (images.keycloak(folder, servers.RELEASED_KEYCLOAK_VERSION),)
+        catalogue += images.released(folder)
     with (
         Sandbox.start(
             folder / "sandbox",

@@ -9,7 +9,7 @@ _KEY: Final = "envoy_gateway"
 _OWNER: Final = "gateway.envoyproxy.io/owning-gateway"
 
 SOURCE: Final = "oci://docker.io/envoyproxy"
-CRDS_CHART: Final = Chart("gateway-crds-helm", "v1.8.3", SOURCE, "eg-crds", GATEWAY_NAMESPACE, _KEY)
+CRDS_CHART: Final = Chart("gateway-crds-helm", "v1.9.0", SOURCE, "eg-crds", GATEWAY_NAMESPACE, _KEY)
 CHART: Final = Chart("gateway-helm", CRDS_CHART.version, SOURCE, "eg", GATEWAY_NAMESPACE, _KEY)
 OLDEST_KUBERNETES: Final = (1, 32)
 OLDEST_GATEWAY_API: Final = (1, 5)

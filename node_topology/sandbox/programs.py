@@ -79,6 +79,7 @@ def go_build(
     package: str = ".",
     main: str | None = None,
     ldflags: Sequence[str] = (),
+    tags: Sequence[str] = (),
     replacements: bool = False,
     minutes: int = 3,
 ) -> Path:
@@ -100,6 +101,7 @@ def go_build(
             if main:
                 (work / "main.go").write_text(main)
             flags = ["-mod=mod", *_COMPILER_FLAGS, f"-ldflags={' '.join(['-s -w', *ldflags])}"]
+            flags += [f"-tags={','.join(tags)}"] if tags else []
             target = "." if main else f"{module}/{package}".removesuffix("/.")
             cache.step(
                 f"Building {name} with Go, once (up to {minutes} minutes on two cores)",

@@ -74,6 +74,8 @@ def test_every_values_path_is_one_of_the_charts_own(resources):
                 for path in sorted(UPSTREAM.glob("ai-gateway-helm/envoy-*"))
             ]
             defaults["config"]["envoyGateway"] = published[1]
+            for pod in (defaults["deployment"]["pod"], defaults["certgen"]["job"]["pod"]):
+                pod["securityContext"] = {}  # new in 1.9, and upstream's copy is of 1.8
             published[1]["extensionManager"] |= {
                 "backendResources": published[0]["extensionManager"]["backendResources"]
             }

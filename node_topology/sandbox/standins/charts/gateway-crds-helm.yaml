@@ -1,7 +1,7 @@
 {{- with .Values.crds.gatewayAPI }}{{ if .enabled }}
 {{- include "crds" (dict "api" "gateway.networking.k8s.io/v1"
   "kinds" (list "Gateway" "HTTPRoute" "ReferenceGrant") "clusterWide" (list "GatewayClass")
-  "annotations" (dict "gateway.networking.k8s.io/bundle-version" "v1.5.1" "gateway.networking.k8s.io/channel" .channel)) }}
+  "annotations" (dict "gateway.networking.k8s.io/bundle-version" "v1.6.1" "gateway.networking.k8s.io/channel" .channel)) }}
 {{- end }}{{ end }}
 
 {{- if .Values.crds.envoyGateway.enabled }}
