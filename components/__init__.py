@@ -7,6 +7,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from .barman_cloud import BarmanCloud, BarmanCloudArgs
     from .cert_manager import CertManager, CertManagerArgs
     from .cloudnative_pg import CloudNativePG, CloudNativePGArgs
     from .envoy_ai_gateway import EnvoyAIGateway, EnvoyAIGatewayArgs
@@ -20,13 +21,16 @@ if TYPE_CHECKING:
     from .lws import LeaderWorkerSet, LeaderWorkerSetArgs
     from .metallb import MetalLB, MetalLBArgs
     from .model import ModelArgs
+    from .monitoring import Monitoring, MonitoringArgs
     from .node_labels import NodeLabels, NodeLabelsArgs
     from .placed_chart import PlacedChart, PlacedChartArgs
     from .platform import Platform
     from .priority_classes import PriorityClasses
     from .program import run
+    from .rate_limit import RateLimit, RateLimitArgs
 
 _MODULES = {
+    "barman_cloud": ("BarmanCloud", "BarmanCloudArgs"),
     "cert_manager": ("CertManager", "CertManagerArgs"),
     "cloudnative_pg": ("CloudNativePG", "CloudNativePGArgs"),
     "envoy_ai_gateway": ("EnvoyAIGateway", "EnvoyAIGatewayArgs"),
@@ -40,14 +44,18 @@ _MODULES = {
     "lws": ("LeaderWorkerSet", "LeaderWorkerSetArgs"),
     "metallb": ("MetalLB", "MetalLBArgs"),
     "model": ("ModelArgs",),
+    "monitoring": ("Monitoring", "MonitoringArgs"),
     "node_labels": ("NodeLabels", "NodeLabelsArgs"),
     "placed_chart": ("PlacedChart", "PlacedChartArgs"),
     "platform": ("Platform",),
     "priority_classes": ("PriorityClasses",),
     "program": ("run",),
+    "rate_limit": ("RateLimit", "RateLimitArgs"),
 }
 
 __all__ = [
+    "BarmanCloud",
+    "BarmanCloudArgs",
     "CertManager",
     "CertManagerArgs",
     "CloudNativePG",
@@ -71,6 +79,8 @@ __all__ = [
     "MetalLB",
     "MetalLBArgs",
     "ModelArgs",
+    "Monitoring",
+    "MonitoringArgs",
     "NodeLabels",
     "NodeLabelsArgs",
     "PlacedChart",
@@ -78,6 +88,8 @@ __all__ = [
     "Platform",
     "PostgreSQL",
     "PriorityClasses",
+    "RateLimit",
+    "RateLimitArgs",
     "TokenRule",
     "run",
 ]

@@ -6,16 +6,20 @@ import pulumi
 
 from node_topology import names, workloads
 from node_topology.catalog import versions
+from node_topology.install import backups
 from node_topology.kube.objects import pruned
 from node_topology.names import Json
 from node_topology.settings import PostgreSQLSettings
 
+from . import database_backup
+from .barman_cloud import BarmanCloud
 from .base import READY, Component, ServiceArgs, waiting_for
 from .providers import Password
 from .values import at, merged, placed, rolled, without_ids
 
 OWNER = "keycloak"
 _OWNER_SECRET = f"{names.DATABASE}-owner"
+_BACKUP = f"{names.DATABASE_NAMESPACE}/{backups.NAME}"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,6 +29,10 @@ class CloudNativePGArgs(ServiceArgs):
     """Unset, what the settings or the policy say."""
     password_in_use: str | None = field(default=None, repr=False)
     """The password of a database that exists already, for a state that does not have it."""
+    plugin: BarmanCloud | None = None
+    """For `settings.backup`. Without it, the cluster must have the plugin."""
+    archive: str = names.DATABASE
+    """The folder below the backup's destination. It must be empty when a database first writes to it."""
 
 
 def values(args: CloudNativePGArgs) -> Json:
@@ -45,6 +53,7 @@ def cluster_spec(args: CloudNativePGArgs) -> Json:
     instances = args.instances or settings.instances or args.policy.replicas(workload)
     placement = args.policy.placement(workload)
     affinity = placement.pop("affinity", {})
+    owner = {"database": OWNER, "owner": OWNER, "secret": {"name": _OWNER_SECRET}}
     spec = {
         "instances": instances,
         "imageName": args.images.of(versions.POSTGRESQL_IMAGE),
@@ -54,7 +63,7 @@ def cluster_spec(args: CloudNativePGArgs) -> Json:
         "enablePDB": instances > 1,  # with no replica to switch over to, the budget would block every drain
         "storage": pruned({"size": settings.storage, "storageClass": settings.storage_class}),
         "resources": workload.resources,
-        "bootstrap": {"initdb": {"database": OWNER, "owner": OWNER, "secret": {"name": _OWNER_SECRET}}},
+        "bootstrap": {"initdb": owner},
         # This is the operator's own type, not a pod's affinity.
         "affinity": pruned(
             {
@@ -66,6 +75,8 @@ def cluster_spec(args: CloudNativePGArgs) -> Json:
             }
         ),
     }
+    if settings.backup:
+        spec |= database_backup.cluster_fields(settings.backup, args.archive, owner)
     return spec | placement | at("imagePullSecrets", args.images.pull_secrets("postgresql"))
 
 
@@ -100,15 +111,41 @@ class CloudNativePG(Component):
             "kubernetes.io/basic-auth",
             protect=protect,
         )
+        self.archive = args.archive if args.settings.backup else None
+        store = self._store(args)
         self.cluster = self._object(
             "cluster",
             "postgresql.cnpg.io/v1:Cluster",
             f"{names.DATABASE_NAMESPACE}/{names.DATABASE}",
             {"spec": cluster_spec(args)},
             wait=READY,
-            after=[release, secret, self._pull_secret(args.images, names.DATABASE_NAMESPACE, "postgresql")],
+            after=[
+                release,
+                secret,
+                store,
+                self._pull_secret(args.images, names.DATABASE_NAMESPACE, "postgresql"),
+            ],
             protect=protect,
         )
+        if backup := args.settings.backup:
+            self._object(
+                "schedule",
+                "postgresql.cnpg.io/v1:ScheduledBackup",
+                _BACKUP,
+                {"spec": database_backup.schedule_spec(backup)},
+                annotations={backups.GAP_ANNOTATION: str(backup.longest_gap)},
+                after=[self.cluster],
+            )
         self.register_outputs(
             {"host": self.host, "database": self.database, "user": self.user, "password": self.password}
         )
+
+    def _store(self, args: CloudNativePGArgs) -> pulumi.Resource | None:
+        if not (backup := args.settings.backup):
+            return None
+        after = [
+            args.plugin and args.plugin.release,
+            self._secret("store-credentials", _BACKUP, database_backup.credentials(backup, args.cluster)),
+        ]
+        body = {"spec": database_backup.store_spec(backup, args.cluster)}
+        return self._object("store", "barmancloud.cnpg.io/v1:ObjectStore", _BACKUP, body, after=after)

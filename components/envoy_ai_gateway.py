@@ -6,7 +6,7 @@ import pulumi
 
 from node_topology import workloads
 from node_topology.catalog import versions
-from node_topology.names import Json
+from node_topology.names import CLIENT_HEADER, Json
 from node_topology.serving.containers import RESTRICTED
 
 from .base import After, Component, ServiceArgs
@@ -20,6 +20,8 @@ class EnvoyAIGatewayArgs(ServiceArgs):
     namespace: str = versions.AI_GATEWAY.namespace
     """Where an existing AI Gateway runs."""
     envoy_namespace: str = versions.GATEWAY.namespace
+    metrics_by_client: bool = False
+    """Label the token metrics with the caller's client id."""
 
 
 def values(args: EnvoyAIGatewayArgs) -> Json:
@@ -31,6 +33,10 @@ def values(args: EnvoyAIGatewayArgs) -> Json:
         at(
             "controller",
             {"replicaCount": args.policy.replicas(controller), "resources": controller.resources},
+        ),
+        at(
+            "controller.metricsRequestHeaderAttributes",
+            f"{CLIENT_HEADER}:client.id" if args.metrics_by_client else None,
         ),
         at("envoyGateway.namespace", args.envoy_namespace),
         at("controller.image.repository", args.images.mirrored("docker.io/envoyproxy/ai-gateway-controller")),

@@ -10,6 +10,7 @@ from node_topology.names import Json
 
 from .base import Component, ServiceArgs
 from .envoy_ai_gateway import EnvoyAIGateway
+from .rate_limit import RateLimit
 from .values import at, merged, placed, without_ids
 
 
@@ -18,6 +19,7 @@ class EnvoyGatewayArgs(ServiceArgs):
     extension: EnvoyAIGateway | None = None
     """The AI Gateway that it consults. The two start together: its chart grants the right to watch
     InferencePools, which Envoy Gateway keeps asking for during its start."""
+    rate_limit: RateLimit | None = None
     namespace: str = versions.GATEWAY.namespace
     """Where an existing Envoy Gateway runs, and so where it puts the proxies."""
 
@@ -43,6 +45,7 @@ def values(args: EnvoyGatewayArgs) -> Json:
             without_ids(args.cluster, f"{pod}.securityContext", "runAsUser", "runAsGroup", "fsGroup")
             for pod in ("deployment.pod", "certgen.job.pod")
         ),
+        args.rate_limit.envoy_gateway_values if args.rate_limit else {},
         args.settings.values,
     )
 
@@ -79,7 +82,10 @@ class EnvoyGateway(Component):
         self.namespace = args.namespace
         self.controllers = [args.extension and args.extension.release]
         if args.settings.install:
-            after = args.extension.needs if args.extension else ()
+            after = [
+                *(args.extension.needs if args.extension else ()),
+                args.rate_limit and args.rate_limit.store,
+            ]
             self.controllers.append(self._release("release", versions.GATEWAY, args, values(args), after))
             self._budget(workloads.ENVOY_GATEWAY, args.policy.replicas(workloads.ENVOY_GATEWAY))
         self.register_outputs({})

@@ -4,7 +4,7 @@ There are two. Keycloak has its own, because nobody could fetch a token from beh
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import pulumi
 
@@ -80,12 +80,16 @@ def proxy_spec(args: GatewayArgs) -> Json:
         # In place of the default, which has a user id. The shutdown manager gets it too.
         "securityContext": RESTRICTED if args.cluster.openshift else None,
     }
-    deployment = {
+    deployment: Json = {
         "replicas": policy.replicas(workload),
         "strategy": policy.rollout(workload),
         "pod": policy.placement(workload) | at("imagePullSecrets", args.images.pull_secrets(args.plane.name)),
         "container": pruned(container),
     }
+    if (
+        args.token and args.token.name_callers
+    ):  # only a new pod gets the sidecar that labels its metrics by client
+        deployment["pod"]["annotations"] = {"node-topology/metrics-by-client": "on"}
     service = {
         "type": "LoadBalancer" if args.load_balancer.exposes else "ClusterIP",
         "externalTrafficPolicy": args.settings.external_traffic_policy
@@ -141,11 +145,14 @@ class Gateway(Component):
     """Of its first host."""
     address: pulumi.Output[str | None]
     """Where DNS must point its hosts."""
+    proxies: Workload
 
     def __init__(self, name: str, args: GatewayArgs, opts: pulumi.ResourceOptions | None = None) -> None:
         super().__init__("Gateway", name, opts)
         plane, controllers = args.plane, args.envoy.controllers
         self.settings, self.hosts = args.settings, args.hosts
+        self.counts_tokens = bool(args.token and any(one.tokens_per_hour for one in args.token.clients))
+        self.proxies = replace(plane.workload, namespace=args.envoy.namespace)
         self.url = f"https://{args.hosts[0]}"
         self.reference = {"group": _API, "kind": "Gateway", "name": plane.name, "namespace": plane.namespace}
         config = {"name": plane.proxy_config, "namespace": plane.namespace}

@@ -4,9 +4,13 @@ import json
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
-from node_topology.names import Json
+from node_topology.names import CLIENT_HEADER, CLIENTS_AUDIENCE, Json
 from node_topology.serving.vllm import PRE_STOP_SECONDS
 from node_topology.settings import Gateways
+
+from . import client_rules
+from .client_rules import ClientRule
+from .values import at
 
 _ENVOY_API = "gateway.envoyproxy.io"
 _NOT_FOUND = (
@@ -26,6 +30,9 @@ class TokenRule:
     keys_url: str
     keys_ca_certificate: str | None = None
     """The PEM CA of the server at `keys_url`, if it is a private one."""
+    clients: tuple[ClientRule, ...] = ()
+    name_callers: bool = False
+    """Put the caller's client id into a header, as `clients` also do. Metrics are labelled by it."""
 
 
 def duration(seconds: int) -> str:
@@ -45,11 +52,27 @@ def policies(namespace: str, name: str, token: TokenRule, settings: Gateways) ->
         found["keys-ca"] = ("v1:ConfigMap", {"data": {"ca.crt": token.keys_ca_certificate}})
         specs["keys"] = ("Backend", _key_server(host, port, f"{name}-keys-ca"))
         keys["backendRefs"] = [{"group": _ENVOY_API, "kind": "Backend", "name": f"{name}-keys", "port": port}]
-    provider = {"name": "keycloak", "issuer": token.issuer, "audiences": [token.audience], "remoteJWKS": keys}
+    provider: Json = {
+        "name": "keycloak",
+        "issuer": token.issuer,
+        "audiences": [token.audience],
+        "remoteJWKS": keys,
+    }
+    security: Json = {"jwt": {"providers": [provider]}}
+    incoming = _from_clients(settings.max_request_size)
+    if token.clients:
+        provider["audiences"].append(CLIENTS_AUDIENCE)
+        security["authorization"] = client_rules.authorization(
+            provider["name"], token.audience, token.clients
+        )
+    if token.clients or token.name_callers:
+        provider["claimToHeaders"] = [{"claim": "azp", "header": CLIENT_HEADER}]
+        incoming |= at("headers.earlyRequestHeaders.remove", list(client_rules.INTERNAL_HEADERS))
+    outgoing = _to_models() | at("rateLimit", client_rules.budgets(token.clients))
     specs |= {
-        "token": ("SecurityPolicy", target | {"jwt": {"providers": [provider]}}),
-        "buffer": ("ClientTrafficPolicy", target | _from_clients(settings.max_request_size)),
-        "backends": ("BackendTrafficPolicy", target | _to_models()),
+        "token": ("SecurityPolicy", target | security),
+        "buffer": ("ClientTrafficPolicy", target | incoming),
+        "backends": ("BackendTrafficPolicy", target | outgoing),
         "drop-token": (
             "EnvoyPatchPolicy",
             {"targetRef": gateway, **_drop_token(f"{namespace}/{name}/https")},

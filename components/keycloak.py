@@ -1,7 +1,9 @@
 """Keycloak, which issues the tokens that the AI gateway asks for. A plain StatefulSet: its operator has no chart."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Literal
 
 import pulumi
@@ -9,16 +11,18 @@ import pulumi
 from node_topology import names, workloads
 from node_topology.catalog import versions
 from node_topology.install.preflight.data import BY_HAND_ANNOTATION, Stored
+from node_topology.install.watched import digest
 from node_topology.names import Json
-from node_topology.settings import ClusterSettings, KeycloakSettings
+from node_topology.settings import Client, ClusterSettings, KeycloakSettings
 
-from .base import Args, Component, waiting_for
+from . import keycloak_clients
+from .base import After, Args, Component, waiting_for
 from .cloudnative_pg import CloudNativePG
 from .gateway import Gateway, TokenRule
+from .keycloak_clients import ADMIN
 from .providers import Password
 from .values import at
 
-ADMIN = "admin"
 _LABELS = dict(workloads.KEYCLOAK.labels)
 
 
@@ -42,28 +46,21 @@ class KeycloakArgs(Args):
     gateway: Gateway | None = None
     """Where clients log in. It must not be the gateway that asks for a token."""
     settings: KeycloakSettings = field(default_factory=KeycloakSettings)
+    clients: Sequence[Client] = ()
+    """More clients. Their tokens open a Gateway only if its token rule lists them."""
+    metrics: bool = False
+    """Serve Prometheus metrics on the management port."""
     stored: Stored = field(default_factory=Stored)
     """What the platform's preflight found in a Keycloak that runs already."""
 
 
+def image(args: KeycloakArgs) -> str:
+    return args.settings.image or args.images.of(versions.KEYCLOAK_IMAGE)
+
+
 def realm(settings: KeycloakSettings) -> Json:
-    audience = {"included.custom.audience": settings.client_id, "access.token.claim": "true"}
-    client = {
-        "clientId": settings.client_id,
-        "secret": "${CLIENT_SECRET}",  # Keycloak fills it in from the environment
-        "publicClient": False,
-        "serviceAccountsEnabled": True,
-        "standardFlowEnabled": False,
-        "directAccessGrantsEnabled": False,
-        "protocolMappers": [
-            {
-                "name": "audience",
-                "protocol": "openid-connect",
-                "protocolMapper": "oidc-audience-mapper",
-                "config": audience,
-            }
-        ],
-    }
+    # Keycloak fills the secret in from the environment.
+    client = keycloak_clients.representation(settings.client_id, "${CLIENT_SECRET}", settings.client_id)
     return {"realm": settings.realm, "enabled": True, "bruteForceProtected": True, "clients": [client]}
 
 
@@ -80,6 +77,8 @@ def environment(args: KeycloakArgs) -> list[Json]:
         "KC_BOOTSTRAP_ADMIN_USERNAME": ADMIN,
         "KC_CACHE": "ispn",
     }
+    if args.metrics:
+        plain["KC_METRICS_ENABLED"] = "true"
     if isinstance(args.database, PostgreSQL):
         plain["KC_DB_URL_PORT"] = pulumi.Output.from_input(args.database.port).apply(
             lambda port: str(int(port))
@@ -109,7 +108,7 @@ def stateful_set_spec(args: KeycloakArgs) -> Json:
     ports = {"http": 8080, "management": 9000, "jgroups": 7800, "jgroups-fd": 57800}
     container = {
         "name": "keycloak",
-        "image": args.settings.image or args.images.of(versions.KEYCLOAK_IMAGE),
+        "image": image(args),
         "args": ["start", "--import-realm"],
         "env": environment(args),
         "ports": [{"name": name, "containerPort": port} for name, port in ports.items()],
@@ -164,6 +163,8 @@ class Keycloak(Component):
 
     admin_password: pulumi.Output[str]
     client_secret: pulumi.Output[str]
+    client_secrets: dict[str, pulumi.Output[str]]
+    """Those of `clients`, by name."""
     client_id: str
     issuer: str
     """The issuer that its tokens name."""
@@ -177,8 +178,9 @@ class Keycloak(Component):
         given = settings.client_secret.get_secret_value() if settings.client_secret else None
         in_use = args.stored.passwords
         notes = {BY_HAND_ANNOTATION: "true"} if args.stored.changed_by_hand else {}
+        changed = settings.admin_password.get_secret_value() if settings.admin_password else None
         self.admin_password = Password(
-            f"{name}-admin-password", child, in_use=in_use.get("admin_password")
+            f"{name}-admin-password", child, changed, in_use=in_use.get("admin_password")
         ).value
         self.client_secret = Password(
             f"{name}-client-secret", child, given, in_use=in_use.get("client_secret")
@@ -195,6 +197,11 @@ class Keycloak(Component):
         # Pulumi would wait for a Service's pods, and the StatefulSet waits for them already.
         no_wait = {"pulumi.com/skipAwait": "true"}
         headless = {"spec": {**service, "clusterIP": "None"}}
+        self.client_secrets = {}
+        for client in args.clients:
+            key = keycloak_clients.versioned(client)
+            password = Password(f"{name}-client.{key}", child, in_use=in_use.get(key))
+            credentials[key] = self.client_secrets[client.name] = password.value
         needs = [
             args.database.cluster if isinstance(args.database, CloudNativePG) else None,
             self._secret(
@@ -207,7 +214,7 @@ class Keycloak(Component):
             ),
         ]
         spec = stateful_set_spec(args)
-        self._object(
+        server = self._object(
             "server",
             "apps/v1:StatefulSet",
             f"{namespace}/keycloak",
@@ -215,7 +222,12 @@ class Keycloak(Component):
             labels=_LABELS,
             after=needs,
         )
-        self._object("service", "v1:Service", f"{namespace}/keycloak", {"spec": service}, annotations=no_wait)
+        front = self._object(
+            "service", "v1:Service", f"{namespace}/keycloak", {"spec": service}, annotations=no_wait
+        )
+        # Once it has run, it stays: it must also delete the last client.
+        if args.clients or args.stored.clients_follow:
+            self._follow_clients(args, [server, front])
         self._budget(workloads.KEYCLOAK, spec["replicas"])
         if args.gateway:
             route = {"spec": route_spec(args, args.gateway)}
@@ -229,5 +241,20 @@ class Keycloak(Component):
         self.token_rule = token_rule(settings, f"https://{args.host}", args.cluster)
         self.client_id, self.issuer = settings.client_id, self.token_rule.issuer
         self.token_url = f"{self.issuer}/protocol/openid-connect/token"
-        outputs = ("admin_password", "client_id", "client_secret", "issuer", "token_url")
+        outputs = ("admin_password", "client_id", "client_secret", "client_secrets", "issuer", "token_url")
         self.register_outputs({key: getattr(self, key) for key in outputs})
+
+    def _follow_clients(self, args: KeycloakArgs, after: After) -> None:
+        imported, full_name = args.settings.client_id, f"{names.KEYCLOAK_NAMESPACE}/{names.CLIENTS_SECRET}"
+        wanted = {name: (secret, names.CLIENTS_AUDIENCE) for name, secret in self.client_secrets.items()}
+        files: dict[str, pulumi.Input[str]] = {
+            f"{name}.json": secret.apply(partial(keycloak_clients.file, name, audience=audience))
+            for name, (secret, audience) in {**wanted, imported: (self.client_secret, imported)}.items()
+        }
+        after = [*after, self._secret("clients", full_name, files)]
+        spec = keycloak_clients.job_spec(
+            args, args.settings, image(args), pulumi.Output.all(**files).apply(digest)
+        )
+        self._object(
+            "clients-job", "batch/v1:Job", full_name, {"spec": spec}, after=after, delete_before_replace=True
+        )

@@ -6,6 +6,7 @@ import pulumi
 
 from node_topology import names, workloads
 from node_topology.catalog import versions
+from node_topology.catalog.kserve import PROXY_IMAGE
 from node_topology.names import Json
 from node_topology.settings import KServeSettings
 
@@ -16,7 +17,7 @@ from .values import at, merged, placed, rolled
 # The charts' own names lack the registry, and CRI-O refuses such names.
 _IMAGES = {
     "kserve.controller.image": "docker.io/kserve/kserve-controller",
-    "kserve.controller.rbacProxyImage": "quay.io/brancz/kube-rbac-proxy:v0.18.0",
+    "kserve.controller.rbacProxyImage": PROXY_IMAGE,
     "kserve.storage.image": "docker.io/kserve/storage-initializer",
     "kserve.agent.image": "docker.io/kserve/agent",
     "kserve.router.image": "docker.io/kserve/router",

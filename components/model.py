@@ -1,19 +1,22 @@
 """What both kinds of model share: their arguments, their credentials and their route by name."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import pulumi
 
 from node_topology.install.waiting import Awaited
 from node_topology.kube.objects import pruned
-from node_topology.names import PROJECT, Json
-from node_topology.serving import download, model_pods
+from node_topology.names import DOWNLOAD_LABEL, PROJECT, Json
+from node_topology.serving import cache, download, model_pods, network_policy
 from node_topology.serving.model_pods import Size
 from node_topology.settings import Gateways, Model
+from node_topology.workloads import Workload
 
 from . import connection
 from .base import ACCEPTED, After, Args, Component, known_after, waiting_for
+from .client_rules import COST, MODEL_HEADER
 from .gateway import Gateway
 from .gateway_policies import duration
 from .kserve import KServe
@@ -36,6 +39,10 @@ class ModelArgs(Args):
     """Delete an LLMInferenceService before it changes, as a new number of workers needs."""
     size: Size | None = None
     """What preflight learnt from the hub. Without it, the pod asks for no disk and vLLM fits the length itself."""
+    cache_in_use: Sequence[str] | None = None
+    """The folders of its cache that pods still read. A download removes the others, or none if this is unset."""
+    callers: Sequence[Workload] | None = None
+    """With these, a NetworkPolicy lets only their pods and the model's own reach the model."""
     wait: bool = True
     """Finish only once the model's pods are ready."""
 
@@ -70,12 +77,19 @@ class ModelComponent(Component):
             "pulumi.com/deletionPropagationPolicy": "background",
             **({model_pods.SIZE_ANNOTATION: args.size.text()} if args.size else {}),
         }
-        self._needs: After = [
-            *(args.kserve.ready if args.kserve else ()),
-            args.gateway and args.gateway.ready,
+        if args.callers is not None:
+            kind, body = "networking.k8s.io/v1:NetworkPolicy", network_policy.spec(args.model, args.callers)
+            self._object("network-policy", kind, f"{self.namespace}/{args.model.name}", {"spec": body})
+        sources = [
             self._account(),
             self._s3_ca(),
             self._pull_secret(args.images, self.namespace, args.model.name),
+        ]
+        self._needs: After = [
+            *(args.kserve.ready if args.kserve else ()),
+            args.gateway and args.gateway.ready,
+            *sources,
+            self._cache(sources),
         ]
 
     def _finish(self, server: pulumi.CustomResource, service: tuple[str, int]) -> None:
@@ -97,6 +111,36 @@ class ModelComponent(Component):
         self.url = known_after(last, f"{args.gateway.url}/v1" if args.gateway else inside)
         self.register_outputs(
             {"model_name": self.model_name, "url": self.url, "cluster_url": self.cluster_url}
+        )
+
+    def _cache(self, after: After) -> pulumi.Resource | None:
+        """The download. The model's resource waits for it, so the old pods serve until the new files are whole."""
+        args, model = self._args, self._args.model
+        if not model.cache:
+            return None
+        claim = self._object(
+            "cache",
+            "v1:PersistentVolumeClaim",
+            f"{self.namespace}/{cache.claim_name(model)}",
+            {"spec": cache.claim_spec(model.cache)},
+            annotations={"pulumi.com/skipAwait": "true"},  # it may be bound only for its first pod
+            retain_on_delete=True,
+        )
+        pod = cache.job_pod(
+            model, args.images, args.cluster, args.size.weights if args.size else None, args.cache_in_use
+        )
+        template = {
+            "metadata": {"labels": {DOWNLOAD_LABEL: model.name}},
+            "spec": args.policy.placement(model_pods.download_workload(model)) | pod,
+        }
+        return self._object(
+            "download",
+            "batch/v1:Job",
+            f"{self.namespace}/{cache.job_name(model)}",
+            {"spec": {"backoffLimit": 2, "template": template}},
+            annotations={"pulumi.com/timeoutSeconds": str(model.cache.timeout)},
+            after=[claim, *after],
+            delete_before_replace=True,
         )
 
     def _s3_ca(self) -> pulumi.Resource | None:
@@ -187,14 +231,13 @@ class ModelComponent(Component):
             ]
             backend = {"name": model.name}
         rule = {
-            "matches": [
-                {"headers": [{"type": "Exact", "name": "x-ai-eg-model", "value": model.public_name}]}
-            ],
+            "matches": [{"headers": [{"type": "Exact", "name": MODEL_HEADER, "value": model.public_name}]}],
             "backendRefs": [backend],
             "timeouts": {"request": duration(gateway.settings.request_timeout)},
         }
         # It makes an HTTPRoute of its own name, and KServe makes one of the model's. No model's name has a dot.
         spec = {"parentRefs": [gateway.reference], "rules": [rule]}
+        spec |= {"llmRequestCosts": [COST]} if gateway.counts_tokens else {}
         return self._object(
             "route",
             f"{_AI_API}:AIGatewayRoute",

@@ -9,8 +9,9 @@ from node_topology.kube.cluster import Cluster
 from node_topology.kube.kinds import GATEWAY, SECRET
 
 from .gateway import Gateway, address_in
-from .keycloak import ADMIN
+from .keycloak_clients import ADMIN
 from .platform import Platform
+from .values import at
 
 
 def outputs(platform: Platform, cluster: Cluster) -> dict[str, Any]:
@@ -28,6 +29,14 @@ def outputs(platform: Platform, cluster: Cluster) -> dict[str, Any]:
         model.public_name: model.task for model in settings.running.values() if model.task != "chat"
     }:
         found["model_tasks"] = tasks
+    if settings.clients:
+        secrets = platform.keycloak.client_secrets if platform.keycloak else {}
+        found["clients"] = {
+            one.name: {"client_id": one.name, **at("client_secret", secrets.get(one.name))}
+            for one in settings.clients
+        }
+    if platform.monitoring:
+        found |= at("grafana_admin_password", platform.monitoring.grafana_password)
     if settings.keycloak.ca_certificate:
         found["keycloak_ca_certificate"] = settings.keycloak.ca_certificate
     if platform.keycloak and platform.database and platform.login_gateway:
@@ -37,6 +46,7 @@ def outputs(platform: Platform, cluster: Cluster) -> dict[str, Any]:
             "keycloak_admin_username": ADMIN,
             "keycloak_admin_password": platform.keycloak.admin_password,
             "database_password": platform.database.password,
+            **at("backup_archive", platform.database.archive),
             "destroy": "refused: to allow it, set postgresql.protect: false and run `pulumi up`"
             if settings.postgresql.protect
             else "allowed, as postgresql.protect is false: it deletes the database",

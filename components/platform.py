@@ -1,6 +1,7 @@
 """Wires the components into one platform, with only the ordering that they really need."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import pulumi
@@ -9,6 +10,8 @@ import pulumi_kubernetes as k8s
 from node_topology.install.preflight import Plan
 from node_topology.kube.cluster import Target
 
+from . import client_rules
+from .barman_cloud import BarmanCloud, BarmanCloudArgs
 from .base import After, PlatformProvider, waiting_for
 from .cert_manager import CertManager, CertManagerArgs
 from .cloudnative_pg import CloudNativePG, CloudNativePGArgs
@@ -24,9 +27,11 @@ from .llm_inference_service import LLMInferenceService
 from .lws import LeaderWorkerSet, LeaderWorkerSetArgs
 from .metallb import MetalLB, MetalLBArgs
 from .model import ModelArgs
+from .monitoring import Monitoring, MonitoringArgs
 from .node_labels import NodeLabels, NodeLabelsArgs
 from .placed_chart import PlacedChart, PlacedChartArgs
 from .priority_classes import PriorityClasses
+from .rate_limit import RateLimit, RateLimitArgs
 
 Extension = Callable[["Platform"], After | None]
 
@@ -37,6 +42,7 @@ class Platform:
     database: CloudNativePG | None = None
     keycloak: Keycloak | None = None
     login_gateway: Gateway | None = None
+    monitoring: Monitoring | None = None
 
     def __init__(self, plan: Plan, target: Target, extend: Extension | None = None) -> None:
         self.settings, self.policy, self._namespaces = plan.settings, plan.policy, plan.service_namespaces
@@ -46,6 +52,7 @@ class Platform:
             "images": plan.settings.images,
             "cluster": plan.settings.cluster,
         }
+        self._passwords = plan.stored.passwords
         made = _noting_resources() if extend else []
         installation = Installation("installation", plan, target)
         self.provider = _provider(plan, target, installation.begun)
@@ -74,6 +81,7 @@ class Platform:
         parts = [
             *self._controllers(crds),
             *self._gateways_and_login(plan),
+            self._monitoring(),
             *self._models(plan, installation),
             *self._charts(),
         ]
@@ -121,19 +129,30 @@ class Platform:
             after=[*basics, self.kserve.llm_controller],
             namespace=namespaces["envoy_ai_gateway"],
             envoy_namespace=namespaces["envoy_gateway"],
+            metrics_by_client=settings.monitoring.enabled,
         )
         self.envoy_ai = EnvoyAIGateway("envoy-ai-gateway", ai_args, self.options())
+        counts = None
+        if "rate_limit" in settings.installs:
+            counts = RateLimit(
+                "rate-limit",
+                RateLimitArgs(
+                    **common, settings=settings.rate_limit, password_in_use=self._passwords.get("rate_limit")
+                ),
+                self.options(),
+            )
         envoy_args = EnvoyGatewayArgs(
             **common,
             settings=settings.envoy_gateway,
             extension=self.envoy_ai,
+            rate_limit=counts,
             namespace=namespaces["envoy_gateway"],
         )
         self.envoy = EnvoyGateway("envoy-gateway", envoy_args, self.options(crds, self.kserve.llm_controller))
-        return [crds, self.cert_manager, self.metallb, lws, self.kserve, self.envoy_ai, self.envoy]
+        return [crds, self.cert_manager, self.metallb, lws, self.kserve, self.envoy_ai, counts, self.envoy]
 
     def _gateways_and_login(self, plan: Plan) -> After:
-        settings, keycloak = self.settings, self.settings.keycloak
+        settings, keycloak, plugin = self.settings, self.settings.keycloak, None
 
         def gateway(name: str, parent: pulumi.Resource, hosts: list[str], token: TokenRule | None) -> Gateway:
             args = GatewayArgs(
@@ -148,15 +167,23 @@ class Platform:
             return Gateway(name, args, pulumi.ResourceOptions(parent=parent))
 
         token = token_rule(keycloak, self.keycloak_url, settings.cluster)
+        token = replace(
+            token, clients=client_rules.of_settings(settings), name_callers=settings.monitoring.enabled
+        )
         hosts = [settings.domain, *[f"*.models.{settings.domain}"] * settings.gateways.model_hosts]
         self.model_gateway = gateway("ai-gateway", self.envoy_ai, hosts, token)
         if keycloak.install:
             self.login_gateway = gateway("platform-gateway", self.envoy, [settings.auth_host], None)
+            if "barman_cloud" in settings.services:
+                plugin_args = BarmanCloudArgs(**self._common, settings=settings.barman_cloud)
+                plugin = BarmanCloud("barman-cloud", plugin_args, self.options(self.cert_manager.release))
             database_args = CloudNativePGArgs(
                 **self._common,
                 settings=settings.postgresql,
                 instances=plan.database_instances,
-                password_in_use=plan.stored.passwords.get("database_password"),
+                password_in_use=self._passwords.get("database_password"),
+                plugin=plugin,
+                archive=plan.stored.archive,
             )
             self.database = CloudNativePG("postgresql", database_args, self.options())
             keycloak_args = KeycloakArgs(
@@ -165,15 +192,30 @@ class Platform:
                 host=settings.auth_host,
                 database=self.database,
                 gateway=self.login_gateway,
+                clients=settings.clients,
+                metrics=settings.monitoring.enabled,
                 stored=plan.stored,
             )
             self.keycloak = Keycloak("keycloak", keycloak_args, self.options())
-        return [self.database, self.keycloak]
+        return [plugin, self.database, self.keycloak]
+
+    def _monitoring(self) -> Monitoring | None:
+        if self.settings.monitoring.enabled:
+            args = MonitoringArgs(
+                **self._common,
+                stack=self.settings,
+                envoy_namespace=self._namespaces["envoy_gateway"],
+                operator_namespace=self._namespaces["monitoring"],
+                password_in_use=self._passwords.get("monitoring"),
+            )
+            self.monitoring = Monitoring("monitoring", args, self.options(self.cert_manager.release))
+        return self.monitoring
 
     def _models(self, plan: Plan, installation: Installation) -> After:
         """A model has a finalizer, so `destroy` must meet it before KServe goes, even if KServe has gone."""
         before = installation.cleanup("before-models", [self.kserve, self.model_gateway.ready])
         parts: list[pulumi.Resource] = []
+        callers = [self.model_gateway.proxies, *([self.monitoring.prometheus] if self.monitoring else ())]
         for model in self.settings.running.values():
             args = ModelArgs(
                 **self._common,
@@ -183,6 +225,8 @@ class Platform:
                 stop_first=model.name in plan.stop_first,
                 recreate=model.name in plan.recreate,
                 size=plan.sizes.get(model.name),
+                cache_in_use=plan.caches.get(model.name),
+                callers=callers if self.settings.network_policies else None,
                 wait=False,  # the program waits for them all, once every change has been made
             )
             kind = LLMInferenceService if model.is_llm else InferenceService

@@ -11,7 +11,7 @@ from dataclasses import replace
 import pulumi
 
 from node_topology.errors import ProblemsError, UserError
-from node_topology.install import drift, installation, speakers, waiting
+from node_topology.install import backups, drift, installation, speakers, waiting
 from node_topology.install.faults import Fault
 from node_topology.install.preflight import Plan, Stack, make_plan
 from node_topology.kube.cluster import Cluster
@@ -98,6 +98,8 @@ async def _conclude(plan: Plan, cluster: Cluster, say: Callable[[str], None]) ->
         outcome = waiting.Outcome(
             outcome.failures + announced.failures, outcome.warnings + announced.warnings
         )
+        if plan.settings.postgresql.backup and not outcome.failures:
+            outcome.failures += await asyncio.to_thread(backups.prove, cluster, say)
         faults = await asyncio.to_thread(drift.faults, cluster)
         if failures := [*(_sentence(one) for one in faults if one.fault == "missing"), *outcome.failures]:
             advice = "Every change has been made. Mend the cause, and then run `pulumi up` again."

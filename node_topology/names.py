@@ -15,6 +15,7 @@ CLASSES: Final[tuple[NodeClass, ...]] = (PLATFORM, INFERENCE)
 PROJECT: Final = "node-topology"
 CLASS_LABEL: Final = "workload-class"
 FALLBACK_LABEL: Final = "node-topology/fallback"
+DOWNLOAD_LABEL: Final = "node-topology/download"
 CONTROL_PLANE_LABEL: Final = "node-role.kubernetes.io/control-plane"
 HOSTNAME_LABEL: Final = "kubernetes.io/hostname"
 OS_LABEL: Final = "kubernetes.io/os"
@@ -31,6 +32,10 @@ DATABASE: Final = "keycloak-db"
 KEYCLOAK_SECRET: Final = "keycloak-credentials"
 PLATFORM_GATEWAY: Final = "platform-gateway"
 AI_GATEWAY: Final = "ai-gateway"
+CLIENTS_SECRET: Final = "keycloak-clients"
+CLIENTS_AUDIENCE: Final = "node-topology-clients"
+"""Of the tokens of `clients`. It alone opens nothing, so a client that has left the config is refused."""
+CLIENT_HEADER: Final = "x-client-id"
 
 
 def _derived(name: str) -> tuple[str, ...]:

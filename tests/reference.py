@@ -35,3 +35,18 @@ BASE = {
     "metallb": {"addresses": ["192.0.2.240-192.0.2.250"]},
     "models": [QWEN, SMOL],
 }
+
+BACKUP = {
+    "destination": "s3://backups/platform",
+    "access_key_id": "id",
+    "secret_access_key": "backup-key-text",
+}
+# All that docs/operating.md turns on.
+OPERATED = {
+    **BASE,
+    "models": [{**QWEN, "cache": {"size": "10Gi"}}, SMOL],
+    "clients": [{"name": "search", "models": ["smol"], "tokens_per_hour": 1000}, {"name": "assistant"}],
+    "network_policies": True,
+    "postgresql": {"backup": BACKUP},
+    "monitoring": {"enabled": True},
+}

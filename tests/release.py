@@ -9,7 +9,7 @@ import pytest
 RELEASE = "9ce3942"
 
 
-def unpack(folder):
+def unpack(folder: Path) -> Path:
     """Its files, with the components where pip would install them."""
     archive = subprocess.run(
         ["git", "-C", Path(__file__).parents[1], "archive", RELEASE], capture_output=True

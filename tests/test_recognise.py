@@ -34,12 +34,25 @@ PLATFORM_PODS = [
     ("kserve", "kserve", {"control-plane": "kserve-controller-manager"}),
     ("kserve", "kserve", {"control-plane": "llmisvc-controller-manager"}),
     ("lws", "lws-system", {"control-plane": "controller-manager", NAME: "lws"}),
+    ("keycloak", "keycloak", {NAME: "keycloak-clients"}),
+    ("rate_limit", "envoy-gateway-system", {NAME: "envoy-ratelimit", PART: "ratelimit"}),
+    ("rate_limit_store", "envoy-gateway-system", {NAME: "token-counts"}),
+    ("barman_cloud", "cnpg-system", {NAME: "plugin-barman-cloud"}),
+    ("monitoring_operator", "platform-monitoring", {NAME: "kube-prometheus-stack-prometheus-operator"}),
+    ("monitoring_prometheus", "platform-monitoring", {NAME: "prometheus"}),
+    ("monitoring_alertmanager", "platform-monitoring", {NAME: "alertmanager"}),
+    ("monitoring_state_metrics", "platform-monitoring", {NAME: "kube-state-metrics"}),
+    ("monitoring_grafana", "platform-monitoring", {NAME: "grafana"}),
 ]
 
 
 @pytest.mark.parametrize(("component", "namespace", "labels"), PLATFORM_PODS)
 def test_platform_pods(component, namespace, labels):
     assert identify(pod(namespace, labels)) == Identity(component, "platform")
+
+
+def test_a_clusters_own_monitoring_is_not_the_platforms():
+    assert identify(pod("monitoring", {NAME: "prometheus"})) is None
 
 
 def test_every_component_can_be_recognised():

@@ -2,7 +2,19 @@
 
 from typing import TYPE_CHECKING, Final
 
-from . import cert_manager, envoy_ai_gateway, envoy_gateway, keycloak, kserve, lws, metallb, postgresql
+from . import (
+    barman_cloud,
+    cert_manager,
+    envoy_ai_gateway,
+    envoy_gateway,
+    keycloak,
+    kserve,
+    lws,
+    metallb,
+    monitoring,
+    postgresql,
+    rate_limit,
+)
 from .entry import Workload
 
 if TYPE_CHECKING:
@@ -19,6 +31,9 @@ SERVICES: Final = {
         kserve.ENTRY,
         lws.ENTRY,
         keycloak.ENTRY,
+        rate_limit.ENTRY,
+        barman_cloud.ENTRY,
+        monitoring.ENTRY,
     )
 }
 

@@ -37,6 +37,10 @@ ENTRY: Final = Entry(
     key=_KEY,
     title="cert-manager",
     charts=(CHART,),
+    images=tuple(
+        f"quay.io/jetstack/cert-manager-{part}:{CHART.version}"
+        for part in ("controller", "webhook", "cainjector", "startupapicheck", "acmesolver")
+    ),
     workloads=(CONTROLLER, WEBHOOK, INJECTOR, STARTUP_CHECK),
     matches=(
         PodMatch(_KEY, NAME_LABEL, ("cert-manager", "cainjector", "startupapicheck")),

@@ -121,7 +121,9 @@ class Entry:
     """Its name in messages."""
     charts: tuple[Chart, ...] = ()
     images: tuple[str, ...] = ()
-    """The images that we name ourselves. Its charts bring others."""
+    """The images that installing it brings, those that its operator starts included."""
+    operand_images: tuple[str, ...] = ()
+    """Those that we name in its resources, whoever installed it. A model's depend on the model."""
     workloads: tuple[Workload, ...]
     """The pod templates that installing it brings."""
     operands: tuple[Workload, ...] = ()

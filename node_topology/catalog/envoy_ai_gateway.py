@@ -25,6 +25,9 @@ ENTRY: Final = Entry(
     key=_KEY,
     title="Envoy AI Gateway",
     charts=(CRDS_CHART, CHART),
+    images=tuple(
+        f"docker.io/envoyproxy/ai-gateway-{part}:{CHART.version}" for part in ("controller", "extproc")
+    ),
     workloads=(CONTROLLER,),
     operands=(PROXY,),
     matches=(PodMatch(_KEY, NAME_LABEL, ("ai-gateway-helm",)), proxy_match(PROXY.component, for_models=True)),

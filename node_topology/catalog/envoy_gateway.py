@@ -51,6 +51,7 @@ ENTRY: Final = Entry(
     key=_KEY,
     title="Envoy Gateway",
     charts=(CRDS_CHART, CHART),
+    images=(f"docker.io/envoyproxy/gateway:{CHART.version}", "docker.io/envoyproxy/envoy:distroless-v1.39.0"),
     workloads=(CONTROLLER, CERTGEN),
     matches=(
         PodMatch(_KEY, "control-plane", ("envoy-gateway",)),

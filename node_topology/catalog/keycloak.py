@@ -24,6 +24,9 @@ SERVER: Final = Workload(
     cpu="500m",
     memory="1700Mi",
 )
+CLIENTS_JOB: Final = Workload(
+    _KEY, kind="Job", name="keycloak-clients", namespace=KEYCLOAK_NAMESPACE, cpu="100m", memory="256Mi"
+)
 PROXY: Final = proxy("envoy_gateway_proxy", PLATFORM_GATEWAY, GATEWAY_NAMESPACE)
 
 
@@ -35,13 +38,13 @@ ENTRY: Final = Entry(
     key=_KEY,
     title="Keycloak",
     images=(IMAGE,),
-    workloads=(SERVER,),
+    workloads=(SERVER, CLIENTS_JOB),
     operands=(PROXY,),
     matches=(
         PodMatch(
             _KEY,
             NAME_LABEL,
-            ("keycloak", "keycloakx", "keycloak-operator", "keycloak-realm-import"),
+            ("keycloak", "keycloakx", "keycloak-operator", "keycloak-realm-import", CLIENTS_JOB.name),
             namespaces=(KEYCLOAK_NAMESPACE,),
         ),
         proxy_match(PROXY.component, for_models=False),

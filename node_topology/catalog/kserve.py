@@ -22,6 +22,7 @@ CHART: Final = _chart("kserve-resources", "kserve")
 LLM_CHART: Final = _chart("kserve-llmisvc-resources", "llmisvc")
 PRESETS_CHART: Final = _chart("kserve-runtime-configs", "kserve-runtime-configs")
 
+PROXY_IMAGE: Final = "quay.io/brancz/kube-rbac-proxy:v0.18.0"
 VLLM_CPU_IMAGE: Final = "docker.io/vllm/vllm-openai-cpu:v0.32.0"
 VLLM_CUDA_IMAGE: Final = "docker.io/vllm/vllm-openai:v0.32.0"
 DOWNLOAD_IMAGE: Final = f"docker.io/kserve/storage-initializer:{_VERSION}"
@@ -54,12 +55,8 @@ ENTRY: Final = Entry(
     title="KServe",
     charts=(CRDS_CHART, LLM_CRDS_CHART, CHART, LLM_CHART, PRESETS_CHART),
     images=(
-        VLLM_CPU_IMAGE,
-        VLLM_CUDA_IMAGE,
-        DOWNLOAD_IMAGE,
-        LLM_CUDA_IMAGE,
-        LLM_SIDECAR_IMAGE,
-        LLM_ROUTER_IMAGE,
+        *(f"docker.io/kserve/{name}-controller:{_VERSION}" for name in ("kserve", "llmisvc")),
+        PROXY_IMAGE,
     ),
     workloads=(CONTROLLER, LLM_CONTROLLER),
     matches=(

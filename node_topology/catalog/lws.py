@@ -20,6 +20,7 @@ ENTRY: Final = Entry(
     key="lws",
     title="LeaderWorkerSet",
     charts=(CHART,),
+    images=(f"registry.k8s.io/lws/lws:{CHART.version}",),
     workloads=(CONTROLLER,),
     matches=(PodMatch("lws", NAME_LABEL, ("lws",)),),
     presence=Presence(

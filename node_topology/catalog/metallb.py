@@ -41,6 +41,7 @@ ENTRY: Final = Entry(
     key=_KEY,
     title="MetalLB",
     charts=(CHART,),
+    images=tuple(f"quay.io/metallb/{part}:v{CHART.version}" for part in ("controller", "speaker")),
     workloads=(CONTROLLER, SPEAKER),
     matches=(PodMatch(_KEY, NAME_LABEL, ("metallb",), confirm=_is_controller),),
     presence=Presence(

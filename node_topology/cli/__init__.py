@@ -17,6 +17,7 @@ _COMMANDS = {
     "status": "Show where pods run, and why any is off its nodes.",
     "rebalance": "Move stray pods back to their nodes.",
     "rehearse": "Try the stack, a change or a drain on a copy of the cluster.",
+    "images": "List every image and chart that a config needs.",
     "sandbox": "Run a real control plane on loopback.",
 }
 

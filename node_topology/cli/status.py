@@ -6,7 +6,7 @@ import click
 
 from ..audit import Snapshot, audit, prometheus_text, table_text
 from ..audit.report import json_pieces
-from ..install import drift
+from ..install import backups, drift
 from ..kube.cluster import Cluster, Target
 from ..scheduler.snapshot import collector_paused
 
@@ -52,7 +52,7 @@ def command(
         report = audit(Snapshot.from_files((*files, *more_files)))
     else:
         with Cluster(Target(kubeconfig, context)) as cluster:
-            report = audit(Snapshot.from_cluster(cluster), drift.faults(cluster))
+            report = audit(Snapshot.from_cluster(cluster), [*drift.faults(cluster), *backups.faults(cluster)])
     if output == "json":
         sys.stdout.writelines(json_pieces(report.as_json(lazy=True)))
         click.echo()

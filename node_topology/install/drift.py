@@ -29,6 +29,7 @@ TOKEN_RULE: Final = Item(
 )
 DATABASE: Final = Item(kinds.DATABASE, names.DATABASE_NAMESPACE, names.DATABASE, "postgresql")
 KEYCLOAK: Final = Item(kinds.STATEFUL_SET, names.KEYCLOAK_NAMESPACE, "keycloak", "keycloak")
+CLIENTS_JOB: Final = Item(kinds.JOB, names.KEYCLOAK_NAMESPACE, names.CLIENTS_SECRET, "keycloak")
 MODELS: Final = (kinds.INFERENCE_SERVICE, kinds.LLM_SERVICE)
 _MODEL_GATEWAY: Final = Item(kinds.GATEWAY, names.AI_GATEWAY_NAMESPACE, names.AI_GATEWAY, "envoy_ai_gateway")
 _LOGIN_GATEWAY: Final = Item(kinds.GATEWAY, names.GATEWAY_NAMESPACE, names.PLATFORM_GATEWAY, "envoy_gateway")

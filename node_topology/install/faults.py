@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal
 
-FaultName = Literal["missing", "changed", "orphaned", "not-created", "not-running"]
+FaultName = Literal["missing", "changed", "orphaned", "not-created", "not-running", "failing", "overdue"]
 
 
 @dataclass(frozen=True)

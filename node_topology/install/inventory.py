@@ -74,6 +74,8 @@ class Inventory:
     """The UID of each release's newest Helm record at that time, by `namespace/name`."""
     database: tuple[str, ...] = ()
     """What identified the database's data at that time."""
+    archive: str = ""
+    """The archive that the database last wrote its backups to."""
     unfinished: bool = False
     """An `up` has begun since."""
     attempted: Mapping[str, Item] = field(default_factory=dict)

@@ -12,7 +12,7 @@ from ..kube import kinds
 from ..kube.cluster import ApiError, Cluster
 from ..kube.objects import is_terminating
 from ..names import DATABASE_NAMESPACE, PROJECT, Json
-from . import database, drift, helm, installation, inventory, removal, watched
+from . import backups, database, drift, helm, installation, inventory, removal, watched
 from .installation import Record
 from .inventory import Inventory, Item
 
@@ -108,7 +108,11 @@ def finish(cluster: Cluster, work: Work) -> None:
     before, record = Inventory.read(cluster), Record.read(cluster)
     wanted = {item.identity for item in work.objects}
     dropped = [
-        item for item in _own(before) if item.identity not in wanted and item.namespace != DATABASE_NAMESPACE
+        item
+        for item in _own(before)
+        if item.identity not in wanted
+        and item.namespace != DATABASE_NAMESPACE
+        and item.kind not in removal.DATA
     ]
     _delete(cluster, dropped)
     for release in work.helm.orphaned:
@@ -133,6 +137,7 @@ def finish(cluster: Cluster, work: Work) -> None:
         items={item.key: item for item in items},
         releases={release: uids.get(release, "") for release in work.releases},
         database=database.identity(live, database.claims(cluster, live)) or before.database,
+        archive=backups.archive_of(live) or before.archive,
         leaving={
             one: uids[one]
             for one in others

@@ -51,10 +51,12 @@ def dump(settings: Settings) -> Json:
 
 
 def for_sandbox(settings: Settings, project: Path) -> Json:
-    """Without what has no bearing on placement and would not work in a copy: certificates and mirrors."""
+    """Without what has no bearing on placement and would not work in a copy: certificates, mirrors, restores."""
     config = {key: value for key, value in dump(settings).items() if key not in ("tls", "charts", "cluster")}
     config.get("images", {}).pop("pull_secret", None)
     config.get("keycloak", {}).pop("ca_certificate", None)
+    for key in ("restore_from", "restore_time"):
+        config.get("postgresql", {}).get("backup", {}).pop(key, None)
     for chart in config.get("workloads", ()):
         if not chart.get("repo") and (folder := project / os.path.expanduser(chart["chart"])).exists():
             chart["chart"] = str(folder.resolve())

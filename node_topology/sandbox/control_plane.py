@@ -27,7 +27,7 @@ _CLIENT, _PEER = f"unix://{_ETCD_SOCKET}", "unix://etcd:2380"
 _CONTROLLERS = (
     "clusterrole-aggregation,daemonset,deployment,disruption,endpoint,endpointslice,garbagecollector,"
     "horizontalpodautoscaling,job,namespace,persistentvolume-binder,pv-protection,pvc-protection,"
-    "replicaset,root-ca-cert-publisher,serviceaccount,statefulset"
+    "replicaset,root-ca-cert-publisher,serviceaccount,serviceaccount-token,statefulset"
 )
 
 
@@ -67,6 +67,7 @@ def prepare(folder: Folder, *, webhooks: bool, pod_security: str = "privileged")
         "kube-controller-manager": [
             f"--kubeconfig={folder.kubeconfig}",
             f"--controllers={_CONTROLLERS}",
+            "--service-account-private-key-file=accounts.key",
             "--leader-elect=false",
             "--kube-api-qps=1000",
             "--kube-api-burst=1000",

@@ -31,7 +31,13 @@ def account(model: Model) -> str | None:
 
 def is_ours(model: Model) -> bool:
     """Without keys of its own, an s3:// source may rely on the credentials that KServe looks up."""
-    return not (model.claim or model.kserve_download or (model.model.startswith("s3://") and not model.s3))
+    left_to_kserve = model.kserve_download or (model.model.startswith("s3://") and not model.s3)
+    return bool(model.cache) or not (is_mounted(model) or left_to_kserve)
+
+
+def is_mounted(model: Model) -> bool:
+    """Whether KServe mounts the source itself, so that nothing is downloaded."""
+    return bool(model.claim or model.source_image)
 
 
 def ca_config_map(model: Model, cluster: ClusterSettings) -> str | None:

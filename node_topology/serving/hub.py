@@ -5,6 +5,7 @@ import logging
 import os
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 from ..settings import Model
@@ -81,4 +82,5 @@ def weights_of(model: Model) -> Weights | None:
         # Only the kind of error is shown, since its text can hold a signed URL.
         status = getattr(getattr(error, "response", None), "status_code", None)
         raise NoAnswerError(f"HTTP {status}" if status else type(error).__name__) from None
-    return measure(config, files) if isinstance(config, dict) else None
+    weights = measure(config, files) if isinstance(config, dict) else None
+    return replace(weights, commit=about.sha or "") if weights and model.cache else weights

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Final
 
 from .. import names
@@ -13,7 +13,7 @@ from ..names import Json
 from ..policy import TopologyPolicy
 from ..settings import ClusterSettings, Gateways, Images, Model
 from ..workloads import Workload
-from . import download, sizing, vllm
+from . import cache, download, sizing, vllm
 from .containers import SECCOMP, fixed_resources
 from .weights import Weights
 
@@ -61,6 +61,13 @@ def namespace(model: Model) -> str:
     return names.LLM_NAMESPACE if model.is_llm else names.PREDICTOR_NAMESPACE
 
 
+def selector(model: Model) -> dict[str, str]:
+    """Those that KServe gives to all of the model's pods, its router's too."""
+    if model.is_llm:
+        return {"app.kubernetes.io/part-of": "llminferenceservice", _NAME: model.name}
+    return {"serving.kserve.io/inferenceservice": model.name}
+
+
 def start_seconds(model: Model) -> int:
     """How long a new pod is waited for: half an hour to pull its image and weights, and then vLLM's start."""
     return 1800 + model.startup_timeout
@@ -98,7 +105,7 @@ def workloads(model: Model) -> dict[str, tuple[Workload, int]]:
         )
 
     if not model.is_llm:
-        return {"predictor": (workload({"serving.kserve.io/inferenceservice": model.name}), model.replicas)}
+        return {"predictor": (workload(selector(model)), model.replicas)}
     stages = [("", "", model.replicas, model.workers)]
     if model.prefill:
         stages.append(("prefill.", "-prefill", model.prefill.replicas, model.prefill.workers))
@@ -111,6 +118,12 @@ def workloads(model: Model) -> dict[str, tuple[Workload, int]]:
             labels = {_NAME: model.name, _PART: f"llminferenceservice-workload{role}{suffix}"}
             found[prefix + field] = (workload(labels, grouped=bool(workers)), replicas * each)
     return found
+
+
+def download_workload(model: Model) -> Workload:
+    """The Job that fills the cache. It goes where the model does, since the claim may be tied to that node."""
+    (first, _), *_ = workloads(model).values()
+    return replace(first, kind="Job", labels={})
 
 
 def router_workload(model: Model) -> Workload:
@@ -196,10 +209,11 @@ def _spec(
     shared = {"medium": "Memory", "sizeLimit": model.shared_memory or memory}
     volumes: list[Json] = [{"name": "dshm", "emptyDir": shared}]
     if download.is_ours(model):
-        volumes += download.volumes(model, cluster)
+        volumes += [cache.volume(model)] if model.cache else download.volumes(model, cluster)
         mount = {"name": download.VOLUME, "mountPath": download.FOLDER, "readOnly": True}
+        mount |= {"subPath": cache.folder(model)} if model.cache else {}
         container["volumeMounts"] = [*container.get("volumeMounts", ()), mount]
-    if download.is_ours(model) or (model.is_llm and not model.claim):
+    if not (model.cache or download.is_mounted(model)) and (download.is_ours(model) or model.is_llm):
         starters.append(download.container(model, images, cluster, cpu, memory))
     return pruned(
         {

@@ -107,6 +107,7 @@ def gpu_cache(model: Model, device_memory: int, need: Needs) -> int:
 
 def disk(model: Model, weights: Weights | None) -> str | None:
     """The node's disk that a pod asks for: the download, and some for compiled code and logs."""
+    weights = None if model.cache else weights
     return model.disk or (f"{math.ceil(weights.download * 1.05 / GIB) + 2}Gi" if weights else None)
 
 

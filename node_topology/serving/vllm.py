@@ -113,7 +113,13 @@ def _arguments(server: Server) -> list[str]:
         own["--max-model-len"] = (
             "auto"  # the cache could not be fitted to the length, so vLLM does the reverse
         )
-    return [*(f"{flag}={value}" for flag, value in own.items() if flag not in model.flags), *model.args]
+    # AI Gateway asks for a stream's usage only in chat, so a streamed completion would cost nothing.
+    switches = ["--enable-force-include-usage"] if model.always_report_usage else []
+    return [
+        *(f"{flag}={value}" for flag, value in own.items() if flag not in model.flags),
+        *(flag for flag in switches if flag not in model.flags),
+        *model.args,
+    ]
 
 
 def _probes(model: Model, port: int) -> Json:

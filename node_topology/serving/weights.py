@@ -35,6 +35,8 @@ class Weights:
     head_size: int = 0
     latent_size: int = 0
     """With multi-head latent attention, the values of one token in one layer."""
+    commit: str = ""
+    """Of the repository, for a model with a cache: the one that is downloaded."""
 
     def cache_values(self, tensor: int) -> int | None:
         """The values that one token takes in the KV cache of each of `tensor` workers."""

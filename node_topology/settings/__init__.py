@@ -1,10 +1,13 @@
 """The stack's configuration as one validated, frozen value."""
 
+from .backup import Backup
 from .charts import Charts, Images, UserChart
+from .clients import Client, RateLimitSettings
 from .cluster import ClusterSettings
 from .gateways import Gateways
 from .loading import load
 from .models import Model
+from .monitoring import MonitoringSettings
 from .services import (
     KeycloakSettings,
     KServeSettings,
@@ -17,7 +20,9 @@ from .stack import Settings
 from .topology import Topology
 
 __all__ = [
+    "Backup",
     "Charts",
+    "Client",
     "ClusterSettings",
     "Gateways",
     "Images",
@@ -25,7 +30,9 @@ __all__ = [
     "KeycloakSettings",
     "MetalLBSettings",
     "Model",
+    "MonitoringSettings",
     "PostgreSQLSettings",
+    "RateLimitSettings",
     "Service",
     "Settings",
     "Tls",

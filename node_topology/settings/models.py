@@ -47,8 +47,11 @@ def _source(value: str) -> str:
     uri = value if "://" in value else f"hf://{value}"
     if re.fullmatch(r"hf://[\w.-]+/[\w.-]+(:[\w.-]+)?|(pvc|s3)://[\w.-]+(/[\w.=+@/-]*)?", uri):
         return uri
+    if re.fullmatch(r"oci://\w[\w.:@/-]*\w", uri):
+        return uri
     raise InvalidError(
-        "is not a model source", "Write owner/model, hf://owner/model, pvc://claim/path or s3://bucket/path."
+        "is not a model source",
+        "Write owner/model, hf://owner/model, pvc://claim/path, s3://bucket/path or oci://host/image:tag.",
     )
 
 
@@ -110,13 +113,24 @@ class S3(Section):
     """Set it with `--secret`."""
 
 
+class Cache(Section):
+    size: Bytes
+    """The claim's size. To change the revision, it must hold the old one and the new one."""
+    storage_class: Name | None = None
+    """Unset, the cluster's default."""
+    access_mode: Literal["ReadWriteMany", "ReadWriteOnce"] = "ReadWriteMany"
+    """ReadWriteOnce needs the model's `node`, since only one node can mount such a claim."""
+    timeout: Seconds = 7200
+    """How long `up` waits for the download, as in 7200 or 2h."""
+
+
 class Model(Section):
     name: Annotated[Text, AfterValidator(_model_name)]
     """The resource's name, and its key in `topology.overrides`."""
     kind: Literal["LLMInferenceService", "InferenceService"] = "LLMInferenceService"
     """Only an LLMInferenceService has a router, workers and prefill."""
     model: Annotated[Text, AfterValidator(_source)]
-    """owner/model on Hugging Face, owner/model:revision to pin it, or a pvc:// or s3:// address."""
+    """owner/model on Hugging Face, owner/model:revision to pin it, or a pvc://, s3:// or oci:// address."""
     task: Literal["chat", "embed", "rerank"] = "chat"
     """What the model is for. It decides how vLLM runs it, its route, and how `check` calls it."""
     max_model_len: Annotated[Integer, Field(ge=1, le=100_000_000)] | None = None
@@ -137,6 +151,8 @@ class Model(Section):
     """The limit of /dev/shm, which counts towards `memory`. Unset, all of `memory`."""
     disk: Bytes | None = None
     """The node's disk that each pod requests. Unset, what the download needs, if the hub says."""
+    cache: Cache | None = None
+    """Download the files once, onto a claim that every pod mounts."""
     startup_timeout: Seconds = 1800
     """How long vLLM may take to load the model before it is restarted, as in 1800 or 30m."""
     runtime_class: Name | None = None
@@ -163,7 +179,7 @@ class Model(Section):
     prefill: Prefill | None = None
     """Read prompts in separate pods."""
     router: bool | None = None
-    """An LLMInferenceService's cache-aware router, a platform pod. Unset, on except for pvc:// and for rerank."""
+    """An LLMInferenceService's cache-aware router, a platform pod. Unset, on except for pvc://, oci:// and rerank."""
     exclusive_cpus: bool = False
     """Whole CPUs with requests equal to limits, so that the kubelet can pin the pod."""
     huge_pages: dict[Literal["2Mi", "1Gi"], Bytes] = Field(default_factory=dict)
@@ -186,6 +202,8 @@ class Model(Section):
     """Credentials for an s3:// source."""
     kserve_download: bool | None = None
     """Let KServe add the download step. Unset, only if KServe is not ours or `kserve.values` configures storage."""
+    always_report_usage: bool | None = None
+    """Have vLLM report its tokens in every stream. Unset, only if a client with a budget may call the model."""
 
     @property
     def is_llm(self) -> bool:
@@ -197,9 +215,14 @@ class Model(Section):
         return self.model.split("/")[2] if self.model.startswith("pvc://") else None
 
     @property
+    def source_image(self) -> str | None:
+        """The image of an oci:// source."""
+        return self.model.removeprefix("oci://") if self.model.startswith("oci://") else None
+
+    @property
     def has_router(self) -> bool:
         # The router mounts the model's claim too, on another node, which most claims do not allow.
-        usual = bool(self.prefill or not self.claim) and self.task != "rerank"
+        usual = bool(self.prefill or not (self.claim or self.source_image)) and self.task != "rerank"
         return self.is_llm and (usual if self.router is None else self.router)
 
     @property
@@ -290,6 +313,20 @@ class Model(Section):
                 f"{self.shared_memory} is more than the pod's memory of {self.memory}, which it is part of"
             )
             raise InvalidError(found, "Raise memory, or lower it.", "shared_memory")
+        return self
+
+    @model_validator(mode="after")
+    def _cache_can_be_used(self) -> Self:
+        if self.cache and (self.claim or self.source_image):
+            raise InvalidError(
+                f"is set, but {self.model} is mounted and not downloaded", "Remove it.", "cache"
+            )
+        if self.cache and self.cache.access_mode == "ReadWriteOnce" and not self.node:
+            found = (
+                "is ReadWriteOnce, so only one node can mount the claim, but the model's pods can go to any"
+            )
+            fix = "Use ReadWriteMany, or keep the download and every replica on one node with the model's `node`."
+            raise InvalidError(found, fix, "cache.access_mode")
         return self
 
     @model_validator(mode="after")

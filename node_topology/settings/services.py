@@ -6,6 +6,7 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, Field, SecretStr, model_validator
 
 from .addresses import AddressPool
+from .backup import Backup
 from .base import (
     Bytes,
     ChartVersion,
@@ -107,6 +108,8 @@ class PostgreSQLSettings(Service):
     """Refuse `pulumi destroy`. To allow it, set false and run `pulumi up` first."""
     start_empty: Text | None = None
     """After the database's volumes are lost, the word that `pulumi up` names for going on without the data."""
+    backup: Backup | None = None
+    """Archive the database to S3."""
 
 
 class KServeSettings(Service):
@@ -129,6 +132,8 @@ class KeycloakSettings(Section):
     """The client, and the audience that tokens must have."""
     client_secret: Annotated[Secret, AfterValidator(_client_secret)] | None = None
     """Unset, one is made. Set it with `--secret`."""
+    admin_password: Secret | None = None
+    """The password that `admin` has now, if it is not the one that the stack made. Set it with `--secret`."""
     changed_by_hand: bool = False
     """Accept one change of realm, client_id or client_secret, because Keycloak has been given it by hand."""
     admin_console: bool = True

@@ -1,16 +1,20 @@
 """The whole stack configuration, and the checks that span its sections."""
 
 from collections.abc import Iterator
-from typing import Self
+from typing import Annotated, Self
+
+from pydantic import Field
 
 from ..catalog import CHARTS, COMPONENTS, SERVICES
 from ..errors import Problem, nearest
 from ..names import INFERENCE
 from .base import Domain, InvalidError, Section
 from .charts import Charts, Images, UserChart
+from .clients import KEYCLOAKS_OWN, Client, RateLimitSettings
 from .cluster import ClusterSettings
 from .gateways import Gateways
 from .models import Model
+from .monitoring import MonitoringSettings
 from .services import (
     KeycloakSettings,
     KServeSettings,
@@ -36,6 +40,10 @@ class Settings(Section):
     """Placement."""
     models: tuple[Model, ...] = ()
     """The models to serve."""
+    clients: Annotated[tuple[Client, ...], Field(max_length=128)] = ()
+    """More clients, each with its own credentials, models and budget."""
+    network_policies: bool = False
+    """Let only the gateway, a model's own pods and Prometheus reach a model's pods."""
     workloads: tuple[UserChart, ...] = ()
     """Helm charts of your own, placed by the same policy."""
     cert_manager: Service = Service()
@@ -54,6 +62,12 @@ class Settings(Section):
     """KServe."""
     lws: Service = Service()
     """LeaderWorkerSet, needed only when a model has workers."""
+    barman_cloud: Service = Service()
+    """CloudNativePG's Barman Cloud plugin, needed only with postgresql.backup."""
+    monitoring: MonitoringSettings = MonitoringSettings()
+    """Metrics, alerts and a dashboard."""
+    rate_limit: RateLimitSettings = RateLimitSettings()
+    """The service that counts tokens, needed only when a client has a budget."""
     gateways: Gateways = Gateways()
     """The two gateways."""
     tls: Tls = Tls()
@@ -90,14 +104,23 @@ class Settings(Section):
         """With the models' defaults that depend on other sections."""
         values = self.kserve.values.get("kserve")
         theirs = not self.kserve.install or (isinstance(values, dict) and "storage" in values)
-        models = tuple(
-            model.model_copy(update={"kserve_download": theirs}) if model.kserve_download is None else model
-            for model in self.models
-        )
+        budgeted = [client for client in self.clients if client.tokens_per_hour]
+
+        def completed(model: Model) -> Model:
+            counted = any(client.may_call(model.name, model.public_name) for client in budgeted)
+            defaults = {"kserve_download": theirs}
+            defaults |= {"always_report_usage": True} if counted and model.task == "chat" else {}
+            return model.model_copy(update={k: v for k, v in defaults.items() if getattr(model, k) is None})
+
+        models = tuple(map(completed, self.models))
         return self.model_copy(update={"models": models})
 
     def problems(self) -> Iterator[Problem]:
         yield from self._repeated_names()
+        yield from self._clients()
+        if self.postgresql.backup and not self.keycloak.install:
+            found = "has no effect, because keycloak.install is false and the stack has no database"
+            yield Problem("postgresql.backup", found, "Remove it.")
         for name, service in self.services.items():
             if service.version and self.charts.directory:
                 found = "has no effect, because the charts come from charts.directory"
@@ -117,10 +140,32 @@ class Settings(Section):
                 except InvalidError as error:
                     yield Problem(error.key, error.found, error.fix)
 
+    def _clients(self) -> Iterator[Problem]:
+        taken = dict.fromkeys(KEYCLOAKS_OWN, "one of Keycloak's own clients")
+        taken[self.keycloak.client_id] = "the client in keycloak.client_id"
+        known = list(dict.fromkeys(name for one in self.models for name in (one.name, one.public_name)))
+        for index, client in enumerate(self.clients):
+            key = f"clients[{index}]"
+            if (first := taken.setdefault(client.name, key)) != key:
+                yield Problem(f"{key}.name", f'"{client.name}" is already the name of {first}', _RENAME)
+            if "models" in client.model_fields_set and not client.models:
+                fix = "Name its models. Remove the key to allow them all, or the client to allow none."
+                yield Problem(f"{key}.models", "is empty", fix)
+            for name in (name for name in client.models if name not in known):
+                close = nearest(name, known)
+                fix = f"Did you mean {close}?" if close else "Remove it, or add that model to `models`."
+                yield Problem(f"{key}.models", f'"{name}" is not the name of a model', fix)
+        if "rate_limit" in self.installs and not self.envoy_gateway.install:
+            found = "is true, but this stack cannot turn on rate limiting in an Envoy Gateway that it did not install"
+            fix = "Turn on global rate limiting in that Envoy Gateway, and set rate_limit.install: false."
+            yield Problem("rate_limit.install", found, fix)
+
     def _repeated_names(self) -> Iterator[Problem]:
         taken = dict.fromkeys(COMPONENTS, "a component")
         served: dict[str, str] = {}
-        releases = {(chart.namespace, chart.release) for chart in CHARTS}
+        releases = {
+            (chart.namespace, chart.release) for chart in CHARTS if SERVICES[chart.service].needed(self)
+        }
         named: list[tuple[str, Model | UserChart]] = [(f"models[{i}]", m) for i, m in enumerate(self.models)]
         named += [(f"workloads[{i}]", chart) for i, chart in enumerate(self.workloads)]
         for key, entry in named:

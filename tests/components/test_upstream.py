@@ -17,15 +17,29 @@ from node_topology.sandbox import programs
 from node_topology.scheduler.scheduling import selects_labels
 from node_topology.settings import load
 from tests.components.mocks import EVERYTHING, leaves, register
-from tests.reference import BASE, PLATFORM_TERMS, QWEN, ROLE_TOLERATIONS
+from tests.reference import BACKUP, BASE, OPERATED, PLATFORM_TERMS, QWEN, ROLE_TOLERATIONS
 
 UPSTREAM = Path(__file__).resolve().parents[3] / "shared" / "upstream"
 needs_upstream = pytest.mark.skipif(not UPSTREAM.is_dir(), reason="../shared/upstream is absent")
-NO_UPSTREAM_CRD = ("EnvoyPatchPolicy", "HTTPRouteFilter")  # the conformance suite has the real ones
+# The conformance suite has the real ones.
+NO_UPSTREAM_CRD = (
+    "EnvoyPatchPolicy",
+    "HTTPRouteFilter",
+    "ObjectStore",
+    "ScheduledBackup",
+    "PodMonitor",
+    "PrometheusRule",
+)
+NO_UPSTREAM_VALUES = ("plugin-barman-cloud", "kube-prometheus-stack")
 CONFIGS = {
     "default": {**BASE, "models": [{**QWEN, "workers": 1}]},
     "off": {**BASE, "node_topology_enabled": False},
     "everything": EVERYTHING,
+    "operated": {
+        **OPERATED,
+        "keycloak": {"admin_password": "old"},
+        "postgresql": {"backup": {**BACKUP, "restore_from": "old"}},
+    },
     "borrowed": {**BASE, "kserve": {"install": False}, "tls": {"issuer": "acme"}},
     "openshift": {
         **BASE,
@@ -56,7 +70,7 @@ def has_path(defaults, path):
             return False
         defaults = (
             {}
-            if key in ("resources", "nodeSelector", "securityContext", "podSecurityContext")
+            if key in ("resources", "nodeSelector", "securityContext", "podSecurityContext", "annotations")
             else defaults[key]
         )
     return True
@@ -66,7 +80,7 @@ def has_path(defaults, path):
 def test_every_values_path_is_one_of_the_charts_own(resources):
     releases = [one for one in resources if one.chart and one.inputs.get("values")]
     assert len(releases) >= 5
-    for release in releases:
+    for release in (one for one in releases if one.chart not in NO_UPSTREAM_VALUES):
         defaults = read(UPSTREAM / release.chart / "values.yaml")
         if release.chart == "gateway-helm":  # its `config` is free-form; AI Gateway publishes what goes there
             published = [
@@ -74,6 +88,7 @@ def test_every_values_path_is_one_of_the_charts_own(resources):
                 for path in sorted(UPSTREAM.glob("ai-gateway-helm/envoy-*"))
             ]
             defaults["config"]["envoyGateway"] = published[1]
+            published[1] |= {"rateLimit": {}, "provider": {}}  # the conformance suite shows these at work
             for pod in (defaults["deployment"]["pod"], defaults["certgen"]["job"]["pod"]):
                 pod["securityContext"] = {}  # new in 1.9, and upstream's copy is of 1.8
             published[1]["extensionManager"] |= {
@@ -148,7 +163,7 @@ def charts(real_charts):
 
 
 def test_every_pod_template_of_the_real_charts_has_the_rule(charts):
-    found = list(rendered(CONFIGS["default"], charts))
+    found = list(rendered({**OPERATED, **CONFIGS["default"]}, charts))
     assert {one["kind"] for one in found} == {"Deployment", "DaemonSet", "Job"}
     for one in found:
         spec, name = one["spec"]["template"]["spec"], one["metadata"]["name"]
@@ -187,7 +202,7 @@ def test_the_real_charts_take_replicas_spread_priority_and_the_mirror(charts):
 
 
 def test_on_openshift_only_the_llm_controller_keeps_a_fixed_id(charts):
-    config = {**CONFIGS["default"], "cluster": {"openshift": True}}
+    config = {**OPERATED, **CONFIGS["default"], "cluster": {"openshift": True}}
     fixed = [one for one in rendered(config, charts) if re.search("runAsUser|runAsGroup|fsGroup", str(one))]
     assert [one["metadata"]["name"] for one in fixed] == ["llmisvc-controller-manager"]
 

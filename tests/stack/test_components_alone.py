@@ -17,8 +17,8 @@ pytestmark = pytest.mark.sandbox
 LOCAL_CHARTS = """
 import functools, os
 charts = Charts(directory=os.environ["NODE_TOPOLOGY_CHARTS"])
-for name in "CertManager MetalLB CloudNativePG GatewayCrds LeaderWorkerSet KServe EnvoyAIGateway EnvoyGateway".split():
-    globals()[f"{name}Args"] = functools.partial(globals()[f"{name}Args"], charts=charts)
+for name in [name for name in dir() if name.endswith("Args") and "charts" in globals()[name].__dataclass_fields__]:
+    globals()[name] = functools.partial(globals()[name], charts=charts)
 """
 EXPORTS = """
 import pulumi_kubernetes as k8s

@@ -180,7 +180,9 @@ def test_a_change_that_would_do_nothing_or_harm_is_refused(project, monkeypatch)
     with pytest.raises(ProblemsError, match="are of the class standard and cannot move"):
         plan(postgresql={"storage_class": "fast"})
 
-    by_hand = {"changed_by_hand": True, "client_secret": "a-secret-of-my-own"}
+    assert plan(keycloak={"client_secret": "a-secret-of-my-own"}).stored.clients_follow
+    assert not plan().stored.clients_follow
+    by_hand = {"changed_by_hand": True, "realm": "another"}
     assert plan(keycloak=by_hand).stored.changed_by_hand
     cluster.patch(secret, {"metadata": {"annotations": {BY_HAND_ANNOTATION: "true"}}})  # as that `up` would
     with pytest.raises(ProblemsError, match="is still on from an earlier change"):

@@ -16,6 +16,7 @@ MODULES = [
     for found in pkgutil.iter_modules(catalog.__path__)
     if found.name not in ("entry", "recognise", "versions")
 ]
+OF_MODELS = ("VLLM_", "LLM_", "DOWNLOAD_")
 each_file = pytest.mark.parametrize("module", MODULES, ids=lambda module: module.__name__.rpartition(".")[2])
 
 
@@ -32,9 +33,9 @@ def test_every_section_that_installs_something_has_an_entry_and_every_entry_a_se
 @each_file
 def test_whatever_a_file_defines_is_in_its_entry(module):
     entry = module.ENTRY
-    listed = (*entry.charts, *entry.images, *entry.workloads, *entry.operands)
+    listed = (*entry.charts, *entry.images, *entry.operand_images, *entry.workloads, *entry.operands)
     for name, value in vars(module).items():
-        if isinstance(value, Chart | Workload) or name.endswith("IMAGE"):
+        if isinstance(value, Chart | Workload) or (name.endswith("IMAGE") and not name.startswith(OF_MODELS)):
             assert value in listed, name
     assert all(chart.service == entry.key for chart in entry.charts)
     assert bool(entry.presence) == bool(entry.charts)

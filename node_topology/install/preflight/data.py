@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from ... import names
+from ...catalog import monitoring, rate_limit
 from ...errors import Problem, listed
 from ...kube import quantity
 from ...kube.kinds import CLAIM, SECRET, STORAGE_CLASS
@@ -13,11 +14,12 @@ from ...names import Json
 from ...serving.model_pods import namespace
 from .. import database, drift, watched
 from ..inventory import Inventory, Item
+from . import restore
 from .survey import Survey
+from .volumes import storage_class
 
 BY_HAND_ANNOTATION = "node-topology/changed-by-hand"
 """On Keycloak's Secret, so that it is written together with the change that it stands for."""
-_DEFAULT = ("storageclass.kubernetes.io/is-default-class", "storageclass.beta.kubernetes.io/is-default-class")
 
 
 @dataclass
@@ -27,26 +29,41 @@ class Stored:
     passwords: dict[str, str] = field(default_factory=dict, repr=False)
     changed_by_hand: bool = False
     """Whether `keycloak.changed_by_hand` has let a change through since it was turned on."""
+    clients_follow: bool = False
+    """Whether Keycloak's clients need the Job that updates them, or have had it."""
+    archive: str = names.DATABASE
+    """Where the database's backups go, below their destination."""
     restart: list[Item] = field(default_factory=list)
-    """What an empty start deletes and creates again."""
+    """What an empty start or a restore deletes and creates again."""
     problems: list[Problem] = field(default_factory=list)
 
 
 def stored(survey: Survey, inventory: Inventory, *, adopting: bool) -> Stored:
-    found = Stored()
+    found = Stored(passwords=_other_passwords(survey) if adopting else {})
     if not survey.settings.keycloak.install:
         return found
     claims = database.claims(survey.cluster, survey.database)
     found.problems += _volumes(survey, claims)
-    if "keycloak" not in survey.record.services:
-        return found
-    if "keycloak" in survey.record.finished:
+    claims = [] if restore.never_finished(survey.database, claims) else claims
+    backup, ours = survey.settings.postgresql.backup, "keycloak" in survey.record.services
+    if backup and backup.restore_from:
+        found.problems += restore.problems(survey, inventory, backup.restore_from, has_data=bool(claims))
+        found.clients_follow = True  # the archive has the clients' secrets of its time
+        found.restart = [drift.KEYCLOAK, drift.CLIENTS_JOB, drift.DATABASE] if ours and not claims else []
+    elif "keycloak" in survey.record.finished:
         _check_for_loss(survey, inventory, claims, found)
+    elif ours and restore.never_finished(survey.database, claims):
+        found.restart = [drift.DATABASE]
+    if backup:
+        found.archive = restore.archive(survey, new_database=drift.DATABASE in found.restart)
+    if not ours:
+        return found
 
     secret = survey.cluster.find(SECRET.path(names.KEYCLOAK_NAMESPACE, names.KEYCLOAK_SECRET))
-    found.passwords = {
+    found.passwords |= {
         key: base64.b64decode(text).decode() for key, text in (secret or {}).get("data", {}).items()
     }
+    found.clients_follow |= drift.CLIENTS_JOB.key in {*inventory.items, *inventory.attempted}
     if secret and claims:
         _check_realm(survey, BY_HAND_ANNOTATION in annotations_of(secret), found)
     elif adopting and claims and not secret and survey.record.finished:
@@ -56,6 +73,19 @@ def stored(survey: Survey, inventory: Inventory, *, adopting: bool) -> Stored:
     return found
 
 
+def _other_passwords(survey: Survey) -> dict[str, str]:
+    """Running pods hold these, so a new state must not make new ones."""
+    places = {
+        "rate_limit": (rate_limit.STORE.namespace, rate_limit.STORE.name, "password"),
+        "monitoring": (monitoring.CHART.namespace, monitoring.GRAFANA_SECRET, "admin-password"),
+    }
+    return {
+        service: base64.b64decode(secret["data"][key]).decode()
+        for service, (where, name, key) in places.items()
+        if (secret := survey.cluster.find(SECRET.path(where, name)))
+    }
+
+
 def _check_for_loss(survey: Survey, inventory: Inventory, claims: list[Json], found: Stored) -> None:
     now = database.identity(survey.database, claims)
     if now and (not inventory.database or set(now) & set(inventory.database)):
@@ -63,14 +93,17 @@ def _check_for_loss(survey: Survey, inventory: Inventory, claims: list[Json], fo
     # The word names this loss, so that a key which was left in the config cannot allow the next one.
     word = f"lost-{watched.digest(inventory.database)[:8]}"
     if survey.settings.postgresql.start_empty == word:
-        found.restart = [drift.KEYCLOAK, *([] if claims else [drift.DATABASE])]
+        found.restart = [drift.KEYCLOAK, drift.CLIENTS_JOB, *([] if claims else [drift.DATABASE])]
         outcome = "goes on with the volumes that it has now" if claims else "starts empty"
         fix = "Remove the key afterwards. To load a dump, see docs/recovery.md."
         found.problems.append(Problem("postgresql.start_empty", f"Keycloak's database {outcome}", fix, True))
         return
     what = "has other volumes than at the last `up`" if claims else "has lost its volumes"
+    back = "restore the volume or load a dump, as docs/recovery.md describes"
+    if inventory.archive and not claims:
+        back = f"run `pulumi config set --path postgresql.backup.restore_from {inventory.archive}`"
     fix = (
-        "To get the data back, restore the volume or load a dump, as docs/recovery.md describes. To go on without "
+        f"To get the data back, {back}. To go on without "
         f"it, run `pulumi config set --path postgresql.start_empty {word}`. Keycloak then has only the stack's own "
         "realm, client and admin."
     )
@@ -104,9 +137,8 @@ def _volumes(survey: Survey, claims: list[Json]) -> Iterator[Problem]:
 
 
 def _default_class(survey: Survey) -> str | None:
-    classes = survey.cluster.items(STORAGE_CLASS.path())
-    defaults = (one for one in classes if any(annotations_of(one).get(key) == "true" for key in _DEFAULT))
-    return next((str(one["metadata"]["name"]) for one in defaults), None)
+    chosen = storage_class(survey, None)
+    return str(chosen["metadata"]["name"]) if chosen else None
 
 
 def _check_realm(survey: Survey, used: bool, found: Stored) -> None:
@@ -117,6 +149,9 @@ def _check_realm(survey: Survey, used: bool, found: Stored) -> None:
     found.changed_by_hand = keycloak.changed_by_hand and (used or bool(changed))
     if keycloak.changed_by_hand and not used:
         return
+    found.clients_follow |= bool(changed)
+    if "realm" not in changed:
+        return
     text = "has changed, but Keycloak imports its realm only once and would keep the old one"
     fix = "Change it back. Or make the change in Keycloak first, then set keycloak.changed_by_hand: true."
     if keycloak.changed_by_hand:
@@ -125,7 +160,7 @@ def _check_realm(survey: Survey, used: bool, found: Stored) -> None:
             "Change it back, set keycloak.changed_by_hand: false and run `pulumi up`. Then make the change in "
             "Keycloak, and set both keys again."
         )
-    found.problems += [Problem(f"keycloak.{key}", text, fix) for key in changed]
+    found.problems.append(Problem("keycloak.realm", text, fix))
 
 
 def model_claims(survey: Survey) -> Iterator[Problem]:

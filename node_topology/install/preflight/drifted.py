@@ -1,8 +1,8 @@
 """Plans the repair of whatever has drifted."""
 
 from ...kube import kinds
-from ...kube.objects import is_terminating
-from ...names import Json
+from ...kube.objects import condition, is_terminating
+from ...names import AI_GATEWAY, AI_GATEWAY_NAMESPACE, Json
 from .. import drift, helm, steps, watched
 from ..inventory import Inventory, Item
 from ..repairs import GATEWAY_CRDS, Repairs
@@ -51,6 +51,23 @@ def restoring(plan: Repairs, recovery: Recovery) -> dict[str, Json]:
         if key not in plan.inventory.attempted and item.release not in recovery.due
         if (patch := watched.restoring(item, plan.drift.live[key]))
     }
+
+
+def failed_jobs(survey: Survey, inventory: Inventory) -> list[Item]:
+    """Kubernetes never tries such a Job again, so it must be deleted and created."""
+    jobs = [one for one in {**inventory.items, **inventory.attempted}.values() if one.kind == kinds.JOB]
+    live = ((job, survey.cluster.find(job.key)) for job in jobs)
+    return [
+        job for job, found in live if found and (condition(found, "Failed") or {}).get("status") == "True"
+    ]
+
+
+def ending_budgets(survey: Survey) -> dict[str, Json]:
+    """A patch that must precede Envoy Gateway's upgrade: with no rate limit service, a budget fails every route."""
+    if "rate_limit" in survey.settings.installs or "rate_limit" not in survey.record.services:
+        return {}
+    path = kinds.BACKEND_POLICY.path(AI_GATEWAY_NAMESPACE, f"{AI_GATEWAY}-backends")
+    return {path: {"spec": {"rateLimit": None}}}
 
 
 def half_deleted(plan: Repairs) -> list[str]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ... import names
-from ...catalog import SERVICES, envoy_gateway
+from ...catalog import SERVICES, barman_cloud, envoy_gateway
 from ...catalog.entry import Presence
 from ...errors import Problem
 from ...kube.kinds import CONFIG_MAP, CRD
@@ -46,6 +46,13 @@ def borrowed_controllers(survey: Survey) -> Iterator[Problem]:
             found = "the cluster's Envoy Gateway has no extensionManager, so no request would reach a model"
             fix = "Add the Helm values that AI Gateway needs to its release. docs/install.md lists them."
             yield Problem("envoy_gateway.install", found, fix, warning=True)
+    if (
+        "barman_cloud" in settings.installs
+        and (home := service_namespaces(survey)["postgresql"]) != barman_cloud.CHART.namespace
+    ):
+        found = f"the plugin must run in the namespace of CloudNativePG, which is {home} in this cluster"
+        fix = "Install the Barman Cloud plugin there, and set barman_cloud.install: false."
+        yield Problem("barman_cloud.install", found, fix)
     if "lws" in settings.installs and "lws" not in survey.record.finished and not settings.kserve.install:
         found = "the cluster's KServe will not notice the new LeaderWorkerSet controller until it restarts"
         fix = (

@@ -83,5 +83,9 @@ def _references(survey: Survey) -> Iterator[tuple[str, str | None, Kind]]:
     if settings.tls.issuer not in OWN_ISSUERS:
         yield "tls.issuer", settings.tls.issuer, CLUSTER_ISSUER
     yield "postgresql.storage_class", settings.postgresql.storage_class, STORAGE_CLASS
+    if "monitoring" in settings.installs:
+        yield "monitoring.storage_class", settings.monitoring.storage_class, STORAGE_CLASS
     for index, model in settings.running.items():
         yield f"models[{index}].runtime_class", model.runtime_class, RUNTIME_CLASS
+        if model.cache:
+            yield f"models[{index}].cache.storage_class", model.cache.storage_class, STORAGE_CLASS

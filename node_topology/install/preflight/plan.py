@@ -21,6 +21,7 @@ from ..waiting import Awaited, PodGroup
 from . import (
     access,
     admission,
+    caches,
     capacity,
     credentials,
     data,
@@ -40,7 +41,15 @@ from .survey import Stack, Survey
 
 Check = Callable[[Survey], Iterable[Problem]]
 
-_MADE_BY_OPERATORS = ("postgresql", "envoy_gateway_proxy", "envoy_ai_gateway_proxy", "model_router")
+_MADE_BY_OPERATORS = (
+    "postgresql",
+    "envoy_gateway_proxy",
+    "envoy_ai_gateway_proxy",
+    "model_router",
+    "rate_limit",
+    "monitoring_prometheus",
+    "monitoring_alertmanager",
+)
 
 
 @dataclass(frozen=True)
@@ -75,6 +84,8 @@ class Plan:
     admission_version: str | None = None
     """Of the API server's MutatingAdmissionPolicy, if it has that."""
     sizes: Mapping[str, Size] = field(default_factory=dict)
+    caches: Mapping[str, list[str]] = field(default_factory=dict)
+    """By model, the folders of its cache that must be kept."""
     clear_last: list[str] = field(default_factory=list)
     """API paths to delete once everything else is done."""
     repairs: Repairs = field(default_factory=Repairs)
@@ -117,6 +128,8 @@ _CHECKS: tuple[Check, ...] = (
     pod_security.levels,
     volumes.storage_driver,
     volumes.single_node_claims,
+    caches.claims,
+    volumes.for_prometheus,
 )
 
 
@@ -148,7 +161,8 @@ def make_plan(settings: Settings, cluster: Cluster, stack: Stack, *, adopt: bool
     namespaces = catalog.namespaces(settings)
     services = sorted([*settings.installs, *releases.wanted(settings)])
     repairs = drifted.repairs(survey, known, recovery)
-    repairs.drift.missing |= {item.key: item for item in stored.restart}
+    again = [*stored.restart, *drifted.failed_jobs(survey, known), *caches.emptied(survey, repairs)]
+    repairs.drift.missing |= {item.key: item for item in again}
     # Another program's model may look like one of ours.
     retire = [path for path in rollouts.retire if not known.items or path in {*known.items, *known.attempted}]
     return Plan(
@@ -174,15 +188,20 @@ def make_plan(settings: Settings, cluster: Cluster, stack: Stack, *, adopt: bool
             *recovery.clear,
             *retire,
             *drifted.half_deleted(repairs),
-            *(item.key for item in stored.restart),
+            *(item.key for item in again),
         ],
         awaited=_awaited(survey, rollouts.changed, disturbed=known.unfinished or bool(repairs.drift.changed)),
         warnings=problems,
         recreate=frozenset(rollouts.recreate),
         admission_version=joining.served_version(cluster),
         sizes=survey.sizes.by_model,
+        caches=caches.in_use(survey),
         repairs=repairs,
-        work=Work(restore=drifted.restoring(repairs, recovery), helm=recovery.work, adopting=adopting),
+        work=Work(
+            restore=drifted.restoring(repairs, recovery) | drifted.ending_budgets(survey),
+            helm=recovery.work,
+            adopting=adopting,
+        ),
         stored=stored,
         clear_last=exposure.kserve_routes(survey),
     )

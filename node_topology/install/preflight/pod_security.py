@@ -28,7 +28,11 @@ def levels(survey: Survey) -> Iterator[Problem]:
                 needs[one.namespace][one.name] = one.security_level
     for model in changes.models_with_new_pods(survey):
         groups = survey.serving_pods[model.name]
-        needs[groups[0].workload.namespace][model.name] = max(map(_level_of, groups), key=_LEVELS.index)
+        # KServe adds the containers of an oci:// source without the settings that `restricted` asks for.
+        least: SecurityLevel = "baseline" if model.source_image else "restricted"
+        needs[groups[0].workload.namespace][model.name] = max(
+            least, *map(_level_of, groups), key=_LEVELS.index
+        )
 
     for namespace, by_name in needs.items():
         needed = max(by_name.values(), key=_LEVELS.index)
@@ -49,7 +53,11 @@ def levels(survey: Survey) -> Iterator[Problem]:
             )
             create = "" if existing else f"`kubectl create namespace {namespace}` and "
             fix = f"Run {create}`kubectl label --overwrite namespace {namespace} {_ENFORCE}={needed}`."
-            fix += " Or set run_as_user on those models." if needed == "baseline" else ""
+            fix += (
+                " A model with an `image` or a pvc:// source can set run_as_user instead."
+                if needed == "baseline"
+                else ""
+            )
             yield Problem("cluster", found, fix, code="pod-security")
 
 

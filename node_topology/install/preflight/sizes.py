@@ -11,14 +11,14 @@ from dataclasses import dataclass, field, fields
 from ...errors import Problem, listed
 from ...kube.objects import annotations_of, is_ready
 from ...names import Json
-from ...serving import fit, hub, model_pods, sizing
+from ...serving import cache, fit, hub, model_pods, sizing
 from ...serving.model_pods import SIZE_ANNOTATION, Size
 from ...serving.weights import Weights
 from ...settings import Model, Settings
 
 _SIZED_KEYS = {
     *("model", "memory", "gpus", "mig", "gpu_product", "node", "tensor_parallel", "max_model_len", "disk"),
-    *("prefill", "args", "env", "hf_token"),
+    *("prefill", "args", "env", "hf_token", "cache"),
 }
 
 
@@ -41,7 +41,7 @@ def size_models(settings: Settings, live: Callable[[Model], Json | None], nodes:
             endpoint = model.env.get("HF_ENDPOINT")
             try:
                 if endpoint not in silent:
-                    weights = hub.weights_of(model)
+                    weights = _at_the_cached_commit(model, weights)
             except hub.RefusedError as error:
                 found.append(Problem(f"{key}.{error.key}", error.found, error.fix))
             except hub.NoAnswerError as error:
@@ -59,6 +59,13 @@ def size_models(settings: Settings, live: Callable[[Model], Json | None], nodes:
         fix = "Check memory, disk and max_model_len yourself. preflight.check_size: false turns this off."
         sizes.problems.append(Problem("models", f"not every size was checked: {found_text}", fix, True))
     return sizes
+
+
+def _at_the_cached_commit(model: Model, known: Weights | None) -> Weights | None:
+    """A cache keeps the commit that its branch had when it was first filled."""
+    if model.cache and known and known.commit:
+        model = model.model_copy(update={"model": cache.source(model, known)})
+    return hub.weights_of(model)
 
 
 def _unchecked(model: Model, weights: Weights | None, nodes: Iterable[Json]) -> str | None:

@@ -22,7 +22,11 @@ _DEFAULT = ("storageclass.kubernetes.io/is-default-class", "storageclass.beta.ku
 
 def storage_driver(survey: Survey) -> Iterator[Problem]:
     """The scheduler does not look for a node's CSI driver, so the database would be placed and never start."""
-    if not survey.settings.keycloak.install or survey.database or not (chosen := _storage_class(survey)):
+    if (
+        not survey.settings.keycloak.install
+        or survey.database
+        or not (chosen := storage_class(survey, survey.settings.postgresql.storage_class))
+    ):
         return
     driver = chosen["provisioner"]
     served = {
@@ -50,6 +54,13 @@ def storage_driver(survey: Survey) -> Iterator[Problem]:
         "nodes that have the driver with topology.overrides.postgresql.node_selector."
     )
     yield Problem("postgresql.storage_class", found, fix, not certain, "no-storage-driver")
+
+
+def for_prometheus(survey: Survey) -> Iterator[Problem]:
+    new = "monitoring" in survey.settings.installs and "monitoring" not in survey.record.finished
+    if new and not survey.settings.monitoring.storage_class and not storage_class(survey, None):
+        found = "is unset, and the cluster has no default StorageClass"
+        yield Problem("monitoring.storage_class", found, "Name a StorageClass for Prometheus's volume.")
 
 
 def single_node_claims(survey: Survey) -> Iterator[Problem]:
@@ -86,9 +97,8 @@ def single_node_claims(survey: Survey) -> Iterator[Problem]:
             yield Problem(key, found, fix, warning=True, code="single-node-claim")
 
 
-def _storage_class(survey: Survey) -> Json | None:
-    """The database's. Of several defaults, Kubernetes takes the newest."""
-    name = survey.settings.postgresql.storage_class
+def storage_class(survey: Survey, name: str | None) -> Json | None:
+    """The one of that name, or else the default. Of several defaults, Kubernetes takes the newest."""
     found = [
         one
         for one in survey.cluster.items(STORAGE_CLASS.path())

@@ -9,7 +9,17 @@ from ...errors import UserError
 from ...kube.cluster import Cluster
 from ...kube.store import Stores
 from ..folder import SandboxRecord
-from . import cert_manager, cloudnative_pg, envoy_gateway, kserve, llmisvc, load_balancers, lws, routes
+from . import (
+    cert_manager,
+    cloudnative_pg,
+    envoy_gateway,
+    kserve,
+    llmisvc,
+    load_balancers,
+    lws,
+    monitoring,
+    routes,
+)
 from .kubelet import Kubelet
 from .operator import Operator
 from .volumes import Provisioner, Reclaimer
@@ -20,10 +30,11 @@ _ALL: dict[str, tuple[type[Operator], ...]] = {
     "cloud_load_balancer": (load_balancers.Cloud,),
     "metallb": (load_balancers.MetalLB,),
     "cert_manager": (cert_manager.Issuers, cert_manager.ClusterIssuers, cert_manager.Certificates),
-    "cloudnative_pg": (cloudnative_pg.Databases,),
+    "cloudnative_pg": (cloudnative_pg.Databases, cloudnative_pg.Backups),
     "envoy_gateway": (
         envoy_gateway.GatewayClasses,
         envoy_gateway.Gateways,
+        envoy_gateway.RateLimitService,
         routes.Routes,
         routes.SecurityPolicies,
         routes.ClientPolicies,
@@ -32,6 +43,7 @@ _ALL: dict[str, tuple[type[Operator], ...]] = {
     "kserve": (kserve.InferenceServices,),
     "llmisvc": (llmisvc.LLMServices,),
     "lws": (lws.LeaderWorkerSets,),
+    "monitoring": (monitoring.Prometheuses, monitoring.Alertmanagers),
 }
 
 

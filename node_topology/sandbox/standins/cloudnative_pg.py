@@ -1,10 +1,10 @@
 """CloudNativePG: each instance is a claim, a Job that fills it, and then a bare pod, one step at a time."""
 
-from ...kube.kinds import BUDGET, CLAIM, DATABASE, JOB, NODE, POD, SERVICE, Kind
+from ...kube.kinds import BACKUP, BUDGET, CLAIM, DATABASE, JOB, NODE, OBJECT_STORE, POD, SERVICE, Kind
 from ...kube.store import key_of
 from ...names import Json
 from . import cloudnative_pg_objects as make
-from .objects import condition, deleting, dig, holds
+from .objects import condition, deleting, dig, holds, now
 from .operator import Operator, reference
 
 _HEALTHY = "Cluster in healthy state"
@@ -113,6 +113,26 @@ class Databases(Operator):
         metadata = {**child["metadata"], "ownerReferences": [reference(owner)]}
         created = self.cluster.create(kind.path(key_of(owner)[0]), {**child, "metadata": metadata})
         return self.stores[kind].written(created)
+
+
+class Backups(Operator):
+    """Nothing is stored. A backup succeeds at once, and is noted in its ObjectStore as the plugin notes it."""
+
+    kind = BACKUP
+    controller = make.OPERATOR_LABELS
+
+    def reconcile(self, item: Json) -> None:
+        if dig(item, "status", "phase"):
+            return
+        namespace = key_of(item)[0]
+        database = self.cluster.get(DATABASE.path(namespace, item["spec"]["cluster"]["name"]))
+        for plugin in database["spec"].get("plugins", ()):
+            given = plugin["parameters"]
+            window = {"serverRecoveryWindow": {given["serverName"]: {"lastSuccessfulBackupTime": now()}}}
+            self.cluster.patch(
+                f"{OBJECT_STORE.path(namespace, given['barmanObjectName'])}/status", {"status": window}
+            )
+        self.set_status(item, {"phase": "completed" if database["spec"].get("plugins") else "failed"})
 
 
 def _serving(pod: Json) -> bool:

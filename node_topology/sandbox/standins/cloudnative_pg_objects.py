@@ -92,7 +92,13 @@ def _priority(cluster: Json) -> Json:
 def _pod_spec(cluster: Json, instance: str, container: str) -> Json:
     spec = cluster["spec"]
     image = spec.get("imageName", "postgresql")
+    sidecar = {
+        "name": "plugin-barman-cloud",
+        "image": "plugin-barman-cloud-sidecar",
+        "restartPolicy": "Always",
+    }
     return {
+        **({"initContainers": [sidecar]} if spec.get("plugins") and container == "postgres" else {}),
         **pick(spec.get("affinity"), "nodeSelector", "tolerations"),
         **pick(spec, "topologySpreadConstraints"),
         **pick({"affinity": _affinity(cluster)}, "affinity"),

@@ -2,7 +2,9 @@
 
 import hashlib
 
-from ...kube.kinds import BUDGET, DEPLOYMENT, ENVOY_PROXY, GATEWAY, GATEWAY_CLASS, SERVICE
+import yaml
+
+from ...kube.kinds import BUDGET, CONFIG_MAP, DEPLOYMENT, ENVOY_PROXY, GATEWAY, GATEWAY_CLASS, SERVICE
 from ...kube.store import key_of
 from ...names import Json
 from .load_balancers import address_of
@@ -77,6 +79,37 @@ class Gateways(Operator):
             ],
         }
         self.set_status(item, status)
+
+
+class RateLimitService(Operator):
+    """It runs while the controller's own config has a `rateLimit`."""
+
+    kind = CONFIG_MAP
+    controller = CONTROLLER
+
+    def reconcile(self, item: Json) -> None:
+        if item["metadata"]["name"] != "envoy-gateway-config":
+            return
+        config = yaml.safe_load(dig(item, "data", "envoy-gateway.yaml") or "")
+        if not dig(config, "rateLimit"):
+            self.prune(item, DEPLOYMENT)
+            return
+        given = dig(config, "provider", "kubernetes", "rateLimitDeployment") or {}
+        labels = {"app.kubernetes.io/name": "envoy-ratelimit", "app.kubernetes.io/component": "ratelimit"}
+        container = {
+            "name": "envoy-ratelimit",
+            "image": "ratelimit",
+            **pick(given.get("container"), "resources"),
+        }
+        template = {
+            "metadata": {"labels": labels},
+            "spec": {**pick(given.get("pod"), *_PLACEMENT), "containers": [container]},
+        }
+        self.ensure(
+            DEPLOYMENT,
+            deployment("envoy-ratelimit", labels, template, **pick(given, "replicas", "strategy")),
+            item,
+        )
 
 
 def _proxy_name(gateway: Json) -> str:

@@ -1,5 +1,5 @@
 {{- if .Values.crds.create }}
-{{- include "crds" (dict "api" "postgresql.cnpg.io/v1" "kinds" (list "Cluster") "keep" true) }}
+{{- include "crds" (dict "api" "postgresql.cnpg.io/v1" "kinds" (list "Cluster" "Backup" "ScheduledBackup") "keep" true) }}
 {{- end }}
 
 {{- include "workload" (dict "root" $ "name" (printf "%s-cloudnative-pg" .Release.Name) "image" "cloudnative-pg"

@@ -15,3 +15,12 @@
   "name" (printf "%s-gateway-helm-certgen" .Release.Name) "image" "envoy-gateway" "labels" (dict "app" "certgen")
   "resources" .Values.certgen.job.resources
   "pod" (pick .Values.certgen.job "affinity" "tolerations" "nodeSelector")) }}
+
+{{- with (.Values.config | default dict).envoyGateway }}{{ if .rateLimit }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: envoy-gateway-config, namespace: {{ $.Release.Namespace }}}
+data:
+  envoy-gateway.yaml: {{ toJson . | quote }}
+{{- end }}{{ end }}

@@ -1,0 +1,118 @@
+"""The Job that makes Keycloak's clients follow the config, since Keycloak imports its realm only once."""
+
+import json
+from collections.abc import Iterable
+
+import pulumi
+
+from node_topology import names
+from node_topology.catalog.entry import NAME_LABEL
+from node_topology.catalog.keycloak import CLIENTS_JOB
+from node_topology.names import Json
+from node_topology.serving.containers import RESTRICTED, literal, variables
+from node_topology.settings import Client, KeycloakSettings
+
+from .base import Args
+from .values import at
+
+ADMIN = "admin"
+_MARK = "node-topology.managed"
+_FOLDER = "/clients"
+
+# Each file in the folder is one client, under its id. An update keeps the client's service account, and so its `sub`.
+_SCRIPT = f"""set -euo pipefail
+admin() {{ /opt/keycloak/bin/kcadm.sh "$@" --config /tmp/kcadm.config; }}
+listed() {{ admin get clients -r "$REALM" --fields id,clientId --format csv --noquotes "$@"; }}
+if ! admin config credentials --server "$SERVER" --realm master --user {ADMIN}; then
+  echo "Keycloak refuses the password of {ADMIN}. If it has been changed, set keycloak.admin_password." >&2
+  exit 1
+fi
+all=$(listed)
+marked=$(listed --query q={_MARK}:true)
+declare -A ids ours
+while IFS=, read -r id name; do [ -z "$id" ] || ids[$name]=$id; done <<<"$all"
+while IFS=, read -r id name; do [ -z "$id" ] || ours[$name]=$id; done <<<"$marked"
+for name in "${{!ours[@]}}"; do
+  [ -e "{_FOLDER}/$name.json" ] || admin delete "clients/${{ours[$name]}}" -r "$REALM"
+done
+for file in {_FOLDER}/*.json; do
+  name=${{file##*/}} && name=${{name%.json}}
+  if [ -z "${{ids[$name]:-}}" ]; then
+    admin create clients -r "$REALM" --file "$file"
+  elif [ -n "${{ours[$name]:-}}" ]; then
+    admin update "clients/${{ids[$name]}}" -r "$REALM" --file "$file"
+  elif [ "$name" = "$IMPORTED" ]; then
+    printf '{{"secret": "%s"}}' "$IMPORTED_SECRET" | admin update "clients/${{ids[$name]}}" -r "$REALM" --merge --file -
+  else
+    echo "Keycloak has a client $name that the stack did not create. Delete it there, or choose another name." >&2
+    exit 1
+  fi
+done
+"""
+
+
+def representation(client_id: str, secret: str, audience: str) -> Json:
+    """A client that logs in with its secret alone."""
+    mapper = {
+        "name": "audience",
+        "protocol": "openid-connect",
+        "protocolMapper": "oidc-audience-mapper",
+        "config": {"included.custom.audience": audience, "access.token.claim": "true"},
+    }
+    return {
+        "clientId": client_id,
+        "secret": secret,
+        "publicClient": False,
+        "serviceAccountsEnabled": True,
+        "standardFlowEnabled": False,
+        "directAccessGrantsEnabled": False,
+        "protocolMappers": [mapper],
+    }
+
+
+def file(client_id: str, secret: str, audience: str) -> str:
+    return json.dumps(representation(client_id, secret, audience) | {"attributes": {_MARK: "true"}})
+
+
+def versioned(client: Client) -> str:
+    """The key of its secret. A new version is another key, and so another password."""
+    return f"{client.name}.{client.secret_version}"
+
+
+def job_spec(args: Args, settings: KeycloakSettings, image: str, revision: pulumi.Input[str]) -> Json:
+    """`revision` changes with the clients' files, and so runs the Job again."""
+    plain = {
+        "SERVER": f"http://{args.cluster.host('keycloak', names.KEYCLOAK_NAMESPACE)}:8080",
+        "REALM": settings.realm,
+        "IMPORTED": settings.client_id,
+        "KC_OPTS": "-Xmx128m -XX:TieredStopAtLevel=1",
+    }
+    container = {
+        "name": "clients",
+        "image": image,
+        "command": ["bash", "-c", literal(_SCRIPT)],
+        "env": [
+            *variables(plain),
+            *_from_secret(KC_CLI_PASSWORD="admin_password", IMPORTED_SECRET="client_secret"),
+        ],
+        "resources": CLIENTS_JOB.resources,
+        "securityContext": RESTRICTED,
+        "terminationMessagePolicy": "FallbackToLogsOnError",
+        "volumeMounts": [{"name": "clients", "mountPath": _FOLDER, "readOnly": True}],
+    }
+    pod = {
+        **args.policy.placement(CLIENTS_JOB),
+        **at("imagePullSecrets", args.images.pull_secrets("keycloak")),
+        "restartPolicy": "Never",
+        "automountServiceAccountToken": False,
+        "enableServiceLinks": False,
+        "containers": [container],
+        "volumes": [{"name": "clients", "secret": {"secretName": names.CLIENTS_SECRET}}],
+    }
+    metadata = {"labels": {NAME_LABEL: CLIENTS_JOB.name}, "annotations": {"node-topology/clients": revision}}
+    return {"backoffLimit": 2, "template": {"metadata": metadata, "spec": pod}}
+
+
+def _from_secret(**keys: str) -> Iterable[Json]:
+    for name, key in keys.items():
+        yield {"name": name, "valueFrom": {"secretKeyRef": {"name": names.KEYCLOAK_SECRET, "key": key}}}

@@ -1,0 +1,1 @@
+"""What Prometheus scrapes, the alerts, and the dashboard."""

@@ -1,0 +1,98 @@
+"""The `postgresql.backup` section: where the database is archived, how often, and what to restore."""
+
+import re
+from datetime import UTC, datetime
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, BeforeValidator, model_validator
+
+from .base import InvalidError, LabelValue, Secret, Section, Text, matching
+
+_RANGES = ((0, 59), (0, 59), (0, 23), (1, 31), (1, 12), (0, 6))
+_NAMED = {"@hourly": "0 * * * *", "@daily": "0 0 * * *", "@weekly": "0 0 * * 0", "@monthly": "0 0 1 * *"}
+_WORDS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|sun|mon|tue|wed|thu|fri|sat"
+_VALUE = rf"(\d+|{_WORDS})"
+_PART = rf"(\*|\?|{_VALUE}(-{_VALUE})?)(/[1-9]\d*)?"
+
+
+def _schedule(text: str) -> str:
+    """With seconds in front, as CloudNativePG takes it. It would read a crontab's five fields one unit too small."""
+    fields = _NAMED.get(text.strip().lower(), text.lower()).split()
+    fields = ["0", *fields] if len(fields) == len(_RANGES) - 1 else fields
+    if len(fields) != len(_RANGES) or not all(
+        re.fullmatch(rf"{_PART}(,{_PART})*", field)
+        and all(least <= int(number) <= most for number in re.findall(r"(?<![/\d])\d+", field))
+        for field, (least, most) in zip(fields, _RANGES, strict=True)
+    ):
+        fix = 'Write the minute, hour, day, month and weekday (0 to 6), as in "0 2 * * *".'
+        raise InvalidError("is not a cron schedule", fix)
+    return " ".join(fields)
+
+
+def _moment(value: Any) -> str:
+    try:
+        moment = datetime.fromisoformat(str(value).strip())
+    except ValueError:
+        raise InvalidError("is not a time", "Write it like 2026-12-24T18:00:00Z.") from None
+    return moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+class Backup(Section):
+    destination: Annotated[
+        Text,
+        matching(r"s3://[a-z0-9][\w.-]+(/[\w./=-]*)?", "an S3 address", "Write s3://bucket/path."),
+        AfterValidator(lambda url: url.rstrip("/")),
+    ]
+    """The bucket and path. Each database gets an archive of its own below it."""
+    endpoint: (
+        Annotated[
+            Text,
+            matching(r"https?://[\w.:-]+/?", "a URL", "Write https://host[:port]."),
+            AfterValidator(lambda url: url.rstrip("/")),
+        ]
+        | None
+    ) = None
+    """For a store other than AWS."""
+    region: LabelValue | None = None
+    """The bucket's region."""
+    access_key_id: Secret | None = None
+    """Set it with `--secret`. Without the two keys, the IAM role of the pod or its node is used."""
+    secret_access_key: Secret | None = None
+    """Set it with `--secret`."""
+    schedule: Annotated[Text, AfterValidator(_schedule)] = "0 0 2 * * *"
+    """When to take a full backup, in cron's five fields and in UTC. Changes in between are archived as they come."""
+    retention: Annotated[
+        Text,
+        BeforeValidator(lambda value: f"{value}d" if str(value).isdigit() else value),
+        matching(r"[1-9]\d*[dwm]", "a number of days, weeks or months", "Write it like 30d, 8w or 6m."),
+    ] = "30d"
+    """How far back a restore must be able to go."""
+    restore_from: (
+        Annotated[
+            Text,
+            matching(r"[\w.-]+", "an archive's name", "Write the name of a folder below the destination."),
+        ]
+        | None
+    ) = None
+    """The archive from which a lost or new database is made, as the output `backup_archive` named it."""
+    restore_time: Annotated[str, BeforeValidator(_moment)] | None = None
+    """The moment to restore, in UTC unless it says otherwise. Unset, the latest."""
+
+    @property
+    def longest_gap(self) -> int:
+        """The most seconds between two backups that keep to the schedule, with two hours to finish."""
+        _, _, hour, day, month, weekday = (field not in ("*", "?") for field in self.schedule.split())
+        hours = 366 * 24 if month else 62 * 24 if day else 7 * 24 if weekday else 24 if hour else 1
+        return (hours + 2) * 3600
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        for key, other in (("access_key_id", "secret_access_key"), ("secret_access_key", "access_key_id")):
+            if getattr(self, other) and not getattr(self, key):
+                fix = f"Run `pulumi config set --secret --path postgresql.backup.{key}`."
+                raise InvalidError(f"is missing, although {other} is set", fix, key)
+        if self.restore_time and not self.restore_from:
+            raise InvalidError(
+                "has no effect without restore_from", "Name the archive, or remove it.", "restore_time"
+            )
+        return self

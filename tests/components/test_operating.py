@@ -1,0 +1,101 @@
+"""The wiring of clients, backups, the cache and monitoring. conformance/operating runs the real programs."""
+
+import json
+
+import pytest
+
+from tests.components.mocks import found_under, register
+from tests.reference import BASE, INFERENCE_TERMS, OPERATED, PLATFORM_TERMS
+
+
+def by_name(config):
+    return {one.name: one.inputs for one in register(config)}
+
+
+@pytest.fixture(scope="module")
+def on():
+    return by_name(OPERATED)
+
+
+def test_every_new_pod_template_has_its_class_terms(on):
+    off = by_name(BASE)
+    found = {
+        (name, path.removesuffix(".affinity")): terms
+        for name, inputs in on.items()
+        for path, terms in found_under("nodeAffinity", inputs).items()
+        if path not in found_under("nodeAffinity", off.get(name, {}))
+    }
+    assert found.pop(("qwen-download", "spec.template.spec")) == INFERENCE_TERMS
+    parts = (
+        "prometheusOperator",
+        "prometheus.prometheusSpec",
+        "alertmanager.alertmanagerSpec",
+        "kube-state-metrics",
+        "grafana",
+    )
+    assert found == dict.fromkeys(
+        [
+            ("keycloak-clients-job", "spec.template.spec"),
+            ("rate-limit-store", "spec.template.spec"),
+            (
+                "envoy-gateway-release",
+                "values.config.envoyGateway.provider.kubernetes.rateLimitDeployment.pod",
+            ),
+            ("barman-cloud-release", "values"),
+            *(("monitoring-release", f"values.{part}") for part in parts),
+        ],
+        PLATFORM_TERMS,
+    )
+
+
+def test_a_client_is_allowed_its_models_served_names_and_then_denied():
+    models = [{"name": "qwen", "model": "a/b", "served_name": "Qwen/Large"}, {"name": "smol", "model": "a/b"}]
+    config = {**BASE, "models": models, "clients": [{"name": "search", "models": "qwen"}, {"name": "all"}]}
+    rules = by_name(config)["ai-gateway-token"]["spec"]["authorization"]["rules"]
+    by_model = [
+        (rule["action"], *rule["principal"]["jwt"]["claims"][0]["values"], header["values"])
+        for rule in rules
+        for header in rule["principal"].get("headers", ())
+        if header["name"] == "x-ai-eg-model"
+    ]
+    assert by_model == [("Allow", "search", ["Qwen/Large"]), ("Allow", "all", ["Qwen/Large", "smol"])]
+    assert [rule["action"] for rule in rules[4:]] == ["Deny", "Allow", "Allow"]
+
+
+def test_with_no_client_left_their_audience_is_refused():
+    (provider,) = by_name({**OPERATED, "clients": []})["ai-gateway-token"]["spec"]["jwt"]["providers"]
+    assert provider["audiences"] == ["inference-api"]
+
+
+def test_only_a_chat_model_under_a_budget_is_made_to_report_its_usage(on):
+    flagged = {
+        name
+        for name in ("qwen", "smol")
+        if "--enable-force-include-usage" in json.dumps(on[f"{name}-server"])
+    }
+    assert flagged == {"smol"}
+
+
+def test_a_cached_model_keeps_its_router_and_its_pods_download_nothing(on):
+    spec = on["qwen-server"]["spec"]
+    assert spec["router"]["scheduler"] and "initContainers" not in spec["template"]
+    (mount,) = spec["template"]["containers"][0]["volumeMounts"]
+    assert (
+        mount["readOnly"]
+        and mount["subPath"] in on["qwen-download"]["spec"]["template"]["spec"]["containers"][0]["args"]
+    )
+
+
+def test_with_an_operator_of_the_clusters_own_only_monitors_rules_and_the_dashboard_are_added():
+    found = by_name(
+        {**BASE, "monitoring": {"enabled": True, "install": False, "labels": {"release": "theirs"}}}
+    )
+    selected = [one for one in found.values() if one.get("apiVersion") == "monitoring.coreos.com/v1"]
+    assert "monitoring-release" not in found and "monitoring-dashboard" in found
+    assert len(selected) == 8 and all(one["metadata"]["labels"] == {"release": "theirs"} for one in selected)
+
+
+def test_a_chart_of_the_users_may_still_be_called_monitoring():
+    own = [{"name": "monitoring", "chart": "./own", "paths": ["."]}]
+    releases = [one for one in register({**OPERATED, "workloads": own}) if one.name == "monitoring-release"]
+    assert {one.inputs["namespace"] for one in releases} == {"monitoring", "platform-monitoring"}
