@@ -14,6 +14,7 @@ from .harness import build, images, launch
 _SCENARIOS = {
     "operators": "conformance/test_*.py",
     "serving": "conformance/serving",
+    "operating": "conformance/operating",
     "upgrade": "conformance/upgrade",
     "shapes": "conformance/shapes",
     "pulumi": "tests/stack/test_life_cycle.py tests/stack/test_recovery.py",
@@ -30,7 +31,7 @@ def main() -> None:
     try:
         enter = launch.namespace()
         folder = launch.real_charts(options.charts)
-        launch.prepare(folder, serving="serving" in chosen)
+        launch.prepare(folder, serving="serving" in chosen, operating="operating" in chosen)
         own: dict[str, dict[str, str]] = {}
         if "upgrade" in chosen:
             with tempfile.TemporaryDirectory() as scratch:

@@ -67,6 +67,10 @@ def test_every_real_program_ran_at_the_version_of_its_image(stack, real):
         assert reference.rpartition(":")[2].startswith(image.version)
 
 
+def test_the_list_for_a_mirror_has_every_image_of_every_pod(stack):
+    assert stack.unlisted_images() == set()
+
+
 def test_no_program_started_before_what_it_needs(stack, real):
     crashed = [
         pod for pod in real.kubelet.pods if pod.crashes and pod.namespace not in images.AHEAD_OF_THEIR_CRDS

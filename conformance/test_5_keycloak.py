@@ -1,7 +1,6 @@
 """Real Keycloak, run as our pod on the real operator's PostgreSQL, gives the token that the gateway wants."""
 
 import base64
-import json
 
 from cryptography import x509
 
@@ -92,26 +91,15 @@ def test_a_new_domain_takes_effect(stack):
     assert_certificates_cover(stack, "llm.example.org")
 
 
-def test_a_new_client_secret_is_refused_until_keycloak_has_it(stack):
-    with stack.edited({"keycloak": {"client_secret": NEW_SECRET}}):
+def test_a_new_client_secret_takes_effect_and_a_new_realm_is_refused(stack):
+    outputs, subject = stack.outputs(), accepted_claims(stack)["sub"]
+    stack.up(keycloak={"client_secret": NEW_SECRET})
+    assert stack.outputs()["client_secret"] == NEW_SECRET
+    assert accepted_claims(stack)["sub"] == subject
+    assert client_login(stack, outputs, outputs["client_secret"])[0] == 401
+
+    with stack.edited({"keycloak": {"client_secret": NEW_SECRET, "realm": "another"}}):
         refused = stack.pulumi("up", "--yes", "--skip-preview", check=False)
     assert refused.returncode
-    assert "keycloak.client_secret" in refused.stdout
-    assert "changed_by_hand" in refused.stdout
+    assert "keycloak.realm" in refused.stdout
     assert NEW_SECRET not in refused.stdout + refused.stderr
-    outputs = stack.outputs()
-    assert client_login(stack, outputs, outputs["client_secret"])[0] == 200
-
-    clients = f"{outputs['keycloak_url']}/admin/realms/inference/clients"
-    token = admin_login(stack, outputs)[1]["access_token"]
-    headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
-    found = login.through_gateway(stack.cluster, "GET", f"{clients}?clientId=inference-api", None, headers)
-    (client,) = json.loads(found[1])
-    changed = json.dumps({**client, "secret": NEW_SECRET})
-    assert (
-        login.through_gateway(stack.cluster, "PUT", f"{clients}/{client['id']}", changed, headers)[0] == 204
-    )
-
-    stack.up(keycloak={"client_secret": NEW_SECRET, "changed_by_hand": True})
-    assert stack.outputs()["client_secret"] == NEW_SECRET
-    assert accepted_claims(stack)["azp"] == "inference-api"

@@ -74,6 +74,14 @@ class Container:
         check = probe.get("httpGet") or probe.get("grpc") or probe.get("tcpSocket")
         return not check or self._answers(check, 5)
 
+    def started(self) -> bool:
+        """Its startup probe, if that is a command."""
+        if not (check := self._spec.get("startupProbe", {}).get("exec")):
+            return True
+        probe = self._beside(check["command"])
+        probe._wait(time.monotonic() + 10)
+        return probe.exit_code() == 0
+
     def stop(self, deadline: float) -> None:
         """As a kubelet does: the preStop hook, SIGTERM to the first process alone, and at the deadline SIGKILL."""
         if self._process.poll() is None and time.monotonic() < deadline:

@@ -25,6 +25,8 @@ class Hub:
     tokens: Mapping[str, str] = field(default_factory=dict)
     """The token that opens each gated model."""
     lists_sizes: bool = True
+    broken: bool = False
+    """Whether it refuses the weights, after it has given the other files."""
     url: str = ""
     requests: list[tuple[str, str, str | None]] = field(default_factory=list)
     """The method, path and Authorization header of each."""
@@ -72,6 +74,8 @@ class _Handler(BaseHTTPRequestHandler):
             return self._answer(200, {"Content-Type": "application/json"}, json.dumps(tree).encode())
         if match["name"] in self.hub.tokens and token != f"Bearer {self.hub.tokens[match['name']]}":
             return self._answer(403 if token else 401, {"X-Error-Code": "GatedRepo"})
+        if self.hub.broken and self.command == "GET" and path.endswith(".safetensors"):
+            return self._answer(400, {})
         if not (file := files.get(match["path"])):
             return self._answer(404, {"X-Error-Code": "EntryNotFound"})
         self._answer(

@@ -3,12 +3,12 @@
 import re
 import shutil
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from . import build, inference, servers
 
-HUB_PORT = 8800
+HUB_PORT, S3_PORT, PROMETHEUS_PORT = 8800, 8801, 19090
 AHEAD_OF_THEIR_CRDS = ("cnpg-system", "metallb-system")
 """With no image to pull, the operators in these namespaces can start before their charts' CRDs, and then restart."""
 _PATH = "/usr/local/bin:/usr/bin:/bin"
@@ -44,7 +44,7 @@ def catalogue(scratch: Path) -> tuple[Image, ...]:
             build.CNPG.version.removeprefix("v"),
             manager,
             {"/manager": build.CNPG.path(), f"/operator/manager_{build.architecture()}": build.CNPG.path()},
-            dials=(8000,),
+            dials=(8000, 9090),
         ),
         _postgresql(),
         keycloak(scratch, servers.KEYCLOAK_VERSION),
@@ -69,7 +69,7 @@ def serving() -> tuple[Image, ...]:
             f"distroless-v{inference.ENVOY_VERSION}",
             ("/envoy/envoy",),
             _system() | {"/envoy/envoy": inference.envoy()},
-            dials=(80, 443, 8000, 8080, 9002, 18000),
+            dials=(80, 443, 8000, 8080, 8081, 9002, 18000),
             env={"PATH": "/envoy"},
         ),
         _static("envoyproxy/ai-gateway-extproc", build.EXT_PROC, ("/app",)),
@@ -87,7 +87,7 @@ def serving() -> tuple[Image, ...]:
             (f"{prefix}/bin/python", "-c", script),
             python | {"/storage": downloader},
             dials=(HUB_PORT,),
-            env={"PYTHONPATH": "/storage"},
+            env={"PYTHONPATH": "/storage", "PATH": f"{prefix}/bin"},
             user=1000,
         ),
         Image(
@@ -99,6 +99,44 @@ def serving() -> tuple[Image, ...]:
             user=1000,
         ),
     )
+
+
+def operating() -> tuple[Image, ...]:
+    """The images behind budgets, backups and monitoring. Those of Grafana and Alertmanager are not run."""
+    python, valkey, tools = inference.vllm(), servers.valkey(), inference.backup_tools()
+    sidecar = _static(
+        "cloudnative-pg/plugin-barman-cloud-sidecar", build.BARMAN_PLUGIN, ("/manager",), (S3_PORT,)
+    )
+    prometheus = _static("prometheus/prometheus", build.PROMETHEUS, ("/bin/prometheus",))
+    reloader = _static(
+        "/prometheus-config-reloader", build.CONFIG_RELOADER, ("/bin/prometheus-config-reloader",)
+    )
+    return (
+        _static("envoyproxy/ratelimit", build.RATE_LIMIT, ("/bin/ratelimit",), (6379, 18001)),
+        Image(
+            "valkey/valkey",
+            servers.VALKEY_VERSION,
+            (),
+            _system() | {str(valkey): valkey},
+            env={"PATH": f"{valkey}/bin"},
+        ),
+        _static("cloudnative-pg/plugin-barman-cloud", build.BARMAN_PLUGIN, ("/manager",)),
+        replace(
+            sidecar,
+            files=_system() | {str(python): python, "/tools": tools, **sidecar.files},
+            env={"PATH": f"/tools/bin:{_PATH}", "PYTHONPATH": "/tools"},
+            user=26,
+        ),
+        _static("prometheus-operator/prometheus-operator", build.PROMETHEUS_OPERATOR, ("/bin/operator",)),
+        _static("kube-state-metrics/kube-state-metrics", build.KUBE_STATE_METRICS, ("/kube-state-metrics",)),
+        replace(reloader, adapt=_off_the_scraped_ports),
+        replace(prometheus, adapt=_off_the_scraped_ports, dials=(1064, 8000, 8080, 9000, 9090, 9187, 19001)),
+    )
+
+
+def _off_the_scraped_ports(words: list[str]) -> list[str]:
+    """A pod cannot both listen on a port and have it relayed to other pods."""
+    return [word.replace(":9090", f":{PROMETHEUS_PORT}").replace(":8080", ":18080") for word in words]
 
 
 def vllm_environment() -> dict[str, str]:
@@ -149,7 +187,7 @@ def keycloak(scratch: Path, version: str) -> Image:
     # The quick compiler alone, since these servers are started often and asked little.
     env = {"PATH": f"{java}/bin:{_PATH}", "LANG": "C.UTF-8", "JAVA_TOOL_OPTIONS": "-XX:TieredStopAtLevel=1"}
     entrypoint = ("/opt/keycloak/bin/kc.sh",)
-    return Image("keycloak/keycloak", version, entrypoint, files, (5432,), env, user=1000)
+    return Image("keycloak/keycloak", version, entrypoint, files, (5432, 8080), env, user=1000)
 
 
 def _system() -> dict[str, Path]:

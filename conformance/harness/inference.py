@@ -21,11 +21,12 @@ EMBED = "sentence-transformers/all-MiniLM-L6-v2"
 RERANK = "cross-encoder/ms-marco-MiniLM-L6-v2"
 
 # PyPI's PyTorch needs CUDA's libraries, so it comes from conda-forge, at the version that vLLM was built for.
-_CONDA = ("python=3.12", "pytorch=2.13.0=cpu_mkl*", "torchvision=*=cpu*", "libnuma", "gperftools", "uv")
+_CONDA = ("python=3.12", "pytorch ==2.13.0 cpu_mkl*", "torchvision * cpu*", "libnuma", "gperftools", "uv")
 _NOT_FROM_PYPI = ("torch", "torchvision", "torchaudio", "torchcodec", "triton", "intel-openmp")
 _RELEASED_BY = (
     "2026-10-25"  # vLLM's requirements are open-ended, so they are taken as they were at its release
 )
+_BARMAN = "barman==3.19.1"
 _FIX = "Check that PyPI is reachable."
 
 
@@ -66,6 +67,25 @@ def downloader() -> Path:
         _install("KServe's downloader", vllm(), f"--target={folder}", *wanted)
 
     return cache.entry(f"programs/kserve-storage-{DOWNLOADER_VERSION}", install)
+
+
+def backup_tools() -> Path:
+    """A folder for PYTHONPATH, with Barman as the backup sidecar has it, and Moto's S3 server."""
+
+    def install(folder: Path) -> None:
+        _install("Barman", vllm(), f"--target={folder}", "--no-deps", _BARMAN)
+        others = (
+            "boto3",
+            "psycopg2-binary",
+            "python-dateutil",
+            "setuptools",
+            "moto[s3]",
+            "flask",
+            "flask-cors",
+        )
+        _install("Moto", vllm(), f"--target={folder}", f"--exclude-newer={_RELEASED_BY}", *others)
+
+    return cache.entry(f"programs/{_BARMAN.replace('==', '-')}", install)
 
 
 def models() -> dict[str, Path]:

@@ -11,7 +11,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from node_topology.kube.cluster import Cluster
-from node_topology.names import Json
+from node_topology.names import GATEWAY_NAMESPACE, Json
 
 from . import images
 from .container import port_of
@@ -30,6 +30,7 @@ class Kubelet:
     ) -> None:
         self.images = catalogue
         self.pods: list[Pod] = []  # those that have gone too
+        self.connections: set[tuple[Pod | None, Pod]] = set()  # who has connected to whom
         self.outside: dict[str, str] = {}  # the addresses of names outside the cluster
         self._addresses: dict[str, str] = {}
         self._choice = random.Random(0).choice
@@ -77,6 +78,9 @@ class Kubelet:
             if (address := service["spec"].get("clusterIP", "None")) != "None"
             for suffix in (".svc.cluster.local", ".svc", "")
         }
+        # The rate limit service asks for this by its short name.
+        if controller := self._addresses.get(f"envoy-gateway.{GATEWAY_NAMESPACE}"):
+            self._addresses["envoy-gateway"] = controller
         lines = [f"{address} {name}" for name, address in self._addresses.items()]
         text = "\n".join([f"127.0.0.1 localhost {socket.gethostname()}", *lines, ""])
         with (self._node.folder / "hosts").open("r+") as hosts:
@@ -88,10 +92,11 @@ class Kubelet:
     def _address_of(self, name: str) -> str | None:
         return self._addresses.get(name) or self.outside.get(name)
 
-    def _dial(self, address: str, port: int) -> socket.socket:
-        if address == "127.0.0.1" and port in (self._node.api_port, images.HUB_PORT):
+    def _dial(self, address: str, port: int, caller: Pod | None = None) -> socket.socket:
+        if address == "127.0.0.1" and port in (self._node.api_port, images.HUB_PORT, images.S3_PORT):
             return self._network.connect(address, port)
         if pod := next((pod for pod in reversed(self.pods) if pod.address == address), None):
+            self.connections.add((caller, pod))
             return pod.network.connect(address, port)
         services = [one for one in self._services.all() if address in _addresses_of(one)]
         endpoints = [
@@ -103,6 +108,7 @@ class Kubelet:
         if not endpoints:
             raise ConnectionRefusedError(f"nothing is ready behind {address}:{port}")
         pod, target = self._choice(endpoints)
+        self.connections.add((caller, pod))
         return pod.network.connect(pod.address, target)
 
     def _target(self, pod: Pod, service: Json, port: int) -> int | None:

@@ -47,10 +47,12 @@ def released_charts(folder: Path) -> Path:
         )
 
 
-def prepare(folder: Path, *, serving: bool) -> None:
+def prepare(folder: Path, *, serving: bool, operating: bool = False) -> None:
     servers.java_home()
     build.XDS_CLIENT.path()
-    if serving:
+    if operating:
+        images.operating()
+    if serving or operating:
         for program in ("curl", "jq"):
             servers.need(program)
         images.serving()

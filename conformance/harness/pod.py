@@ -1,6 +1,7 @@
 """The life of one pod whose image we have: volumes, init containers, the process, restarts and status."""
 
 import contextlib
+import socket
 import threading
 import time
 from collections.abc import Callable
@@ -14,7 +15,7 @@ from node_topology.names import Json
 from . import images, inputs
 from .container import Container
 from .mirror import Mirror
-from .network import Dialler, Namespace
+from .network import Namespace
 
 _TICK = 0.3
 _SETTLE = 3.0  # stands for a probe's initial delay, which is up to 30 s in the charts
@@ -33,7 +34,7 @@ class Node:
     images: tuple[images.Image, ...]
     pods: Mirror
     sources: inputs.Sources
-    dial: Dialler
+    dial: Callable[[str, int, "Pod"], socket.socket]
     address_of: Callable[[str], str | None]
     stopped: threading.Event
 
@@ -54,6 +55,7 @@ class Pod:
         self.ready = False
         self.crashes = 0
         self.deleted_at: float | None = None
+        self.ended_at: float | None = None
         self._running: list[Container] = []
         self._node = node
         self._claims: dict[str, str] = {}
@@ -74,13 +76,15 @@ class Pod:
         dialled = {port for one in (*starters, *ours) for port in self._image(one).dials}
         own = {port["containerPort"] for one in ours for port in one.get("ports", ())}
         for port in {self._node.api_port, *dialled} - own:
-            self.network.relay(port, self._node.dial)
+            self.network.relay(port, lambda address, port: self._node.dial(address, port, self))
         sidecars = []
         with contextlib.suppress(_GoneError):
             self._write_account()
             for container in starters:
                 if container.get("restartPolicy") == "Always":
                     sidecars.append(self._start(container))
+                    while not sidecars[-1].started():
+                        self._tick(1)
                     continue
                 while code := self._run([container], [], report=False):
                     self._report_failed_start(container, code)
@@ -91,6 +95,7 @@ class Pod:
                     break
                 self._report("Running")
                 self._tick(2)
+            self.ended_at = time.monotonic()
             self._report("Failed" if code else "Succeeded", code)
             while True:
                 self._tick()
@@ -121,7 +126,7 @@ class Pod:
                     self._report("Running")
                 self._tick()
                 with contextlib.suppress(inputs.MissingError):
-                    self._volumes()
+                    self.volumes()
             self.crashes += codes[0] != 0
             return codes[0]
         finally:
@@ -137,7 +142,7 @@ class Pod:
     def _start(self, spec: Json) -> Container:
         while True:
             try:
-                volumes = self._volumes()
+                volumes = self.volumes()
                 env = self._node.sources.environment(self.spec, spec, self.address)
                 break
             except inputs.MissingError as error:
@@ -149,6 +154,8 @@ class Pod:
         mounts["/dev/shm"].mkdir(exist_ok=True)
         for mount in spec.get("volumeMounts", ()):
             mounts[mount["mountPath"]] = volumes[mount["name"]] / mount.get("subPath", "")
+            if not mounts[mount["mountPath"]].exists():
+                mounts[mount["mountPath"]].mkdir()
         self._running.append(Container(spec, self._image(spec), env, mounts, self.network, self.folder))
         return self._running[-1]
 
@@ -158,7 +165,7 @@ class Pod:
             raise LookupError(f"{self.name} needs {container['image']}, which the suite does not have")
         return image
 
-    def _volumes(self) -> dict[str, Path]:
+    def volumes(self) -> dict[str, Path]:
         folders = {}
         for volume in self.spec["spec"].get("volumes", ()):
             folder = self.folder / f"volume-{volume['name']}"

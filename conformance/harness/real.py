@@ -2,7 +2,7 @@
 
 import base64
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,14 +27,19 @@ class RealSandbox:
 
 @contextmanager
 def real_sandbox(
-    folder: Path, charts: Path, nodes: list[Json], *, serving: bool = False, released: bool = False
+    folder: Path,
+    charts: Path,
+    nodes: list[Json],
+    *,
+    more: Sequence[images.Image] = (),
+    released: bool = False,
 ) -> Iterator[RealSandbox]:
-    """With `serving`, the proxies, routers and models run too. With `released`, so can the last release's pods.
+    """The pods of `more` images run too. With `released`, so can the last release's pods.
 
     Otherwise the API server enforces Pod Security's `restricted` level by default.
     """
     require_isolation()
-    catalogue = (*images.catalogue(folder), *(images.serving() if serving else ()))
+    catalogue = (*images.catalogue(folder), *more)
     if released:
         catalogue += images.released(folder)
     with (

@@ -1,17 +1,18 @@
-"""Fetches the two servers that are not Go programs, at the versions of the images that we deploy."""
+"""Fetches the servers that are not Go programs, at the versions of the images that we deploy."""
 
 import os
 import shutil
 import tarfile
 from pathlib import Path
 
-from node_topology.catalog import versions
+from node_topology.catalog import rate_limit, versions
 from node_topology.errors import UserError
 from node_topology.sandbox import cache, conda
 
 KEYCLOAK_VERSION = versions.KEYCLOAK_IMAGE.rpartition(":")[2]
 RELEASED_KEYCLOAK_VERSION = "26.6.4"  # what the upgrade scenario starts from
 POSTGRESQL_VERSION = "18.4"
+VALKEY_VERSION = rate_limit.STORE_IMAGE.rpartition(":")[2]
 
 
 def keycloak(version: str = KEYCLOAK_VERSION) -> Path:
@@ -39,6 +40,14 @@ def postgresql() -> Path:
     return cache.entry(
         f"programs/postgresql-{POSTGRESQL_VERSION}",
         lambda prefix: conda_prefix("PostgreSQL", prefix, f"postgresql={POSTGRESQL_VERSION}"),
+    )
+
+
+def valkey() -> Path:
+    """A prefix that has valkey-server in bin/."""
+    return cache.entry(
+        f"programs/valkey-{VALKEY_VERSION}",
+        lambda prefix: conda_prefix("Valkey", prefix, f"valkey-server={VALKEY_VERSION}"),
     )
 
 

@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -11,6 +12,7 @@ from typing import Any, TypeVar
 
 import yaml
 
+from node_topology.catalog.entry import containers_of
 from node_topology.install import project
 from node_topology.kube.cluster import Cluster
 from node_topology.names import PROJECT, Json
@@ -58,6 +60,19 @@ class Stack:
 
     def outputs(self) -> Json:
         return dict(json.loads(self.pulumi("stack", "output", "--json", "--show-secrets").stdout))
+
+    def command(self, name: str) -> tuple[int, Json]:
+        """The exit code and the JSON of a `node-topology` command."""
+        done = self.run(sys.executable, "-m", "node_topology", name, "--output=json", check=False)
+        assert done.stdout, done.stderr
+        return done.returncode, json.loads(done.stdout)
+
+    def unlisted_images(self) -> set[str]:
+        """Those of any pod so far that `node-topology images` does not list."""
+        code, listed = self.command("images")
+        assert code == 0, listed
+        used = {one["image"] for pod in self.pods_ever() for one in containers_of(pod)}
+        return used - {one["image"] for one in listed["images"]}
 
     def items(self, api: str, plural: str) -> list[Json]:
         return list(self.cluster.items(f"/{'apis' if '/' in api else 'api'}/{api}/{plural}", missing_ok=True))

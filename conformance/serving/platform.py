@@ -4,7 +4,7 @@ import json
 import ssl
 import subprocess
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -123,13 +123,15 @@ def streaming(model: str, tokens: int) -> Json:
 
 
 @contextmanager
-def running(folder: Path, charts: Path, config: Json) -> Iterator[Platform]:
+def running(
+    folder: Path, charts: Path, config: Json, more: Sequence[images.Image] = ()
+) -> Iterator[Platform]:
     """It changes /etc/hosts and lo, and so needs the namespaces of `launch`."""
     network.require_isolation()
     network.add_network("192.0.2.1")
     with (
         Hub(inference.models(), {inference.CHAT: TOKEN}).serving(images.HUB_PORT) as hub,
-        real_sandbox(folder, charts, shapes.SHAPES["kubeadm"], serving=True) as real,
+        real_sandbox(folder, charts, shapes.SHAPES["kubeadm"], more=(*images.serving(), *more)) as real,
         stack_on(real.sandbox, folder / "project", {"HF_ENDPOINT": hub.url}) as stack,
     ):
         stack.up(**config)

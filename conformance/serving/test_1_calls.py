@@ -17,15 +17,15 @@ MODELS = [ROUTED["name"], PLAIN["name"]]
 OWN_HOST = f"plain-inference-services.models.{DOMAIN}"
 
 
-def the_manuals(language):
-    (block,) = [one for one in blocks(language, "install.md") if "token_url" in one]
-    return block
-
-
 def test_the_manuals_commands_and_its_python_client_get_an_answer(platform):
-    reply = json.loads(platform.stack.run("bash", "-euo", "pipefail", "-c", the_manuals("sh")).stdout)
+    (commands,) = [one for one in blocks("sh", "install.md") if "token_url" in one]
+    reply = json.loads(platform.stack.run("bash", "-euo", "pipefail", "-c", commands).stdout)
     assert reply["choices"][0]["message"]["content"]
-    assert platform.stack.run(sys.executable, "-c", the_manuals("python")).stdout.strip()
+    env = {
+        key.upper(): platform.outputs[key] for key in ("api_url", "token_url", "client_id", "client_secret")
+    }
+    (program,) = blocks("python", "operating.md")
+    assert platform.stack.run(sys.executable, "-c", program, SSL_CERT_FILE="ca.crt", **env).stdout.strip()
 
 
 @pytest.mark.parametrize("model", MODELS)

@@ -8,27 +8,10 @@ from node_topology.sandbox import shapes
 from tests.reference import BASE
 from tests.release import unpack
 
-from ..harness import build, login, servers
+from ..harness import build, servers
 from ..harness.real import real_sandbox
 from ..harness.stack import eventually, stack_on
-
-USER = {"username": "upgrade-test", "password": "stored-before-the-upgrade"}
-
-
-def token(stack, outputs, **user):
-    url = f"{outputs['keycloak_url']}/realms/master/protocol/openid-connect/token"
-    status, answer = login.ask_for_token(
-        stack.cluster, url, grant_type="password", client_id="admin-cli", **user
-    )
-    assert status == 200, answer
-    return answer["access_token"]
-
-
-def as_admin(stack, outputs, method, path, body=None):
-    admin = token(stack, outputs, username="admin", password=outputs["keycloak_admin_password"])
-    headers = {"Authorization": f"Bearer {admin}", "Content-Type": "application/json"}
-    url = f"{outputs['keycloak_url']}/admin/{path}"
-    return login.through_gateway(stack.cluster, method, url, body and json.dumps(body), headers)
+from ..harness.users import USER, add, as_admin, token
 
 
 def version(stack, outputs):
@@ -47,9 +30,7 @@ def test_the_upgrade_keeps_users_and_outputs_and_leaves_nothing_to_do(tmp_path_f
         stack.up(**BASE)
         outputs = stack.outputs()
         assert version(stack, outputs) == servers.RELEASED_KEYCLOAK_VERSION
-        credentials = [{"type": "password", "value": USER["password"]}]
-        user = {"username": USER["username"], "enabled": True, "credentials": credentials}
-        assert as_admin(stack, outputs, "POST", "realms/master/users", user)[0] == 201
+        add(stack, outputs, USER)
 
         stack.env.clear()
         stack.up()
