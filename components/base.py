@@ -12,12 +12,16 @@ from pulumi_kubernetes.helm.v3 import Release, RepositoryOptsArgs
 
 from node_topology import catalog
 from node_topology.catalog.versions import Chart
+from node_topology.install.waiting import Awaited
+from node_topology.kube.kinds import JOB
 from node_topology.kube.objects import pruned
 from node_topology.names import PROJECT, Json
 from node_topology.policy import TopologyPolicy
 from node_topology.settings import Charts, ClusterSettings, Images, Service
 from node_topology.workloads import Workload
 
+from . import connection, providers
+from .providers import Readiness
 from .tracking import Tracker
 from .values import locate, without_removed
 
@@ -139,6 +143,27 @@ class Component(pulumi.ComponentResource):
         body = {"type": kind, "stringData": pulumi.Output.secret(dict(data))}
         return self._object(
             role, "v1:Secret", full_name, body, additional_secret_outputs=["data", "stringData"], **more
+        )
+
+    def _job(self, role: str, full_name: str, spec: Json, seconds: int, after: After) -> pulumi.Resource:
+        """Returns what exists once the Job has succeeded. The provider's own wait would not say why it has failed."""
+        notes = {"pulumi.com/skipAwait": "true"}
+        job = self._object(
+            role,
+            "batch/v1:Job",
+            full_name,
+            {"spec": spec},
+            annotations=notes,
+            after=after,
+            delete_before_replace=True,
+        )
+        inputs = {
+            "awaited": Awaited(f"the Job {full_name}", seconds, JOB.path(*full_name.split("/"))).text(),
+            "uid": vars(job)["metadata"].apply(lambda metadata: metadata.get("uid")),
+            **(self._tracker.connection if self._tracker else connection.inputs_like(self._kubernetes)),
+        }
+        return Readiness(
+            providers.READY, f"{self._prefix}-{role}-done", inputs, waiting_for([job], parent=self)
         )
 
     def _pull_secret(self, images: Images, namespace: str, owner: str) -> pulumi.Resource | None:

@@ -11,6 +11,7 @@ import pulumi
 from node_topology import names, workloads
 from node_topology.catalog import versions
 from node_topology.install.preflight.data import BY_HAND_ANNOTATION, Stored
+from node_topology.install.waiting import PLATFORM_SECONDS
 from node_topology.install.watched import digest
 from node_topology.names import Json
 from node_topology.settings import Client, ClusterSettings, KeycloakSettings
@@ -255,6 +256,4 @@ class Keycloak(Component):
         spec = keycloak_clients.job_spec(
             args, args.settings, image(args), pulumi.Output.all(**files).apply(digest)
         )
-        self._object(
-            "clients-job", "batch/v1:Job", full_name, {"spec": spec}, after=after, delete_before_replace=True
-        )
+        self._job("clients-job", full_name, spec, PLATFORM_SECONDS, after)

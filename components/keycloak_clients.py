@@ -16,22 +16,26 @@ from .base import Args
 from .values import at
 
 ADMIN = "admin"
-_MARK = "node-topology.managed"
+_MARK = "Managed by node-topology"
 _FOLDER = "/clients"
+_FINAL = 3  # any other failure is tried again, since Keycloak or its database may be restarting
 
 # Each file in the folder is one client, under its id. An update keeps the client's service account, and so its `sub`.
 _SCRIPT = f"""set -euo pipefail
 admin() {{ /opt/keycloak/bin/kcadm.sh "$@" --config /tmp/kcadm.config; }}
-listed() {{ admin get clients -r "$REALM" --fields id,clientId --format csv --noquotes "$@"; }}
-if ! admin config credentials --server "$SERVER" --realm master --user {ADMIN}; then
+until (: <>"/dev/tcp/$HOST/8080") 2>/dev/null; do sleep 2; done
+if ! said=$(admin config credentials --server "http://$HOST:8080" --realm master --user {ADMIN} 2>&1); then
+  echo "$said" >&2
+  [[ $said == *invalid_grant* ]] || exit 1
   echo "Keycloak refuses the password of {ADMIN}. If it has been changed, set keycloak.admin_password." >&2
-  exit 1
+  exit {_FINAL}
 fi
-all=$(listed)
-marked=$(listed --query q={_MARK}:true)
+listed=$(admin get clients -r "$REALM" --fields id,clientId,description --format csv --noquotes)
 declare -A ids ours
-while IFS=, read -r id name; do [ -z "$id" ] || ids[$name]=$id; done <<<"$all"
-while IFS=, read -r id name; do [ -z "$id" ] || ours[$name]=$id; done <<<"$marked"
+while IFS=, read -r id name description; do
+  [ -z "$name" ] || ids[$name]=$id
+  [ "$description" != "{_MARK}" ] || ours[$name]=$id
+done <<<"$listed"
 for name in "${{!ours[@]}}"; do
   [ -e "{_FOLDER}/$name.json" ] || admin delete "clients/${{ours[$name]}}" -r "$REALM"
 done
@@ -45,7 +49,7 @@ for file in {_FOLDER}/*.json; do
     printf '{{"secret": "%s"}}' "$IMPORTED_SECRET" | admin update "clients/${{ids[$name]}}" -r "$REALM" --merge --file -
   else
     echo "Keycloak has a client $name that the stack did not create. Delete it there, or choose another name." >&2
-    exit 1
+    exit {_FINAL}
   fi
 done
 """
@@ -71,7 +75,7 @@ def representation(client_id: str, secret: str, audience: str) -> Json:
 
 
 def file(client_id: str, secret: str, audience: str) -> str:
-    return json.dumps(representation(client_id, secret, audience) | {"attributes": {_MARK: "true"}})
+    return json.dumps(representation(client_id, secret, audience) | {"description": _MARK})
 
 
 def versioned(client: Client) -> str:
@@ -82,7 +86,7 @@ def versioned(client: Client) -> str:
 def job_spec(args: Args, settings: KeycloakSettings, image: str, revision: pulumi.Input[str]) -> Json:
     """`revision` changes with the clients' files, and so runs the Job again."""
     plain = {
-        "SERVER": f"http://{args.cluster.host('keycloak', names.KEYCLOAK_NAMESPACE)}:8080",
+        "HOST": args.cluster.host("keycloak", names.KEYCLOAK_NAMESPACE),
         "REALM": settings.realm,
         "IMPORTED": settings.client_id,
         "KC_OPTS": "-Xmx128m -XX:TieredStopAtLevel=1",
@@ -110,7 +114,12 @@ def job_spec(args: Args, settings: KeycloakSettings, image: str, revision: pulum
         "volumes": [{"name": "clients", "secret": {"secretName": names.CLIENTS_SECRET}}],
     }
     metadata = {"labels": {NAME_LABEL: CLIENTS_JOB.name}, "annotations": {"node-topology/clients": revision}}
-    return {"backoffLimit": 2, "template": {"metadata": metadata, "spec": pod}}
+    final = {"action": "FailJob", "onExitCodes": {"operator": "In", "values": [_FINAL]}}
+    return {
+        "backoffLimit": 6,
+        "podFailurePolicy": {"rules": [final]},
+        "template": {"metadata": metadata, "spec": pod},
+    }
 
 
 def _from_secret(**keys: str) -> Iterable[Json]:

@@ -133,15 +133,11 @@ class ModelComponent(Component):
             "metadata": {"labels": {DOWNLOAD_LABEL: model.name}},
             "spec": args.policy.placement(model_pods.download_workload(model)) | pod,
         }
-        return self._object(
-            "download",
-            "batch/v1:Job",
+        spec, full_name = (
+            {"backoffLimit": 2, "template": template},
             f"{self.namespace}/{cache.job_name(model)}",
-            {"spec": {"backoffLimit": 2, "template": template}},
-            annotations={"pulumi.com/timeoutSeconds": str(model.cache.timeout)},
-            after=[claim, *after],
-            delete_before_replace=True,
         )
+        return self._job("download", full_name, spec, model.cache.timeout, [claim, *after])
 
     def _s3_ca(self) -> pulumi.Resource | None:
         args = self._args

@@ -213,7 +213,7 @@ class Checkpoint(dynamic.Resource, module="node-topology", name="Checkpoint"):
 
 
 class Readiness(dynamic.Resource, module="node-topology", name="Readiness"):
-    """It exists once a model's pods are ready."""
+    """It exists once a model's pods are ready, or a Job has succeeded."""
 
 
 class Password(dynamic.Resource, module="node-topology", name="Password"):

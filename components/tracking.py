@@ -21,7 +21,7 @@ class Tracker:
     """The platform's first step."""
 
     def __init__(self, plan: Repairs, namespaces: Collection[str], connection: Json) -> None:
-        self.repairs, self.namespaces, self._connection = plan, namespaces, connection
+        self.repairs, self.namespaces, self.connection = plan, namespaces, connection
         self.objects: list[Item] = []
         self.releases: dict[str, pulumi.Output[Any]] = {}
         """The revision of each, by `namespace/name`."""
@@ -53,7 +53,7 @@ class Tracker:
 
     def cleanup(self, name: str, opts: pulumi.ResourceOptions) -> pulumi.Resource:
         """A point at which `destroy` deletes the objects that could block it, also those that it does not know."""
-        return Checkpoint(CLEANUP, name, dict(self._connection), opts)
+        return Checkpoint(CLEANUP, name, dict(self.connection), opts)
 
     def _created(
         self, item: Item, props: Json, after: Iterable[pulumi.Resource | None]

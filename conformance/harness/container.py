@@ -33,7 +33,7 @@ class Container:
         network: Namespace,
         folder: Path,
     ) -> None:
-        self._spec = spec
+        self.name, self._spec = spec["name"], spec
         self._network = network
         self._beside: Callable[[list[str]], Container] = lambda command: Container(
             {"name": spec["name"], "command": command},
@@ -76,11 +76,13 @@ class Container:
 
     def started(self) -> bool:
         """Its startup probe, if that is a command."""
-        if not (check := self._spec.get("startupProbe", {}).get("exec")):
-            return True
-        probe = self._beside(check["command"])
-        probe._wait(time.monotonic() + 10)
-        return probe.exit_code() == 0
+        check = self._spec.get("startupProbe", {}).get("exec")
+        return not check or self.execute(check["command"], 10) == 0
+
+    def execute(self, command: list[str], seconds: float) -> int | None:
+        beside = self._beside(command)
+        beside._wait(time.monotonic() + seconds)
+        return beside.exit_code()
 
     def stop(self, deadline: float) -> None:
         """As a kubelet does: the preStop hook, SIGTERM to the first process alone, and at the deadline SIGKILL."""
@@ -109,7 +111,7 @@ class Container:
         if "sleep" in hook:
             time.sleep(hook["sleep"]["seconds"])
         elif "exec" in hook:
-            self._beside(hook["exec"]["command"])._wait(deadline)
+            self.execute(hook["exec"]["command"], deadline - time.monotonic())
         elif "httpGet" in hook:
             self._answers(hook["httpGet"], max(1, deadline - time.monotonic()))
 

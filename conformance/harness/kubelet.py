@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 from node_topology.kube.cluster import Cluster
 from node_topology.names import GATEWAY_NAMESPACE, Json
 
-from . import images
+from . import images, pod_exec
 from .container import port_of
 from .inputs import Sources
 from .mirror import Mirror
@@ -49,6 +49,7 @@ class Kubelet:
         self._network = Namespace()
         for port in _SERVICE_PORTS:
             self._network.relay(port, self._dial)
+        self._exec = pod_exec.serve(cluster, folder, self._execute)
         self._thread = threading.Thread(target=self._admit, daemon=True)
         self._thread.start()
 
@@ -59,6 +60,12 @@ class Kubelet:
             pod.kill()
             pod.thread.join()
         self._network.close()
+        self._exec.shutdown()
+
+    def _execute(self, namespace: str, name: str, container: str, command: list[str]) -> int | None:
+        return [pod for pod in self.pods if (pod.namespace, pod.name) == (namespace, name)][-1].execute(
+            container, command
+        )
 
     def _admit(self) -> None:
         seen = set()

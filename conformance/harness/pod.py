@@ -107,6 +107,9 @@ class Pod:
                 self._report("Succeeded", 0)
                 self._node.cluster.delete(self._path, only_this)
 
+    def execute(self, container: str, command: list[str]) -> int | None:
+        return [one for one in self._running if one.name == container][-1].execute(command, 600)
+
     def kill(self) -> None:
         for container in self._running:
             container.kill()
@@ -203,13 +206,15 @@ class Pod:
 
     def _report(self, phase: str, code: int | None = None) -> None:
         now = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
-        state = {"running": {"startedAt": now}} if code is None else {"terminated": {"exitCode": code}}
+        state: Json = {"running": {"startedAt": now}} if code is None else {"terminated": {"exitCode": code}}
         holds = {
             "PodScheduled": True,
             "Initialized": True,
             "ContainersReady": self.ready,
             "Ready": self.ready,
         }
+        if code:
+            state["terminated"]["message"] = self.log()[-300:]
         shared = {"ready": self.ready, "restartCount": self.crashes, "imageID": "", "state": state}
         status = {
             "phase": phase,

@@ -47,7 +47,7 @@ def test_an_allowed_model_answers_and_another_gets_403(platform, tokens):
 def test_the_stacks_own_client_still_calls_everything(platform):
     assert platform.call(CHAT, chat("qwen")).status_code == 200
     assert platform.call(EMBEDDINGS, EMBED, OWN_HOST).status_code == 200
-    assert platform.stack.command("check")[0] == 0
+    platform.stack.run(sys.executable, "-m", "node_topology", "check", NODE_TOPOLOGY_IN_SANDBOX="")
 
 
 def test_no_header_route_or_host_opens_another_model(platform, tokens):

@@ -47,7 +47,8 @@ def test_a_broken_download_is_not_served_and_a_whole_one_precedes_the_old_pods_s
     platform.hub.broken = True
     try:
         with stack.edited({"models": [CHAT, changed]}):
-            assert stack.pulumi("up", "--yes", "--skip-preview", check=False).returncode
+            failed = stack.pulumi("up", "--yes", "--skip-preview", check=False)
+        assert failed.returncode and "Gave up on the Job inference-services/plain-download" in failed.stdout
     finally:
         platform.hub.broken = False
     assert platform.pods("plain-predictor") == old

@@ -150,6 +150,6 @@ def _resolve_names(hosts: Path, outputs: Json) -> None:
 
 def _listed(platform: Platform) -> None:
     try:
-        assert platform.call("/v1/models").status_code == 200
+        assert platform.call("/v1/models").status_code == (200 if platform.outputs["models"] else 404)
     except httpx.HTTPError as error:
         raise ConnectionError(error) from None

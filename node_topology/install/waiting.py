@@ -13,7 +13,7 @@ from dataclasses import asdict, dataclass, replace
 from typing import Final, Self
 
 from ..kube.cluster import ApiError, Cluster, ClusterError
-from ..kube.kinds import DEPLOYMENT, EVENT, INFERENCE_SERVICE, LLM_SERVICE, POD, STATEFUL_SET, Kind
+from ..kube.kinds import DEPLOYMENT, EVENT, INFERENCE_SERVICE, JOB, LLM_SERVICE, POD, STATEFUL_SET, Kind
 from ..kube.objects import annotations_of, condition, is_finished, is_ready, is_terminating, labels_of
 from ..names import LLM_NAMESPACE, PREDICTOR_NAMESPACE, Json
 from ..scheduler import scheduling
@@ -53,7 +53,7 @@ class PodGroup:
 
 @dataclass(frozen=True)
 class Awaited:
-    """A model, a Deployment or a StatefulSet at `path`, or with no path only some pods."""
+    """A model, a Deployment, a StatefulSet or a Job at `path`, or with no path only some pods."""
 
     title: str
     seconds: int = PLATFORM_SECONDS
@@ -144,6 +144,8 @@ class Waiter:
         live = self._cluster.find(awaited.path) if awaited.path else {}
         if live is None or (live and is_terminating(live)):
             return Delay("it has been deleted", final=True)
+        if live.get("kind") == JOB.name:
+            return self._job(live)
         if not awaited.groups:
             return self._rollout(live)
         if live and annotations_of(live).get(_STOP_ANNOTATION) == "true":
@@ -167,6 +169,27 @@ class Waiter:
     def _deployments(self, group: PodGroup) -> list[Json]:
         found = self._cluster.items(DEPLOYMENT.path(group.namespace)) if group.namespace else ()
         return [one for one in found if group.labels.items() <= labels_of(one["spec"]["template"]).items()]
+
+    def _job(self, live: Json) -> Delay | None:
+        metadata = live["metadata"]
+        done, failed = (
+            (condition(live, kind) or {}).get("status") == "True" for kind in ("Complete", "Failed")
+        )
+        if done:
+            return None
+        labels = f"batch.kubernetes.io/controller-uid={metadata['uid']}"
+        pods = self._cluster.items(POD.path(metadata["namespace"]), labels=labels)
+        newest = max(pods, key=lambda pod: pod["metadata"]["creationTimestamp"], default=None)
+        if newest:
+            delay = self._pod(newest)
+            return replace(delay, final=failed or (delay.final and not is_finished(newest)))
+        events = self._cluster.items(
+            EVENT.path(metadata["namespace"]), fields=f"involvedObject.uid={metadata['uid']}"
+        )
+        if refused := [one["message"] for one in events if one.get("reason") == "FailedCreate"]:
+            lasting = delays.age(metadata["creationTimestamp"]) > delays.GRACE_SECONDS
+            return Delay(f"the API server refuses its pod: {refused[-1]}", lasting)
+        return Delay("it has failed" if failed else "its pod has not been created yet", failed)
 
     def _rollout(self, live: Json) -> Delay | None:
         metadata, status, wanted = live["metadata"], live.get("status") or {}, live["spec"].get("replicas", 1)

@@ -4,6 +4,7 @@ kube-state-metrics exports no affinity, so a pod's class comes from its namespac
 """
 
 import json
+import re
 from collections.abc import Iterable, Mapping
 from typing import Final
 
@@ -145,7 +146,7 @@ def _unlabelled(settings: Settings) -> str:
     """The nodes that would get a class. Where the config chooses the workers, the others are meant to have none."""
     wanted = [
         f'{_CLASS}=""',
-        *(f'label_{prometheus_label(key)}!="{value}"' for key, value in _NEVER_LABELLED),
+        *(f'{_exported(key)}!="{value}"' for key, value in _NEVER_LABELLED),
     ]
     if settings.topology.inference.choice:
         selectors = (_matchers(selector) for selector in _chosen(settings) if selector)
@@ -160,4 +161,9 @@ def _chosen(settings: Settings) -> list[Mapping[str, str]]:
 
 
 def _matchers(labels: Mapping[str, str]) -> list[str]:
-    return [f"label_{prometheus_label(key)}={json.dumps(value)}" for key, value in labels.items()]
+    return [f"{_exported(key)}={json.dumps(value)}" for key, value in labels.items()]
+
+
+def _exported(label: str) -> str:
+    """kube-state-metrics also turns camelCase into snake_case."""
+    return "label_" + re.sub(r"([a-z0-9])([A-Z])", r"\1_\2", prometheus_label(label)).lower()

@@ -86,6 +86,12 @@ def test_a_cached_model_keeps_its_router_and_its_pods_download_nothing(on):
     )
 
 
+def test_the_rules_spell_a_label_as_kube_state_metrics_does(on):
+    assert (
+        'label_cnpg_io_pod_role="instance"' in on["monitoring-rules"]["spec"]["groups"][0]["rules"][0]["expr"]
+    )
+
+
 def test_with_an_operator_of_the_clusters_own_only_monitors_rules_and_the_dashboard_are_added():
     found = by_name(
         {**BASE, "monitoring": {"enabled": True, "install": False, "labels": {"release": "theirs"}}}
