@@ -11,7 +11,7 @@ demo: $(READY)
 	@$(BIN)/node-topology demo $(if $(CHARTS),--charts "$(CHARTS)")
 
 test: $(READY)
-	$(BIN)/pytest
+	$(BIN)/pytest -m "not slow"
 
 setup: $(READY)
 

@@ -17,6 +17,7 @@ _SCENARIOS = {
     "operating": "conformance/operating",
     "upgrade": "conformance/upgrade",
     "shapes": "conformance/shapes",
+    "slow": "tests",
     "pulumi": "tests/stack/test_life_cycle.py tests/stack/test_recovery.py",
 }
 _NONE_SELECTED = 5
@@ -37,6 +38,7 @@ def main() -> None:
             with tempfile.TemporaryDirectory() as scratch:
                 images.released(Path(scratch))
             own["upgrade"] = {"RELEASED_CHARTS": str(launch.released_charts(folder))}
+        own["slow"] = {"PYTEST_ADDOPTS": "-m slow", "CHARTS": ""}
         if "pulumi" in chosen:  # these tests are about the engine, so they keep the quick stand-in charts
             own["pulumi"] = {"NODE_TOPOLOGY_PULUMI": str(build.current_pulumi()), "CHARTS": ""}
     except UserError as error:

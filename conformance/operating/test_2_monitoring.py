@@ -102,25 +102,30 @@ def test_the_pods_are_placed_and_the_stray_alert_agrees_with_status(platform):
     firing(platform, "StrayPod", "pod", set())
 
 
+def test_a_model_that_restarts_is_reported_down_and_downloads_nothing(platform):
+    (server,), before = platform.pods("plain-predictor"), len(platform.hub.requests)
+    platform.stack.cluster.delete(POD.path(server.namespace, server.name))
+    firing(platform, "ModelDown", "model", {"plain"})
+    eventually(lambda: firing(platform, "ModelDown", "model", set()))
+    assert platform.hub.requests[before:] == []
+
+
 def test_the_other_alerts_fire(platform):
     cluster, archive = platform.stack.cluster, platform.stack.outputs()["backup_archive"]
     certificate = CERTIFICATE.path(names.GATEWAY_NAMESPACE, "platform-gateway-tls")
     old = {"serverRecoveryWindow": {archive: {"lastSuccessfulBackupTime": "2026-01-01T00:00:00Z"}}}
     status = cluster.get(backups.STORE_PATH)["status"]
-    (server,) = platform.pods("plain-predictor")
     cluster.create(NODE.path(), shapes.node("late"))
-    cluster.patch(certificate, {"spec": {"duration": "240h"}})
+    cluster.patch(certificate, {"spec": {"duration": "240h", "commonName": "reissued"}})
     cluster.patch(f"{backups.STORE_PATH}/status", {"status": old})
-    cluster.delete(POD.path(server.namespace, server.name))
     try:
         firing(platform, "UnlabelledNode", "node", {"late"})
-        firing(platform, "ModelDown", "model", {"plain"})
         firing(platform, "CertificateExpiring", "gateway", {"platform-gateway"})
         firing(platform, "BackupStale", "severity", {"warning"})
         assert "overdue" in {fault["fault"] for fault in platform.stack.command("status")[1]["faults"]}
     finally:
         cluster.delete(NODE.path(name="late"))
-        cluster.patch(certificate, {"spec": {"duration": None}})
+        cluster.patch(certificate, {"spec": {"duration": None, "commonName": None}})
         cluster.patch(f"{backups.STORE_PATH}/status", {"status": status})
 
 

@@ -19,7 +19,7 @@ from node_topology.settings.loading import section_in
 from node_topology.settings.schema import stack_schema
 from tests.components import mocks
 from tests.docs.manual import PAGES, ROOT, blocks
-from tests.reference import BASE, PLATFORM_TERMS
+from tests.reference import BASE, OPERATED, PLATFORM_TERMS
 
 TEXT = "\n".join(page.read_text() for page in PAGES)
 SHELL = "\n".join(blocks("sh")).replace("\\\n", "")
@@ -80,7 +80,7 @@ def test_each_key_that_a_command_sets_exists():
 def test_each_output_that_a_command_reads_exists():
     exported = {}
     cluster = SimpleNamespace(find=lambda path: None)
-    mocks.register(BASE, extend=lambda platform: exported.update(outputs.outputs(platform, cluster)))
+    mocks.register(OPERATED, extend=lambda platform: exported.update(outputs.outputs(platform, cluster)))
     assert (
         {"client_secret", "token_url"}
         <= set(re.findall(r"pulumi stack output (\w+)", SHELL))

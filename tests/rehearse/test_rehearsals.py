@@ -14,7 +14,7 @@ from node_topology.rehearse.live import ReadOnlyCluster
 from node_topology.sandbox import charts, shapes
 from node_topology.sandbox.standins.kubelet import HOLD_ANNOTATION
 
-pytestmark = pytest.mark.sandbox
+pytestmark = [pytest.mark.sandbox, pytest.mark.slow]
 MODEL = {"name": "qwen", "kind": "InferenceService", "model": "a/b", "cpu": 8}
 SLOTS = 320
 KINDS = [kind for kind in vars(kinds).values() if isinstance(kind, kinds.Kind)]

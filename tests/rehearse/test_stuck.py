@@ -10,7 +10,7 @@ from node_topology.rehearse import engine
 from node_topology.rehearse.watch import PodWatch
 from node_topology.sandbox import charts, shapes
 
-pytestmark = pytest.mark.sandbox
+pytestmark = [pytest.mark.sandbox, pytest.mark.slow]
 CONFIG = {
     "metallb": {"addresses": ["192.0.2.240/29"]},
     "topology": {

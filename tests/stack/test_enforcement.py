@@ -8,7 +8,7 @@ from node_topology.kube.cluster import ApiError
 from node_topology.sandbox.shapes import SHAPES, node
 from tests.reference import BASE, REQUIRED
 
-pytestmark = pytest.mark.sandbox
+pytestmark = [pytest.mark.sandbox, pytest.mark.slow]
 
 # Untainted and smaller than the workers, so that only the policy keeps pods on the control plane.
 NODES = [*SHAPES["kubeadm-untainted"], node("worker-4", taints=["theirs=x:PreferNoSchedule"])]

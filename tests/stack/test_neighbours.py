@@ -11,7 +11,7 @@ import pytest
 from node_topology.sandbox.shapes import SHAPES
 from tests.reference import BASE
 
-pytestmark = pytest.mark.sandbox
+pytestmark = [pytest.mark.sandbox, pytest.mark.slow]
 
 CONFIG = {
     **BASE,
@@ -101,10 +101,10 @@ def test_their_services_are_used(project):
     assert '"operator": "NotIn", "values": ["platform"]' in terms  # a system pool has no control-plane label
 
 
-def test_a_lost_record_is_written_again_and_a_changed_secret_is_refused(project):
+def test_a_lost_record_is_written_again_and_a_changed_realm_is_refused(project):
     project.cluster.delete("/api/v1/namespaces/kube-system/configmaps/node-topology-install")
     project.configure(
-        {**CONFIG, "keycloak": {"client_secret": "a-secret-of-my-own"}, "kserve": {"install": False}}
+        {**CONFIG, "keycloak": {"realm": "another", "client_secret": "a-secret-of-my-own"}, "kserve": {"install": False}}
     )
     text = project.refused("preview")
     assert "imports its realm only once" in text and "a-secret-of-my-own" not in text

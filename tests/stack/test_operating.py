@@ -12,7 +12,7 @@ from node_topology.kube import kinds
 from node_topology.settings import load
 from tests.reference import BACKUP, OPERATED, QWEN, SMOL
 
-pytestmark = pytest.mark.sandbox
+pytestmark = [pytest.mark.sandbox, pytest.mark.slow]
 
 
 @pytest.fixture(scope="module")

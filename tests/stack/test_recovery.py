@@ -20,7 +20,7 @@ from node_topology.settings import load
 from tests.reference import BASE, INFERENCE_TERMS, PLATFORM_TERMS, QWEN, REQUIRED, SMOL
 from tests.stack.project import GUARD, contents
 
-pytestmark = pytest.mark.sandbox
+pytestmark = [pytest.mark.sandbox, pytest.mark.slow]
 
 CONFIG = {**BASE, "keycloak": {"admin_console": False}, "gateways": {"model_hosts": False}}
 STRICT = {**CONFIG, "topology": {"enforcement": "strict"}}
