@@ -129,7 +129,8 @@ class NodeLabels(Component):
             "policy": policy.text(),
             "marks": marks,
             "owner": self._owner,
-            TO_DO: to_do(changes | more),
+            # Tests of people's own programs read this input, so only the platform's is hidden.
+            TO_DO: changes | more if self._owner else to_do(changes | more),
         }
         options = waiting_for(after, parent=self)
         return NodeMarks(

@@ -244,7 +244,12 @@ def test_a_full_quota_allows_an_eviction_but_no_second_copy(stage, strays, reque
     request.addfinalizer(lambda: stage.cluster.delete(quota))
 
     def plan(pods):
-        body = {"apiVersion": "v1", "kind": QUOTA.name, "metadata": {"name": "full"}, "spec": {"hard": {"pods": pods}}}
+        body = {
+            "apiVersion": "v1",
+            "kind": QUOTA.name,
+            "metadata": {"name": "full"},
+            "spec": {"hard": {"pods": pods}},
+        }
         stage.cluster.apply(quota, body)
         status = {
             "hard": {"pods": pods},

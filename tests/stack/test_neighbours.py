@@ -104,7 +104,11 @@ def test_their_services_are_used(project):
 def test_a_lost_record_is_written_again_and_a_changed_realm_is_refused(project):
     project.cluster.delete("/api/v1/namespaces/kube-system/configmaps/node-topology-install")
     project.configure(
-        {**CONFIG, "keycloak": {"realm": "another", "client_secret": "a-secret-of-my-own"}, "kserve": {"install": False}}
+        {
+            **CONFIG,
+            "keycloak": {"realm": "another", "client_secret": "a-secret-of-my-own"},
+            "kserve": {"install": False},
+        }
     )
     text = project.refused("preview")
     assert "imports its realm only once" in text and "a-secret-of-my-own" not in text

@@ -70,7 +70,10 @@ def repository(tmp_path_factory, real_charts):
     """The URL of a Helm repository with the charts."""
     folder, helm = tmp_path_factory.mktemp("repository"), programs.find("helm")
     sources = [(real_charts or charts.stand_ins()) / chart.name for chart in CHARTS]
-    for command in (["package", *sources], ["repo", "index", "."]):
+    moved = [
+        source for source in sources if source.name.startswith("gateway-")
+    ]  # the release pins these lower
+    for command in (["package", *sources], ["package", "--version=v1.8.3", *moved], ["repo", "index", "."]):
         subprocess.run([helm, *command], cwd=folder, check=True, capture_output=True)
     with ThreadingHTTPServer(("127.0.0.1", 0), partial(Repository, directory=folder)) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
