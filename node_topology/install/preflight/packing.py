@@ -89,16 +89,17 @@ class Packing:
             return f"no ready node has the labels {wanted}{terms}", "Loosen those rules, or add such a node."
         usable = self._open_to(spec)
         roomy = [name for name in selected if self._room.fits(name, needs)]
-        if roomy or not usable:
+        if not usable:
             return self._tainted(spec, roomy or selected, usable)
         best = self._room.closest(usable, needs)
         short = self._room.short_of(best, needs)
         wanted = " and ".join(f"{quantity.show(key, needs[key])} {key}" for key in short)
         free = " and ".join(f"{quantity.show(key, self._room.left(best, key))} {key}" for key in short)
-        return (
-            f"it needs {wanted}, and the best node, {best}, has {free} free",
-            "Request less, or add a node.",
-        )
+        lacking = f"it needs {wanted}, and the best node, {best}, has {free} free"
+        if not roomy:
+            return lacking, "Request less, or add a node."
+        tainted, fix = self._tainted(spec, roomy, usable)
+        return f"{lacking}. Also, {tainted}", f"{fix} Or request less."
 
     def _tainted(self, spec: Json, names: list[str], usable: list[str]) -> tuple[str, str]:
         key = scheduling.blocking_taints(spec, self._nodes[names[0]])[0]["key"]
