@@ -23,7 +23,11 @@ _FINAL = 3  # any other failure is tried again, since Keycloak or its database m
 # Each file in the folder is one client, under its id. An update keeps the client's service account, and so its `sub`.
 _SCRIPT = f"""set -euo pipefail
 admin() {{ /opt/keycloak/bin/kcadm.sh "$@" --config /tmp/kcadm.config; }}
-until (: <>"/dev/tcp/$HOST/8080") 2>/dev/null; do sleep 2; done
+answers() (
+  exec 3<>"/dev/tcp/$HOST/8080" && printf 'GET /realms/master HTTP/1.0\\r\\nHost: keycloak\\r\\n\\r\\n' >&3 &&
+    read -r -t 30 _ code _ <&3 && [ "$code" = 200 ]
+)
+until answers 2>/dev/null; do sleep 2; done
 if ! said=$(admin config credentials --server "http://$HOST:8080" --realm master --user {ADMIN} 2>&1); then
   echo "$said" >&2
   [[ $said == *invalid_grant* ]] || exit 1

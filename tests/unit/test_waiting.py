@@ -3,7 +3,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from node_topology.install import waiting
+from node_topology.install import delays, waiting
 from node_topology.install.waiting import Awaited, Waiter
 from node_topology.kube.kinds import STATEFUL_SET
 from node_topology.policy import TopologyPolicy
@@ -13,8 +13,21 @@ from node_topology.settings import Images, Model
 READY = {"conditions": [{"type": "Ready", "status": "True"}]}
 
 
+class Stopped(datetime):
+    """Parameters are made when the tests are collected, which can be many minutes before they run."""
+
+    @classmethod
+    def now(cls, tz=None):
+        return datetime(2026, 1, 1, tzinfo=UTC)
+
+
+@pytest.fixture(autouse=True)
+def _stopped_time(monkeypatch):
+    monkeypatch.setattr(delays, "datetime", Stopped)
+
+
 def ago(seconds):
-    return (datetime.now(UTC) - timedelta(seconds=seconds)).isoformat()
+    return (Stopped.now() - timedelta(seconds=seconds)).isoformat()
 
 
 def serving(enabled=True, **fields):
@@ -139,3 +152,15 @@ def test_a_stateful_set_must_have_rolled_out(observed, ready, done):
     }
     awaited = Awaited.workload(STATEFUL_SET, "keycloak", "keycloak")
     assert (Waiter(cluster(live=live)).delay(awaited) is None) is done
+
+
+@pytest.mark.parametrize(("ended", "final"), [([], False), ([{"type": "Failed", "status": "True"}], True)])
+def test_a_job_is_given_up_only_once_it_has_failed_and_with_its_pods_last_words(ended, final):
+    state = {"terminated": {"exitCode": 3, "message": "Starting\nThe password is refused."}}
+    status = {"phase": "Failed", "containerStatuses": [{"name": "main", "state": state}]}
+    job = {"kind": "Job", "metadata": {"namespace": "n", "uid": "u"}, "status": {"conditions": ended}}
+    found = SimpleNamespace(
+        find=lambda _: job, items=lambda *_, **__: [pod(status=status, creationTimestamp=ago(9))]
+    )
+    delay = Waiter(found).delay(Awaited("the Job", path="job"))
+    assert delay.final == final and "The password is refused" in delay.reason

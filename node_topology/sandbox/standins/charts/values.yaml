@@ -50,3 +50,9 @@ kserve-runtime-configs:
 lws:
   replicaCount: 1
   resources: {requests: {cpu: 1, memory: 1Gi}}
+kube-prometheus-stack:
+  prometheusOperator: {}
+  prometheus: {prometheusSpec: &server {replicas: 1, podAntiAffinity: soft}}
+  alertmanager: {alertmanagerSpec: *server}
+  kube-state-metrics: {}
+  grafana: {}
