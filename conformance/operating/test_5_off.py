@@ -17,10 +17,16 @@ from . import scenario
 
 def test_turning_everything_off_fails_no_call_and_keeps_the_volumes(platform):
     stack, stopped = platform.stack, threading.Event()
+    # Keycloak restarts, so the tokens must outlast the `up`.
+    assert (
+        users.as_admin(stack, platform.outputs, "PUT", "realms/inference", {"accessTokenLifespan": 3600})[0]
+        == 204
+    )
+    own = {key: platform.outputs[key] for key in ("client_id", "client_secret")}
     unexpired = scenario.token(platform, stack.outputs()["clients"]["lavish"])
     claims = {one["metadata"]["uid"] for one in stack.items("v1", "persistentvolumeclaims")}
     kept = {**scenario.CHAT, "always_report_usage": True}  # so that it does not restart
-    headers = {"Authorization": f"Bearer {platform.token()}"}
+    headers = {"Authorization": f"Bearer {scenario.token(platform, own)}"}
 
     def calls():
         codes = []
@@ -38,7 +44,7 @@ def test_turning_everything_off_fails_no_call_and_keeps_the_volumes(platform):
             stopped.set()
     assert set(codes.result()) == {200}
     with platform.client(headers={"Authorization": f"Bearer {unexpired}"}) as client:
-        assert client.post(url, json=chat("qwen")).status_code in (401, 403)
+        assert client.post(url, json=chat("qwen")).status_code == 403
     assert {one["metadata"]["uid"] for one in stack.items("v1", "persistentvolumeclaims")} == claims
     assert eventually(lambda: users.token(stack, platform.outputs, **users.USER))
 
