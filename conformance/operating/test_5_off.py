@@ -68,7 +68,7 @@ def test_a_new_stack_on_a_new_cluster_restores_the_archive(platform, tmp_path_fa
     archive = max(re.findall("<Key>platform/(.*?)/base/", s3.request("GET", scenario.BUCKET)))
     config = {
         **scenario.BASE,
-        "clients": scenario.CLIENTS[:1],
+        "clients": [{"name": "search"}],
         "postgresql": {"backup": {**scenario.BACKUP, "restore_from": archive}},
         "keycloak": {"admin_password": platform.outputs["keycloak_admin_password"]},
     }
