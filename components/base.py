@@ -147,7 +147,8 @@ class Component(pulumi.ComponentResource):
 
     def _job(self, role: str, full_name: str, spec: Json, seconds: int, after: After) -> pulumi.Resource:
         """Returns what exists once the Job has succeeded. The provider's own wait would not say why it has failed."""
-        notes = {"pulumi.com/skipAwait": "true"}
+        # In the foreground, the old Job could still be there when its replacement is created.
+        notes = {"pulumi.com/skipAwait": "true", "pulumi.com/deletionPropagationPolicy": "background"}
         job = self._object(
             role,
             "batch/v1:Job",

@@ -17,7 +17,7 @@ from node_topology.sandbox import programs
 from node_topology.scheduler.scheduling import selects_labels
 from node_topology.settings import load
 from tests.components.mocks import EVERYTHING, leaves, register
-from tests.reference import BACKUP, BASE, OPERATED, PLATFORM_TERMS, QWEN, ROLE_TOLERATIONS
+from tests.reference import BACKUP, BASE, OPERATED, PLATFORM_TERMS, QWEN, ROLE_TOLERATIONS, SMOL
 
 UPSTREAM = Path(__file__).resolve().parents[3] / "shared" / "upstream"
 needs_upstream = pytest.mark.skipif(not UPSTREAM.is_dir(), reason="../shared/upstream is absent")
@@ -163,7 +163,7 @@ def charts(real_charts):
 
 
 def test_every_pod_template_of_the_real_charts_has_the_rule(charts):
-    found = list(rendered({**OPERATED, **CONFIGS["default"]}, charts))
+    found = list(rendered({**OPERATED, "models": [{**QWEN, "workers": 1}, SMOL]}, charts))
     assert {one["kind"] for one in found} == {"Deployment", "DaemonSet", "Job"}
     for one in found:
         spec, name = one["spec"]["template"]["spec"], one["metadata"]["name"]
@@ -202,7 +202,7 @@ def test_the_real_charts_take_replicas_spread_priority_and_the_mirror(charts):
 
 
 def test_on_openshift_only_the_llm_controller_keeps_a_fixed_id(charts):
-    config = {**OPERATED, **CONFIGS["default"], "cluster": {"openshift": True}}
+    config = {**OPERATED, "models": [{**QWEN, "workers": 1}, SMOL], "cluster": {"openshift": True}}
     fixed = [one for one in rendered(config, charts) if re.search("runAsUser|runAsGroup|fsGroup", str(one))]
     assert [one["metadata"]["name"] for one in fixed] == ["llmisvc-controller-manager"]
 
