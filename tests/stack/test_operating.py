@@ -109,3 +109,13 @@ def test_turning_it_all_off_keeps_every_volume_and_password(project):
         "inference-api.json"
     }
     assert project.faults() == []
+
+
+def test_a_secret_rotates_and_destroy_finishes_with_everything_on(new_project):
+    project, config = new_project(), {**OPERATED, "postgresql": {"backup": BACKUP, "protect": False}}
+    project.up(config)
+    done = project.up({**config, "clients": [{**one, "secret_version": 2} for one in OPERATED["clients"]]})
+    assert "replace" in done.steps["keycloak-clients-job"]
+    project.pulumi("destroy", "--yes", "--skip-preview")
+    assert "qwen-cache" in {one["metadata"]["name"] for one in project.cluster.items(kinds.CLAIM.path())}
+    assert not list(project.cluster.items(kinds.DEPLOYMENT.path()))
