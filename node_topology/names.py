@@ -15,6 +15,7 @@ CLASSES: Final[tuple[NodeClass, ...]] = (PLATFORM, INFERENCE)
 PROJECT: Final = "node-topology"
 CLASS_LABEL: Final = "workload-class"
 FALLBACK_LABEL: Final = "node-topology/fallback"
+PREDICTOR_LABEL: Final = "serving.kserve.io/inferenceservice"
 DOWNLOAD_LABEL: Final = "node-topology/download"
 CONTROL_PLANE_LABEL: Final = "node-role.kubernetes.io/control-plane"
 HOSTNAME_LABEL: Final = "kubernetes.io/hostname"

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from ..kube.objects import controller_of
-from ..names import DOWNLOAD_LABEL, INFERENCE, PLATFORM, Json, NodeClass
+from ..names import DOWNLOAD_LABEL, INFERENCE, PLATFORM, PREDICTOR_LABEL, Json, NodeClass
 from . import MODEL_ROUTER, SERVICES
 from .entry import COMPONENT_LABEL, NAME_LABEL, PodMatch
 
@@ -26,7 +26,7 @@ def identify(pod: Json) -> Identity | None:
     labels = pod["metadata"].get("labels")
     if not labels or (controller_of(pod) or {}).get("kind") == "DaemonSet":
         return None
-    if model := labels.get("serving.kserve.io/inferenceservice") or labels.get(DOWNLOAD_LABEL):
+    if model := labels.get(PREDICTOR_LABEL) or labels.get(DOWNLOAD_LABEL):
         return Identity(model, INFERENCE, model)
     if labels.get("app.kubernetes.io/part-of") == "llminferenceservice" and (model := labels.get(NAME_LABEL)):
         if labels.get(COMPONENT_LABEL, "").startswith("llminferenceservice-router"):

@@ -14,7 +14,7 @@ from typing import Final, Self
 
 from ..kube.cluster import ApiError, Cluster, ClusterError
 from ..kube.kinds import DEPLOYMENT, EVENT, INFERENCE_SERVICE, JOB, LLM_SERVICE, POD, STATEFUL_SET, Kind
-from ..kube.objects import annotations_of, condition, is_finished, is_ready, is_terminating, labels_of
+from ..kube.objects import annotations_of, condition, holds, is_finished, is_ready, is_terminating, labels_of
 from ..names import LLM_NAMESPACE, PREDICTOR_NAMESPACE, Json
 from ..scheduler import scheduling
 from ..serving import model_pods
@@ -171,12 +171,9 @@ class Waiter:
         return [one for one in found if group.labels.items() <= labels_of(one["spec"]["template"]).items()]
 
     def _job(self, live: Json) -> Delay | None:
-        metadata = live["metadata"]
-        done, failed = (
-            (condition(live, kind) or {}).get("status") == "True" for kind in ("Complete", "Failed")
-        )
-        if done:
+        if holds(live, "Complete"):
             return None
+        metadata, failed = live["metadata"], holds(live, "Failed")
         labels = f"batch.kubernetes.io/controller-uid={metadata['uid']}"
         pods = self._cluster.items(POD.path(metadata["namespace"]), labels=labels)
         newest = max(pods, key=lambda pod: pod["metadata"]["creationTimestamp"], default=None)

@@ -3,7 +3,7 @@
 from typing import NamedTuple, Self
 
 from ..names import Json
-from .objects import condition, is_ready, replicas_of
+from .objects import condition, holds, is_ready, replicas_of
 from .text import text
 
 _STARTING = ("ContainerCreating", "PodInitializing")
@@ -78,5 +78,5 @@ def lacks_a_pod(kind: str, controller: Json) -> bool:
         if waits_in_order and (status.get("readyReplicas") or 0) < status["replicas"]:
             return False
         return bool(status["replicas"] < replicas_of(controller))
-    ended = any((condition(controller, end) or {}).get("status") == "True" for end in ("Complete", "Failed"))
+    ended = any(holds(controller, end) for end in ("Complete", "Failed"))
     return kind == "Job" and not (ended or status.get("active") or controller["spec"].get("suspend"))

@@ -28,8 +28,13 @@ def condition(item: Json, kind: str) -> Json | None:
     return next((found for found in conditions if found.get("type") == kind), None)
 
 
+def holds(item: Json, kind: str) -> bool:
+    """Whether that condition is true."""
+    return str((condition(item, kind) or {}).get("status")) == "True"
+
+
 def is_ready(item: Json) -> bool:
-    return str((condition(item, "Ready") or {}).get("status")) == "True"
+    return holds(item, "Ready")
 
 
 def is_finished(pod: Json) -> bool:

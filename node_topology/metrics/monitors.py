@@ -6,10 +6,9 @@ from typing import Final
 from .. import names
 from ..catalog import keycloak, postgresql
 from ..catalog.entry import COMPONENT_LABEL, NAME_LABEL
-from ..names import PROJECT, Json
+from ..names import PREDICTOR_LABEL, PROJECT, Json
 
 TOKEN_SECRET: Final = f"{PROJECT}-metrics"
-PREDICTOR_LABEL: Final = "serving.kserve.io/inferenceservice"
 _GATEWAY: Final = "gateway.envoyproxy.io/owning-gateway"
 
 

@@ -9,12 +9,12 @@ from collections.abc import Iterable, Mapping
 from typing import Final
 
 from .. import catalog, workloads
-from ..names import CLASS_LABEL, CLASSES, OS_LABEL, Json
+from ..names import CLASS_LABEL, CLASSES, OS_LABEL, PREDICTOR_LABEL, Json
 from ..nodes.roles import VIRTUAL_VALUES
 from ..serving import model_pods
 from ..settings import Settings
 from ..workloads import Workload
-from .monitors import PREDICTOR_LABEL, job, prometheus_label
+from .monitors import job, prometheus_label
 
 POD_CLASS: Final = "node_topology:pod_class"
 """One series for each running pod of the platform or of a model, with its `class`, `component` and `node`."""

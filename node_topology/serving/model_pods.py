@@ -65,7 +65,7 @@ def selector(model: Model) -> dict[str, str]:
     """Those that KServe gives to all of the model's pods, its router's too."""
     if model.is_llm:
         return {"app.kubernetes.io/part-of": "llminferenceservice", _NAME: model.name}
-    return {"serving.kserve.io/inferenceservice": model.name}
+    return {names.PREDICTOR_LABEL: model.name}
 
 
 def start_seconds(model: Model) -> int:

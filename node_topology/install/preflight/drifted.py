@@ -1,7 +1,7 @@
 """Plans the repair of whatever has drifted."""
 
 from ...kube import kinds
-from ...kube.objects import condition, is_terminating
+from ...kube.objects import holds, is_terminating
 from ...names import AI_GATEWAY, AI_GATEWAY_NAMESPACE, Json
 from .. import drift, helm, steps, watched
 from ..inventory import Inventory, Item
@@ -57,9 +57,7 @@ def failed_jobs(survey: Survey, inventory: Inventory) -> list[Item]:
     """Kubernetes never tries such a Job again, so it must be deleted and created."""
     jobs = [one for one in {**inventory.items, **inventory.attempted}.values() if one.kind == kinds.JOB]
     live = ((job, survey.cluster.find(job.key)) for job in jobs)
-    return [
-        job for job, found in live if found and (condition(found, "Failed") or {}).get("status") == "True"
-    ]
+    return [job for job, found in live if found and holds(found, "Failed")]
 
 
 def ending_budgets(survey: Survey) -> dict[str, Json]:
