@@ -4,7 +4,7 @@ One list of metadata a kind shows what exists. An object is fetched only if its 
 """
 
 from collections import defaultdict
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Final
@@ -61,7 +61,11 @@ def faults(cluster: Cluster) -> list[Fault]:
             raise
         records = None
     return [
-        *(described(drift, inventory.items.values()) if inventory.items else _unlisted(cluster, record)),
+        *(
+            described(drift, inventory.items.values(), inventory.attempted)
+            if inventory.items
+            else _unlisted(cluster, record)
+        ),
         *(() if records is None else of_releases(inventory, records, among=inventory.releases)),
         *_leaving(inventory, records or {}),
         *_unfinished(inventory, drift),
@@ -110,12 +114,13 @@ def is_ours(live: Json | None) -> bool:
     return live is not None and annotations_of(live).get(MANAGER_ANNOTATION) == names.PROJECT
 
 
-def described(drift: Drift, items: Iterable[Item]) -> list[Fault]:
+def described(drift: Drift, items: Iterable[Item], attempted: Mapping[str, Item]) -> list[Fault]:
     """The faults of those items. Where much of a release is gone, only its workloads are named one by one."""
     found, gone = [], defaultdict(list)
     for item in sorted(items, key=_urgency):
         if item.key in drift.changed:
-            found.append(_changed(item, drift.live[item.key]))
+            under_way = attempted.get(item.key, item).asked != item.asked
+            found.append(_changed(item, drift.live[item.key], under_way=under_way))
         elif item.key in drift.missing and item.release and item.kind not in watched.WORKLOADS:
             gone[item.release].append(item)
         elif item.key in drift.missing:
@@ -184,9 +189,14 @@ def _missing(item: Item, drift: Drift) -> Fault:
     return _fault("missing", item, f"{source} installed it, and it {how}.")
 
 
-def _changed(item: Item, live: Json) -> Fault:
-    if item.key == TOKEN_RULE.key:
+def _changed(item: Item, live: Json, *, under_way: bool = False) -> Fault:
+    """`under_way` says that an unfinished `up` was changing it, so the difference may be the stack's own."""
+    if item.key == TOKEN_RULE.key and not (under_way and _asks_for_a_token(live)):
         return _fault("changed", item, "The gateway may be open: its token rule is not what the stack set.")
+    if under_way:
+        return _fault(
+            "changed", item, "An `up` that did not finish was changing it.", "Run `pulumi up` again."
+        )
     if fields := watched.differences(item, live):
         return _fault("changed", item, f"It differs from what the stack set in its {listed(fields)}.")
     return _fault("changed", item, "It has been scaled to no pods.")
@@ -212,7 +222,7 @@ def _unlisted(cluster: Cluster, record: Record) -> list[Fault]:
         return []
     items = essentials(record)
     drift = inspect(cluster, items)
-    found = described(drift, items)
+    found = described(drift, items, {})
     if TOKEN_RULE.key in drift.live and not _asks_for_a_token(rule := cluster.find(TOKEN_RULE.key) or {}):
         found.insert(0, _changed(TOKEN_RULE, rule))
     try:

@@ -12,6 +12,7 @@ from node_topology.install.inventory import Inventory, Item
 from node_topology.install.repairs import Repair, Repairs
 from node_topology.kube import kinds
 from node_topology.kube.cluster import ApiError
+from node_topology.names import AI_GATEWAY
 from tests.reference import PLATFORM_TERMS, REQUIRED
 
 WEBHOOK = Item(kinds.DEPLOYMENT, "cert-manager", "webhook", "cert_manager", "cert-manager/cert-manager")
@@ -68,6 +69,22 @@ def test_a_model_is_written_again_only_if_a_killed_run_wrote_something_else(trie
     inventory = Inventory({MODEL.key: MODEL}, attempted=attempted, unfinished=True, runs=4)
     live = {MODEL.key: {"metadata": {"uid": "uid", "generation": generation}}}
     assert Repairs(None, inventory, Drift(live)).of(MODEL).mark == mark
+
+
+@pytest.mark.parametrize(
+    ("tried", "optional", "detail"),
+    [
+        ("two clients", False, "An `up` that did not finish was changing it."),
+        ("two clients", True, "The gateway may be open"),
+        ("one client", False, "The gateway may be open"),
+    ],
+)
+def test_a_failed_runs_own_token_rule_is_not_called_an_open_gateway(tried, optional, detail):
+    rule = replace(drift.TOKEN_RULE, asked="one client")
+    spec = {"targetRefs": [{"name": AI_GATEWAY}], "jwt": {"providers": [{}], "optional": optional}}
+    found = Drift({rule.key: {"spec": spec}}, changed={rule.key: rule})
+    [fault] = drift.described(found, [rule], {rule.key: replace(rule, asked=tried)})
+    assert fault.detail.startswith(detail)
 
 
 def test_a_mark_stays_until_the_next_repair():

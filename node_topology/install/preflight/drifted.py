@@ -31,7 +31,7 @@ def repairs(survey: Survey, inventory: Inventory, recovery: Recovery) -> Repairs
     ):
         due.add(GATEWAY_CRDS)
     faults = [
-        *drift.described(found, items),
+        *drift.described(found, items, inventory.attempted),
         *drift.of_releases(inventory, recovery.kept, among=recovery.kept),
     ]
     unlisted = installed and not inventory.runs
