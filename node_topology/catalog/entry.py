@@ -42,6 +42,8 @@ class Workload:
     """The number that the config asks for. Unset, the policy decides."""
     security_level: SecurityLevel = "restricted"
     """The strictest Pod Security level that admits its pods."""
+    any_namespace: bool = False
+    """Its pods run wherever their controller is installed, so only their labels find them."""
 
     @property
     def resources(self) -> Json:

@@ -1,5 +1,6 @@
 """Envoy Gateway, which runs a proxy for each of the two gateways."""
 
+from dataclasses import replace
 from typing import Final
 
 from ..names import AI_GATEWAY_NAMESPACE, GATEWAY_NAMESPACE, Json
@@ -31,7 +32,9 @@ CERTGEN: Final = Workload(
 def proxy(component: str, gateway: str, namespace: str) -> Workload:
     """A Gateway's proxy. It runs in the controller's namespace, wherever the Gateway is."""
     labels = {f"{_OWNER}-name": gateway, f"{_OWNER}-namespace": namespace}
-    return CHART.deployment(component, f"{gateway}-proxy", labels, "100m", "512Mi")
+    return replace(
+        CHART.deployment(component, f"{gateway}-proxy", labels, "100m", "512Mi"), any_namespace=True
+    )
 
 
 def proxy_match(component: str, *, for_models: bool) -> PodMatch:

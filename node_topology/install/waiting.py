@@ -20,7 +20,7 @@ from ..scheduler import scheduling
 from ..serving import model_pods
 from ..serving.model_pods import REVISION_VARIABLE, Pods
 from ..settings import Model
-from . import delays
+from . import delays, rollouts
 from .delays import Delay
 from .inventory import Inventory
 
@@ -44,8 +44,7 @@ class PodGroup:
     @classmethod
     def of(cls, pods: Pods, *, moving: bool) -> Self:
         """Placement is compared only if it is `moving`, since admission may add to any pod's."""
-        # Proxies run wherever their controller does, and their labels name their Gateway in full.
-        namespace = "" if pods.workload.component.endswith("_proxy") else pods.workload.namespace
+        namespace = "" if pods.workload.any_namespace else pods.workload.namespace
         placement = {key: pods.spec.get(key) for key in ("affinity", "nodeSelector", "tolerations")}
         labels = dict(pods.workload.labels)
         return cls(namespace, labels, pods.count, _revision(pods.spec), placement if moving else None)
@@ -151,20 +150,13 @@ class Waiter:
         if live and annotations_of(live).get(_STOP_ANNOTATION) == "true":
             return Delay(f"its annotation {_STOP_ANNOTATION} keeps it stopped", final=True)
         if live and model_pods.STOP_FIRST_ANNOTATION in annotations_of(live):
-            self._stop_first(awaited.groups)
+            for deployment in (one for group in awaited.groups for one in self._deployments(group)):
+                rollouts.stop_first(self._cluster, deployment)
         found = [delay for group in awaited.groups if (delay := self._pods(group))]
         if live and not is_ready(live):
             said = (condition(live, "Ready") or {}).get("message")
             found.append(Delay(f"KServe says: {said}" if said else "KServe has not reported it ready"))
         return _worst(found)
-
-    def _stop_first(self, groups: Iterable[PodGroup]) -> None:
-        """KServe resets the strategy whenever it changes a Deployment, and otherwise leaves it."""
-        for group in groups:
-            for live in self._deployments(group):
-                if live["spec"]["strategy"] != model_pods.STOP_FIRST:
-                    path = DEPLOYMENT.path(group.namespace, live["metadata"]["name"])
-                    self._cluster.patch(path, {"spec": {"strategy": model_pods.STOP_FIRST}})
 
     def _deployments(self, group: PodGroup) -> list[Json]:
         found = self._cluster.items(DEPLOYMENT.path(group.namespace)) if group.namespace else ()
@@ -196,6 +188,8 @@ class Waiter:
         observed = status.get("observedGeneration", 0) >= metadata["generation"]
         if observed and updated and status.get("readyReplicas", 0) >= wanted:
             return None
+        if live.get("kind") == DEPLOYMENT.name:
+            rollouts.resume(self._cluster, live)
         labels = live["spec"]["template"]["metadata"]["labels"]
         group = PodGroup(metadata["namespace"], live["spec"]["selector"].get("matchLabels") or labels, wanted)
         return (observed and self._pods(group)) or Delay("its pods are being replaced")
@@ -213,6 +207,8 @@ class Waiter:
         if refused := self._not_created(group):
             return refused
         if old := [pod["metadata"]["name"] for pod in live if pod not in current]:
+            for deployment in self._deployments(group):
+                rollouts.resume(self._cluster, deployment)
             serving = len(revised) == len(live) and sum(map(is_ready, live)) >= group.count
             return Delay(f"its old pod {old[0]} has not been replaced yet", serving=serving)
         return Delay(f"{len(live)} of its {group.count} pods have been created")

@@ -134,8 +134,7 @@ def _alert(settings: Settings, name: str, expression: str, summary: str, fix: st
 
 
 def _pods_of(workload: Workload) -> str:
-    # Proxies run wherever their controller does, and their labels name their Gateway in full.
-    where = [] if workload.component.endswith("_proxy") else [f'namespace="{workload.namespace}"']
+    where = [] if workload.any_namespace else [f'namespace="{workload.namespace}"']
     series = f"kube_pod_labels{{{', '.join([*where, *_matchers(workload.labels)])}}}"
     for label, value in (("class", workload.node_class), ("component", workload.component)):
         series = f'label_replace({series}, "{label}", "{value}", "", "")'
