@@ -7,7 +7,7 @@ from node_topology.serving.model_pods import STOP_FIRST, Pods
 
 from .gateway import Gateway
 from .gateway_policies import duration
-from .model import HTTP_ROUTE, ModelArgs, ModelComponent
+from .model import ENVOY_API, HTTP_ROUTE, ModelArgs, ModelComponent
 
 # What a model's own host serves. vLLM's other paths, such as /metrics, stay inside the cluster.
 _INFERENCE_PATHS = (
@@ -38,8 +38,14 @@ def host_route_spec(args: ModelArgs, gateway: Gateway, wildcard: str) -> Json:
         "backendRefs": [{"name": f"{name}-predictor", "port": 80}],
         "timeouts": {"request": duration(gateway.settings.request_timeout)},
     }
+    # Envoy asks for a token only on a route. A request that matches none would reach the routers without one.
+    reference = {"group": ENVOY_API, "kind": "HTTPRouteFilter", "name": f"{name}.not-found"}
+    others = {
+        "matches": [{"path": {"type": "PathPrefix", "value": "/"}}],
+        "filters": [{"type": "ExtensionRef", "extensionRef": reference}],
+    }
     hosts = [wildcard.replace("*", f"{one}-{PREDICTOR_NAMESPACE}") for one in (name, f"{name}-predictor")]
-    return {"parentRefs": [gateway.reference], "hostnames": hosts, "rules": [rule]}
+    return {"parentRefs": [gateway.reference], "hostnames": hosts, "rules": [rule, others]}
 
 
 class InferenceService(ModelComponent):
@@ -66,6 +72,15 @@ class InferenceService(ModelComponent):
         gateway = args.gateway
         if gateway and gateway.settings.model_hosts and args.kserve and args.kserve.ours:
             for wildcard in [host for host in gateway.hosts if host.startswith("*.")][:1]:
+                not_found = self._object(
+                    "not-found",
+                    f"{ENVOY_API}/v1alpha1:HTTPRouteFilter",
+                    f"{full_name}.not-found",
+                    {"spec": {"directResponse": {"statusCode": 404}}},
+                    after=[gateway.ready],
+                )
                 body = {"spec": host_route_spec(args, gateway, wildcard)}
-                self._object("host-route", HTTP_ROUTE, f"{full_name}.by-host", body, after=[server])
+                self._object(
+                    "host-route", HTTP_ROUTE, f"{full_name}.by-host", body, after=[server, not_found]
+                )
         self._finish(server, service)

@@ -23,7 +23,7 @@ from .kserve import KServe
 from .providers import READY, Readiness
 
 _AI_API = "aigateway.envoyproxy.io/v1beta1"
-_ENVOY_API = "gateway.envoyproxy.io"
+ENVOY_API = "gateway.envoyproxy.io"
 HTTP_ROUTE = "gateway.networking.k8s.io/v1:HTTPRoute"
 
 
@@ -182,9 +182,9 @@ class ModelComponent(Component):
         answer = {"contentType": "application/json", "body": {"type": "Inline", "inline": json.dumps(about)}}
         body: Json = {"spec": {"directResponse": {"statusCode": 200, **answer}}}
         made = self._object(
-            "description", f"{_ENVOY_API}/v1alpha1:HTTPRouteFilter", full_name, body, after=[gateway.ready]
+            "description", f"{ENVOY_API}/v1alpha1:HTTPRouteFilter", full_name, body, after=[gateway.ready]
         )
-        reference = {"group": _ENVOY_API, "kind": "HTTPRouteFilter", "name": model.name}
+        reference = {"group": ENVOY_API, "kind": "HTTPRouteFilter", "name": model.name}
         rule = {
             "matches": [
                 {"method": "GET", "path": {"type": "Exact", "value": f"/v1/models/{model.public_name}"}}
@@ -206,14 +206,14 @@ class ModelComponent(Component):
             spec: Json = {"endpoints": [{"fqdn": {"hostname": host, "port": backend[1]}}]}
             after = [
                 self._object(
-                    "backend", f"{_ENVOY_API}/v1alpha1:Backend", full_name, {"spec": spec}, after=after
+                    "backend", f"{ENVOY_API}/v1alpha1:Backend", full_name, {"spec": spec}, after=after
                 )
             ]
             spec = {
                 "schema": {"name": "Cohere", "version": "v2"}
                 if model.task == "rerank"
                 else {"name": "OpenAI"},
-                "backendRef": {"group": _ENVOY_API, "kind": "Backend", "name": model.name},
+                "backendRef": {"group": ENVOY_API, "kind": "Backend", "name": model.name},
             }
             after = [
                 self._object(

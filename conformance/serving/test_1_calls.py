@@ -69,7 +69,8 @@ def test_without_a_good_token_the_answer_is_401(platform, host):
     header, claims, signature = platform.token().split(".")
     for token in (None, "nonsense", f"{header}.{claims}.{signature[::-1]}", f"{header}.{claims}."):
         with platform.client(headers={"Authorization": f"Bearer {token}"} if token else {}) as client:
-            assert client.post(f"https://{host}{CHAT}", json=chat("plain")).status_code == 401
+            for path in (CHAT, "/anything"):
+                assert client.post(f"https://{host}{path}", json=chat("plain")).status_code == 401
             for path in ("/v1/models", "/v1/models/plain", "/anything"):
                 assert client.get(f"https://{host}{path}").status_code == 401
 

@@ -236,7 +236,8 @@ def _unlisted(cluster: Cluster, record: Record) -> list[Fault]:
 def _asks_for_a_token(rule: Json) -> bool:
     spec = rule.get("spec") or {}
     guards = any(target.get("name") == names.AI_GATEWAY for target in spec.get("targetRefs", ()))
-    return guards and bool(spec.get("jwt", {}).get("providers")) and not spec["jwt"].get("optional")
+    jwt = spec.get("jwt") or {}
+    return guards and bool(jwt.get("providers")) and not (jwt.get("optional") or jwt.get("failOpen"))
 
 
 def _controllers(cluster: Cluster, record: Record) -> Iterator[Fault]:

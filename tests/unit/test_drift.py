@@ -72,16 +72,17 @@ def test_a_model_is_written_again_only_if_a_killed_run_wrote_something_else(trie
 
 
 @pytest.mark.parametrize(
-    ("tried", "optional", "detail"),
+    ("tried", "loosened", "detail"),
     [
-        ("two clients", False, "An `up` that did not finish was changing it."),
-        ("two clients", True, "The gateway may be open"),
-        ("one client", False, "The gateway may be open"),
+        ("two clients", {}, "An `up` that did not finish was changing it."),
+        ("two clients", {"optional": True}, "The gateway may be open"),
+        ("two clients", {"failOpen": True}, "The gateway may be open"),
+        ("one client", {}, "The gateway may be open"),
     ],
 )
-def test_a_failed_runs_own_token_rule_is_not_called_an_open_gateway(tried, optional, detail):
+def test_a_failed_runs_own_token_rule_is_not_called_an_open_gateway(tried, loosened, detail):
     rule = replace(drift.TOKEN_RULE, asked="one client")
-    spec = {"targetRefs": [{"name": AI_GATEWAY}], "jwt": {"providers": [{}], "optional": optional}}
+    spec = {"targetRefs": [{"name": AI_GATEWAY}], "jwt": {"providers": [{}], **loosened}}
     found = Drift({rule.key: {"spec": spec}}, changed={rule.key: rule})
     [fault] = drift.described(found, [rule], {rule.key: replace(rule, asked=tried)})
     assert fault.detail.startswith(detail)
