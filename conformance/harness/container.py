@@ -69,10 +69,10 @@ class Container:
         return self._process.poll()
 
     def ready(self) -> bool:
-        """Its own readiness probe. For a gRPC or TCP one, that the port answers."""
-        probe = self._spec.get("readinessProbe", {})
-        check = probe.get("httpGet") or probe.get("grpc") or probe.get("tcpSocket")
-        return not check or self._answers(check, 5)
+        """Its own startup and readiness probes. For a gRPC or TCP one, that the port answers."""
+        probes = (self._spec.get(key, {}) for key in ("startupProbe", "readinessProbe"))
+        checks = (probe.get("httpGet") or probe.get("grpc") or probe.get("tcpSocket") for probe in probes)
+        return all(self._answers(check, 5) for check in checks if check)
 
     def started(self) -> bool:
         """Its startup probe, if that is a command."""

@@ -152,6 +152,8 @@ def router_spec(model: Model, policy: TopologyPolicy, images: Images, gateways: 
         "name": "main",
         "image": images.mirrored(versions.LLM_ROUTER_IMAGE),
         "args": args,
+        # It reports that it is ready while it is still making the TLS key for this port, which takes seconds.
+        "startupProbe": {"tcpSocket": {"port": 9002}, "periodSeconds": 1, "failureThreshold": 300},
         # The preset's waits 30 seconds, during which a lone router's model is down.
         "readinessProbe": {
             "grpc": {"port": 9003, "service": "readiness"},

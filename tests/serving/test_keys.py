@@ -111,9 +111,24 @@ def test_with_high_availability_two_routers_serve_and_a_new_revision_leaves_them
     assert objects({"high_availability": True}, model="a/b:v2")["m-server"]["router"]["scheduler"] == router
 
 
+def test_a_router_gets_no_calls_before_its_port_listens():
+    router = objects()["m-server"]["router"]["scheduler"]["template"]["containers"][0]
+    assert router["startupProbe"]["tcpSocket"] == {"port": 9002}
+
+
 def test_a_reranker_has_no_router_and_speaks_coheres_api():
     found = objects(task="rerank")
     assert "router" not in found["m-server"] and found["m-ai-backend"]["schema"]["name"] == "Cohere"
+
+
+def test_every_path_of_a_models_own_host_has_a_route_and_so_needs_a_token():
+    found = objects(kind="InferenceService")
+    others = found["m-host-route"]["rules"][-1]
+    assert (
+        others["matches"] == [{"path": {"type": "PathPrefix", "value": "/"}}] and "backendRefs" not in others
+    )
+    assert others["filters"][0]["extensionRef"]["name"] == "m.not-found"
+    assert found["m-not-found"] == {"directResponse": {"statusCode": 404}}
 
 
 def test_a_models_own_hosts_are_published_only_while_the_key_allows():
