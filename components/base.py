@@ -22,7 +22,7 @@ from node_topology.workloads import Workload
 
 from . import connection, providers
 from .providers import Readiness
-from .tracking import Tracker
+from .tracking import WAIT_FOR, Tracker
 from .values import locate, without_removed
 
 After = Sequence[pulumi.Resource | None]
@@ -113,7 +113,7 @@ class Component(pulumi.ComponentResource):
         """
         api_version, _, kind_name = kind.partition(":")
         namespace, _, name = full_name.rpartition("/")
-        notes = pruned({**_APPLY, "pulumi.com/waitFor": wait, **(annotations or {})})
+        notes = pruned({**_APPLY, WAIT_FOR: wait, **(annotations or {})})
         metadata = pruned({"name": name, "namespace": namespace, "annotations": notes, "labels": labels})
         props = {"apiVersion": api_version, "kind": kind_name, "metadata": metadata, **body}
         if self._tracker:

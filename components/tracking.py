@@ -1,7 +1,8 @@
 """Notes each object and release of the platform as it is registered, and marks those that need repair."""
 
 import asyncio
-from collections.abc import Collection, Iterable, Mapping
+import json
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import pulumi
@@ -14,6 +15,8 @@ from node_topology.kube.kinds import Kind
 from node_topology.names import Json
 
 from .providers import CLEANUP, Checkpoint
+
+WAIT_FOR = "pulumi.com/waitFor"
 
 
 class Tracker:
@@ -47,7 +50,7 @@ class Tracker:
         elif repair.missing and protected:
             mark = self._created(item, props, after).apply(lambda _: repair.mark)
         if mark is not None:
-            props = {**props, "metadata": _annotated(metadata, {repairs.ANNOTATION: mark})}
+            props = {**props, "metadata": _marked(metadata, mark, repair.mark)}
         again = {"replace_on_changes": ["metadata"], "delete_before_replace": True}
         return props, again if repair.missing and not protected else {}
 
@@ -67,8 +70,14 @@ class Tracker:
         return pulumi.Output.unsecret(done)
 
 
-def _annotated(metadata: Json, more: Mapping[str, Any]) -> Json:
-    return {**metadata, "annotations": {**metadata["annotations"], **more}}
+def _marked(metadata: Json, mark: pulumi.Input[Any], plain_mark: str | None) -> Json:
+    notes = {**metadata["annotations"], repairs.ANNOTATION: mark}
+    if plain_mark and WAIT_FOR in notes:
+        # The state gets the object that ends the wait. A mark does not raise the generation, so the provider
+        # could take a cached copy from before the write, and the next preview would not be empty.
+        has_mark = f"jsonpath={{.metadata.annotations['{repairs.ANNOTATION}']}}={plain_mark}"
+        notes[WAIT_FOR] = json.dumps([notes[WAIT_FOR], has_mark])
+    return {**metadata, "annotations": notes}
 
 
 def _kind(api_version: str, name: str) -> Kind:

@@ -130,6 +130,17 @@ def test_up_keeps_the_data_and_the_outputs_and_leaves_nothing_to_do(upgraded):
 
 
 @pytest.mark.sandbox
+def test_a_wait_ends_only_on_the_object_that_has_its_mark(upgraded):
+    resources = json.loads(upgraded.project.pulumi("stack", "export").stdout)["deployment"]["resources"]
+    [route] = [one for one in resources if one["urn"].endswith("::qwen-route")]
+    notes = route["outputs"]["metadata"]["annotations"]
+    assert json.loads(notes["pulumi.com/waitFor"]) == [
+        "condition=Accepted",
+        f"jsonpath={{.metadata.annotations['node-topology/repair']}}={notes['node-topology/repair']}",
+    ]
+
+
+@pytest.mark.sandbox
 def test_the_routes_that_kserve_made_give_way_to_ours(upgraded):
     found = routes(upgraded.project)
     assert "smollm.by-host" in found and not found & {"smollm", "smollm-predictor"}
