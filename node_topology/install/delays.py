@@ -1,10 +1,19 @@
 """Why a pod is not ready yet, in the scheduler's or the kubelet's own words, and whether waiting can help."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Final
 
-from ..kube.objects import condition
+from ..kube.objects import (
+    condition,
+    controller_of,
+    is_finished,
+    is_ready,
+    is_terminating,
+    node_of,
+    workload_of,
+)
 from ..names import Json
 
 GRACE_SECONDS: Final = 120
@@ -63,6 +72,28 @@ def of_pod(pod: Json, *, room_may_come: bool = False, crashes_within: float | No
             return Delay(f"{subject} is waiting. The kubelet says: {_words(waiting)}")
     doing = "is not ready" if status.get("phase") == "Running" else "is pulling images or mounting volumes"
     return Delay(f"{name} {doing} on {pod['spec']['nodeName']}")
+
+
+def room_will_be_freed(pods: Iterable[Json]) -> bool:
+    """Whether one of a namespace's pods is stopping, or will be stopped once its replacement has started."""
+    bound = [pod for pod in pods if node_of(pod) and not is_finished(pod)]
+    # That time is the end of a pod's grace period. Long past it, the pod is on a dead node.
+    if any(
+        is_terminating(one) and age(one["metadata"]["deletionTimestamp"]) < GRACE_SECONDS for one in bound
+    ):
+        return True
+    live = [pod for pod in bound if not is_terminating(pod)]
+    starting = (pod for pod in live if not is_ready(pod) and not of_pod(pod).final)
+    return any(_replaces(new, old) for new in starting for old in live)
+
+
+def _replaces(new: Json, old: Json) -> bool:
+    """Whether the two are of one Deployment, and the first is the later one and of another ReplicaSet."""
+    return (
+        workload_of(new) == workload_of(old)
+        and controller_of(new) != controller_of(old)
+        and new["metadata"]["creationTimestamp"] >= old["metadata"]["creationTimestamp"]
+    )
 
 
 def _words(state: Json) -> str:

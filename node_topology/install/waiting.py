@@ -221,24 +221,16 @@ class Waiter:
         return delay
 
     def _room_is_coming(self, pod: Json) -> bool:
-        """An old pod is finishing its calls, the pod is preempting another, or a node is being added for it."""
+        """An old pod is about to go, the pod is preempting another, or a node is being added for it."""
         metadata = pod["metadata"]
         events = self._cluster.items(
             EVENT.path(metadata["namespace"]), fields=f"involvedObject.uid={metadata['uid']}"
         )
         namespaces = {metadata["namespace"], LLM_NAMESPACE, PREDICTOR_NAMESPACE}
-        others = (
-            one for name in namespaces for one in self._cluster.items(POD.path(name), metadata_only=True)
-        )
         return (
             bool(pod["status"].get("nominatedNodeName"))
             or any(event.get("reason") in ("TriggeredScaleUp", "Nominated") for event in events)
-            # That time is the end of a pod's grace period. Long past it, the pod is on a dead node.
-            or any(
-                is_terminating(one)
-                and delays.age(one["metadata"]["deletionTimestamp"]) < delays.GRACE_SECONDS
-                for one in others
-            )
+            or any(delays.room_will_be_freed(self._cluster.items(POD.path(name))) for name in namespaces)
         )
 
     def _not_created(self, group: PodGroup) -> Delay | None:

@@ -1,10 +1,13 @@
-"""Waiting ends a rollout that Kubernetes' own Deployment controller would leave unfinished."""
+"""Waiting sees a rollout to its end, on Kubernetes' own Deployment controller and scheduler."""
 
 import pytest
 
+from node_topology.install import delays
 from node_topology.install.rollouts import DESIRED_REPLICAS
 from node_topology.install.waiting import Awaited, Outcome, PodGroup, Waiter
-from node_topology.kube.kinds import DEPLOYMENT, REPLICA_SET
+from node_topology.kube.kinds import DEPLOYMENT, POD, REPLICA_SET
+from node_topology.kube.objects import node_of
+from node_topology.sandbox.standins.kubelet import HOLD_ANNOTATION
 from node_topology.serving.model_pods import REVISION_VARIABLE
 
 pytestmark = pytest.mark.sandbox
@@ -33,6 +36,44 @@ def test_a_rollout_that_was_scaled_down_half_way_is_finished(bare_sandbox, event
 
         pods = (PodGroup("default", {"app": name}, 1, "new"),)
         awaited = Awaited(name, 60, groups=pods) if name == "model" else Awaited(name, 60, path)
+        assert Waiter(cluster).wait([awaited]) == Outcome([], [])
+
+
+def test_a_pod_with_no_room_is_waited_for_while_the_first_new_one_starts(
+    bare_sandbox, eventually, monkeypatch
+):
+    def filling(revision):
+        made = template("pair", revision)
+        made["spec"]["containers"][0]["resources"] = {"requests": {"memory": "120Gi"}}
+        made["spec"]["nodeSelector"] = {"kubernetes.io/hostname": "worker-1"}
+        return made
+
+    def pods():
+        return list(cluster.items(POD.path("default"), labels="app=pair"))
+
+    def one_old_one_starting_one_pending():
+        found = pods()
+        bound = [HOLD_ANNOTATION in pod["metadata"].get("annotations", {}) for pod in found if node_of(pod)]
+        return sorted(bound) == [False, True] and any(map(delays.refusal, found))
+
+    path = DEPLOYMENT.path("default", "pair")
+    awaited = Awaited("pair", 60, path)
+    with bare_sandbox.cluster() as cluster:
+        spec = {"replicas": 2, "selector": {"matchLabels": {"app": "pair"}}, "template": filling("old")}
+        spec["strategy"] = {"rollingUpdate": {"maxSurge": 1, "maxUnavailable": 1}}
+        cluster.create(DEPLOYMENT.path("default"), {"metadata": {"name": "pair"}, "spec": spec})
+        eventually(lambda: cluster.get(path)["status"].get("readyReplicas") == 2)
+        slow = filling("new")
+        slow["metadata"]["annotations"] = {HOLD_ANNOTATION: "true"}
+        cluster.patch(path, {"spec": {"template": slow}})
+        eventually(one_old_one_starting_one_pending)
+        with monkeypatch.context() as later:
+            later.setattr(delays, "GRACE_SECONDS", -1)
+            assert not Waiter(cluster).delay(awaited).final
+
+        for pod in pods():
+            started = {"metadata": {"annotations": {HOLD_ANNOTATION: None}}}
+            cluster.patch(POD.path("default", pod["metadata"]["name"]), started)
         assert Waiter(cluster).wait([awaited]) == Outcome([], [])
 
 

@@ -130,6 +130,28 @@ def test_what_may_still_come_is_not_given_up(found, options):
     assert not Waiter(found, **options).delay(MODEL).final
 
 
+def replica(deployment, revision, created, of=None):
+    owner = {"kind": "ReplicaSet", "name": f"{deployment}-{revision}"}
+    more = {"labels": {"pod-template-hash": revision}, "ownerReferences": [owner]}
+    return pod(status=(of or pod())["status"], creationTimestamp=ago(created), **more)
+
+
+@pytest.mark.parametrize(
+    ("other", "comes"),
+    [
+        (replica("a", "new", 600, container(state={"running": {}})), True),
+        (replica("a", "new", 600), False),
+        (replica("a", "new", 600, crashed(3)), False),
+        (replica("a", "old", 600, container(state={"running": {}})), False),
+        (replica("a", "older", 9000, container(state={"running": {}})), False),
+        (replica("b", "new", 600, container(state={"running": {}})), False),
+        (pod("on-a-dead-node", deletionTimestamp=ago(600)), False),
+    ],
+)
+def test_an_old_pods_room_will_be_freed_only_while_its_replacement_is_starting(other, comes):
+    assert delays.room_will_be_freed([replica("a", "old", 3600), other]) is comes
+
+
 def test_each_model_has_its_own_time_and_its_reason_is_said_once(clock):
     slow, said = serving(startup_timeout=7200), []
     awaited = Awaited.from_text(Awaited.model(*slow, moving=True).text())
