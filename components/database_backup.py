@@ -5,6 +5,7 @@ from node_topology.install.backups import NAME
 from node_topology.kube.objects import pruned
 from node_topology.names import DATABASE, Json
 from node_topology.settings import Backup, ClusterSettings
+from node_topology.settings.cluster import AWS_CREDENTIAL_HOSTS
 
 from .values import at
 
@@ -19,14 +20,17 @@ def credentials(backup: Backup, cluster: ClusterSettings) -> dict[str, str]:
 
 def store_spec(backup: Backup, cluster: ClusterSettings) -> Json:
     keys: Json = {key: {"name": NAME, "key": key} for key in credentials(backup, cluster)}
+    with_role = not backup.access_key_id
     configuration = {
         "destinationPath": backup.destination,
         "endpointURL": backup.endpoint,
         "endpointCA": keys.pop("ca.crt", None),
-        "s3Credentials": keys if backup.access_key_id else {**keys, "inheritFromIAMRole": True},
+        "s3Credentials": {"inheritFromIAMRole": True} if with_role else keys,
         **{part: {"compression": "gzip"} for part in ("wal", "data")},
     }
-    env = cluster.proxy_variables("$(KUBERNETES_SERVICE_HOST)")
+    env = cluster.proxy_variables("$(KUBERNETES_SERVICE_HOST)", *(AWS_CREDENTIAL_HOSTS if with_role else ()))
+    if with_role and backup.region:  # the plugin reads the region in s3Credentials only together with keys
+        env["AWS_DEFAULT_REGION"] = backup.region
     if backup.endpoint:  # many other stores refuse the checksums that AWS's client sends by default
         env |= dict.fromkeys(
             ("AWS_REQUEST_CHECKSUM_CALCULATION", "AWS_RESPONSE_CHECKSUM_VALIDATION"), "when_required"
@@ -59,6 +63,10 @@ def cluster_fields(backup: Backup, archive: str, owner: Json) -> Json:
         return {"name": PLUGIN, "parameters": {"barmanObjectName": NAME, "serverName": name}}
 
     fields: Json = {"plugins": [{**plugin(archive), "isWALArchiver": True}]}
+    if backup.role_arn:
+        fields |= at(
+            "serviceAccountTemplate.metadata.annotations", {"eks.amazonaws.com/role-arn": backup.role_arn}
+        )
     if source := backup.restore_from:
         recovery = {**owner, "source": "archive", **at("recoveryTarget.targetTime", backup.restore_time)}
         fields |= {

@@ -13,6 +13,8 @@ RESTRICTED: Final[Json] = {
     "runAsNonRoot": True,
     **SECCOMP,
 }
+LAST_LOG_LINES: Final[Json] = {"terminationMessagePolicy": "FallbackToLogsOnError"}
+"""Puts a failed container's last log lines into its pod's status, where `up` and `status` read them."""
 
 
 def fixed_resources(cpu: str, memory: str) -> Json:

@@ -12,7 +12,8 @@ from ..kube import quantity
 from ..kube.objects import pruned
 from ..names import Json
 from ..settings import ClusterSettings, Images, Model
-from .containers import RESTRICTED, fixed_resources, variables
+from ..settings.cluster import AWS_CREDENTIAL_HOSTS
+from .containers import LAST_LOG_LINES, RESTRICTED, fixed_resources, variables
 from .weights import NOT_DOWNLOADED
 
 NAME: Final = "storage-initializer"
@@ -64,7 +65,8 @@ def container(model: Model, images: Images, cluster: ClusterSettings, cpu: str, 
     shared = {"name": NAME, **fixed_resources(min(cpu, "2", key=quantity.parse), memory)}
     own = own if model.model.startswith("hf://") else {}
     if not any(name.lower().endswith("_proxy") for name in passed):
-        own |= cluster.proxy_variables()
+        with_role = model.model.startswith("s3://") and not model.s3
+        own |= cluster.proxy_variables(*(AWS_CREDENTIAL_HOSTS if with_role else ()))
     if not is_ours(model):
         return pruned({**shared, "env": variables(own | passed)})
     if s3 := model.s3:
@@ -86,6 +88,6 @@ def container(model: Model, images: Images, cluster: ClusterSettings, cpu: str, 
         "args": [model.model, FOLDER],
         "env": [*variables({"HF_HOME": "/tmp/hub", **own, **passed}), *credentials],
         "securityContext": RESTRICTED,
-        "terminationMessagePolicy": "FallbackToLogsOnError",
+        **LAST_LOG_LINES,
         "volumeMounts": mounts,
     }

@@ -14,7 +14,7 @@ from ..policy import TopologyPolicy
 from ..settings import ClusterSettings, Gateways, Images, Model
 from ..workloads import Workload
 from . import cache, download, sizing, vllm
-from .containers import SECCOMP, fixed_resources
+from .containers import LAST_LOG_LINES, SECCOMP, fixed_resources
 from .weights import Weights
 
 FINGERPRINT_ANNOTATION: Final = "node-topology/pods"
@@ -222,11 +222,12 @@ def _spec(
             "serviceAccountName": download.account(model),
             "imagePullSecrets": images.pull_secrets(model.name),
             "securityContext": SECCOMP,  # for the containers that KServe adds
+            "enableServiceLinks": False,  # a Service named vllm would set VLLM_PORT to a URL, which stops vLLM
             "runtimeClassName": model.runtime_class,
             # The presets give vLLM this, less the pause before it is stopped and five seconds, to finish its calls.
             "terminationGracePeriodSeconds": drain + vllm.PRE_STOP_SECONDS + 5,
             "initContainers": starters,
-            "containers": [container],
+            "containers": [container | LAST_LOG_LINES],
             "volumes": volumes,
         }
     )

@@ -56,9 +56,22 @@ class Backup(Section):
     region: LabelValue | None = None
     """The bucket's region."""
     access_key_id: Secret | None = None
-    """Set it with `--secret`. Without the two keys, the IAM role of the pod or its node is used."""
+    """Set it with `--secret`. Without the two keys, the database uses an IAM role."""
     secret_access_key: Secret | None = None
     """Set it with `--secret`."""
+    role_arn: (
+        Annotated[
+            Text,
+            matching(
+                r"arn:aws[\w-]*:iam::\d{12}:role/[\w+=,.@/-]+",
+                "an IAM role's ARN",
+                "Write it like arn:aws:iam::123456789012:role/backups.",
+                2048,
+            ),
+        ]
+        | None
+    ) = None
+    """On EKS, the IAM role for the database's ServiceAccount. Leave it out for EKS Pod Identity or the node's role."""
     schedule: Annotated[Text, AfterValidator(_schedule)] = "0 0 2 * * *"
     """When to take a full backup, in cron's five fields and in UTC. Changes in between are archived as they come."""
     retention: Annotated[
@@ -91,6 +104,10 @@ class Backup(Section):
             if getattr(self, other) and not getattr(self, key):
                 fix = f"Run `pulumi config set --secret --path postgresql.backup.{key}`."
                 raise InvalidError(f"is missing, although {other} is set", fix, key)
+        if self.role_arn and self.access_key_id:
+            raise InvalidError(
+                "cannot be used together with access_key_id", "Remove the role or the two keys.", "role_arn"
+            )
         if self.restore_time and not self.restore_from:
             raise InvalidError(
                 "has no effect without restore_from", "Name the archive, or remove it.", "restore_time"

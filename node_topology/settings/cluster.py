@@ -1,10 +1,13 @@
 """The `cluster` section: the ways in which a cluster differs that every service must follow."""
 
-from typing import Annotated
+from typing import Annotated, Final
 
 from pydantic import AfterValidator
 
 from .base import Domain, InvalidError, Many, Section, Text, matching
+
+AWS_CREDENTIAL_HOSTS: Final = ("169.254.169.254", "169.254.170.23", "fd00:ec2::254", "fd00:ec2::23")
+"""Where a pod gets the credentials of its node's IAM role, or of EKS Pod Identity. No proxy can reach them."""
 
 
 def _no_password(url: str) -> str:

@@ -105,3 +105,16 @@ def test_a_chart_of_the_users_may_still_be_called_monitoring():
     own = [{"name": "monitoring", "chart": "./own", "paths": ["."]}]
     releases = [one for one in register({**OPERATED, "workloads": own}) if one.name == "monitoring-release"]
     assert {one.inputs["namespace"] for one in releases} == {"monitoring", "platform-monitoring"}
+
+
+def test_a_backup_with_an_iam_role_gets_the_role_the_region_and_a_direct_way_to_its_credentials():
+    role = "arn:aws:iam::123456789012:role/backups"
+    backup = {"destination": "s3://backups/platform", "region": "eu-west-1", "role_arn": role}
+    found = by_name({**BASE, "postgresql": {"backup": backup}, "cluster": {"proxy": "http://proxy:3128"}})
+    account = found["postgresql-cluster"]["spec"]["serviceAccountTemplate"]
+    assert account == {"metadata": {"annotations": {"eks.amazonaws.com/role-arn": role}}}
+    store = found["postgresql-store"]["spec"]
+    assert store["configuration"]["s3Credentials"] == {"inheritFromIAMRole": True}
+    env = {one["name"]: one["value"] for one in store["instanceSidecarConfiguration"]["env"]}
+    assert env["AWS_DEFAULT_REGION"] == "eu-west-1"
+    assert {"169.254.169.254", "169.254.170.23"} <= set(env["no_proxy"].split(","))

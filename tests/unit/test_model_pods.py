@@ -75,3 +75,10 @@ def test_the_fingerprint_follows_the_pods_and_not_their_number():
         len({fingerprint(), fingerprint(cpu=5), fingerprint(model="a/c"), fingerprint(tensor_parallel=2)})
         == 4
     )
+
+
+@pytest.mark.parametrize("fields", [{"kind": "InferenceService"}, {"workers": 1, "prefill": {"workers": 1}}])
+def test_every_pod_reports_its_last_log_lines_and_gets_no_variables_from_services(fields):
+    for one in pods(gpus=1, **fields).values():
+        assert one.spec["enableServiceLinks"] is False
+        assert one.spec["containers"][0]["terminationMessagePolicy"] == "FallbackToLogsOnError"

@@ -32,6 +32,7 @@ def cached(cache, **keys):
         (backup(destination="backups/platform"), "postgresql.backup.destination", "s3://bucket/path"),
         (backup(schedule="0 25 * * *"), "postgresql.backup.schedule", "cron"),
         (backup(schedule="nightly"), "postgresql.backup.schedule", "cron"),
+        (backup(role_arn="arn:aws:iam::123456789012:role/a"), "postgresql.backup.role_arn", "access_key_id"),
         (backup(retention="1y"), "postgresql.backup.retention", "30d"),
         (backup(secret_access_key=None), "postgresql.backup.secret_access_key", "--secret"),
         (backup(restore_time="2026-12-24"), "postgresql.backup.restore_time", "restore_from"),
