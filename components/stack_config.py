@@ -6,19 +6,21 @@ from pathlib import Path
 from typing import Any
 
 import pulumi
+import yaml
 from pulumi.runtime import config as runtime_config
 
 from node_topology import settings as settings_module
 from node_topology.errors import Problem, ProblemsError, nearest
 from node_topology.names import PROJECT
 from node_topology.settings import Settings
-from node_topology.settings.sensitive import free_texts
+from node_topology.settings.base import SecretText
+from node_topology.settings.loading import decoded
+from node_topology.settings.sensitive import with_secrets_marked
 
 from .fetched_charts import fetch
 
 CHARTS_VARIABLE = "NODE_TOPOLOGY_CHARTS"
 _OWN_FOLDER = Path(".node-topology")
-_SHORTEST_PART = 8  # a shorter secret is looked for only as a whole value
 
 
 def settings() -> Settings:
@@ -34,14 +36,38 @@ def settings() -> Settings:
     ]
     if misspelt:
         raise ProblemsError(misspelt)
-    own = [key for key, prefix in prefixes.items() if prefix == PROJECT]
-    loaded = settings_module.load({key.partition(":")[2]: runtime_config.get_config(key) for key in own})
+    loaded = settings_module.load(_own_config([key for key, prefix in prefixes.items() if prefix == PROJECT]))
     directory = loaded.charts.directory or (not loaded.charts.registry and os.environ.get(CHARTS_VARIABLE))
     if not directory:
         return loaded
     return loaded.model_copy(
         update={"charts": settings_module.Charts(directory=os.path.expanduser(directory))}
     )
+
+
+def _own_config(keys: list[str]) -> dict[str, Any]:
+    """By key without its prefix, with the secrets marked."""
+    config = {key.partition(":")[2]: decoded(runtime_config.get_config(key)) for key in keys}
+    secret = [key.partition(":")[2] for key in keys if runtime_config.is_config_secret(key)]
+    written = _stack_file() if secret else {}
+    for key in secret:
+        entry = written.get(f"{PROJECT}:{key}", written.get(key))
+        config[key] = with_secrets_marked(config[key], entry, (key,))
+    return config
+
+
+def _stack_file() -> dict[str, Any]:
+    """The `config` of Pulumi.<stack>.yaml, with every value as text. Empty if there is no such file."""
+
+    def read(path: Path) -> Any:
+        return (path.is_file() and yaml.load(path.read_bytes(), yaml.BaseLoader)) or {}
+
+    for folder in (Path.cwd(), *Path.cwd().parents):
+        for suffix in ("yaml", "yml"):
+            if project := read(folder / f"Pulumi.{suffix}"):
+                home = folder / project.get("stackConfigDir", ".")
+                return read(home / f"Pulumi.{pulumi.get_stack()}.{suffix}").get("config") or {}
+    return {}
 
 
 def with_project_charts(loaded: Settings) -> Settings:
@@ -82,33 +108,22 @@ def _linked(path: str, name: str) -> str:
     return f"./{link}"
 
 
+def concealed(values: Any) -> Any:
+    """Helm values in which each secret of the config is a Pulumi secret."""
+    if isinstance(values, dict):
+        return {key: concealed(entry) for key, entry in values.items()}
+    if isinstance(values, list):
+        return [concealed(entry) for entry in values]
+    return pulumi.Output.secret(str(values)) if isinstance(values, SecretText) else values
+
+
 def concealing(
-    loaded: Settings,
+    _: Settings,
 ) -> Callable[[pulumi.ResourceTransformationArgs], pulumi.ResourceTransformationResult | None]:
-    """A transformation that encrypts free-form values (Helm values, `env`, `args`) of a section with a secret.
-
-    Pulumi tells a program only that a section holds a secret, not which value is the one.
-    """
-    sections = [key for key in Settings.model_fields if runtime_config.is_config_secret(f"{PROJECT}:{key}")]
-    texts = set(free_texts(loaded.model_dump(include=set(sections))))
-    parts = [
-        piece for text in texts for piece in text.replace("$", "'").split("'") if len(piece) >= _SHORTEST_PART
-    ]
-
-    def conceal(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {key: conceal(entry) for key, entry in value.items()}
-        if isinstance(value, list):
-            return [conceal(entry) for entry in value]
-        secret = isinstance(value, str) and (value in texts or any(part in value for part in parts))
-        return pulumi.Output.secret(value) if secret else value
-
     def transform(args: pulumi.ResourceTransformationArgs) -> pulumi.ResourceTransformationResult | None:
-        if not texts or not args.type_.startswith("kubernetes:"):
+        if args.type_ != "kubernetes:helm.sh/v3:Release":
             return None
-        props: Any = args.props
-        fields = props if isinstance(props, dict) else vars(props)
-        fields.update({key: conceal(fields[key]) for key in ("values", "spec") if key in fields})
-        return pulumi.ResourceTransformationResult(props, args.opts)
+        vars(args.props)["values"] = concealed(vars(args.props)["values"])
+        return pulumi.ResourceTransformationResult(args.props, args.opts)
 
     return transform

@@ -13,7 +13,8 @@ from ..kube.objects import pruned
 from ..names import Json
 from ..settings import ClusterSettings, Images, Model
 from ..settings.cluster import AWS_CREDENTIAL_HOSTS
-from .containers import LAST_LOG_LINES, RESTRICTED, fixed_resources, variables
+from .containers import LAST_LOG_LINES, RESTRICTED, fixed_resources
+from .secret_variables import environment
 from .weights import NOT_DOWNLOADED
 
 NAME: Final = "storage-initializer"
@@ -68,7 +69,7 @@ def container(model: Model, images: Images, cluster: ClusterSettings, cpu: str, 
         with_role = model.model.startswith("s3://") and not model.s3
         own |= cluster.proxy_variables(*(AWS_CREDENTIAL_HOSTS if with_role else ()))
     if not is_ours(model):
-        return pruned({**shared, "env": variables(own | passed)})
+        return pruned({**shared, "env": environment(model, own | passed)})
     if s3 := model.s3:
         own |= pruned({"AWS_ENDPOINT_URL": (s3.endpoint or "").rstrip("/"), "AWS_DEFAULT_REGION": s3.region})
     mounts: list[Json] = [{"name": VOLUME, "mountPath": FOLDER}]
@@ -86,7 +87,7 @@ def container(model: Model, images: Images, cluster: ClusterSettings, cpu: str, 
         **shared,
         "image": images.of(versions.DOWNLOAD_IMAGE),
         "args": [model.model, FOLDER],
-        "env": [*variables({"HF_HOME": "/tmp/hub", **own, **passed}), *credentials],
+        "env": [*environment(model, {"HF_HOME": "/tmp/hub", **own, **passed}), *credentials],
         "securityContext": RESTRICTED,
         **LAST_LOG_LINES,
         "volumeMounts": mounts,

@@ -13,7 +13,7 @@ from ..names import Json
 from ..policy import TopologyPolicy
 from ..settings import ClusterSettings, Gateways, Images, Model
 from ..workloads import Workload
-from . import cache, download, sizing, vllm
+from . import cache, download, secret_variables, sizing, vllm
 from .containers import LAST_LOG_LINES, SECCOMP, fixed_resources
 from .weights import Weights
 
@@ -85,7 +85,7 @@ def serving(
     found = []
     for path, (workload, count) in workloads(model).items():
         spec = _spec(model, images, cluster or ClusterSettings(), path, drain, weights)
-        found.append(Pods(workload, policy.placement(workload) | _stamped(model, spec), count, path))
+        found.append(Pods(workload, policy.placement(workload) | _stamped(model, spec, size), count, path))
     return found
 
 
@@ -184,12 +184,12 @@ def digest(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
 
 
-def _stamped(model: Model, spec: Json) -> Json:
+def _stamped(model: Model, spec: Json, size: Size | None) -> Json:
     """Marks the server with a digest of what it runs, which tells a new pod from an old one."""
-    stamp = {
-        "name": REVISION_VARIABLE,
-        "value": digest([model.model, model.public_name, model.tensor_size, spec]),
-    }
+    # KServe copies an InferenceService's annotations to its pods, so a new size restarts them too.
+    annotated = size.text() if size and not model.is_llm else None
+    unseen = [model.model, model.public_name, model.tensor_size, secret_variables.revision(model), annotated]
+    stamp = {"name": REVISION_VARIABLE, "value": digest([*unseen, spec])}
     (server,) = spec["containers"]
     return {**spec, "containers": [{**server, "env": [*server.get("env", ()), stamp]}]}
 

@@ -3,6 +3,7 @@
 import json
 import math
 import shlex
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Final
 
@@ -11,8 +12,9 @@ from ..kube import canonical, quantity
 from ..kube.objects import pruned
 from ..names import Json
 from ..settings import Images, Model
-from . import download, sizing
-from .containers import RESTRICTED, literal, variables
+from ..settings.base import SecretText
+from . import download, secret_variables, sizing
+from .containers import RESTRICTED, literal
 from .weights import Weights
 
 PRE_STOP_SECONDS: Final = 15
@@ -61,7 +63,7 @@ def predictor_container(server: Server, drain_seconds: int) -> Json:
         "name": "kserve-container",
         "image": _image(server, versions.VLLM_CUDA_IMAGE),
         "command": ["vllm", "serve", download.FOLDER],
-        "args": [literal(arg) for arg in (*args, *_arguments(server))],
+        "args": [*map(literal, (*args, *_arguments(server))), *_users_arguments(model, literal, "$({})")],
         "env": _environment(server, {**env, **_AS_USER, "HOME": "/tmp"} if as_user else env),
         **({"securityContext": RESTRICTED | server.user} if as_user else {}),
         "ports": [{"containerPort": model.port, "protocol": "TCP"}],
@@ -74,22 +76,22 @@ def predictor_container(server: Server, drain_seconds: int) -> Json:
 
 def llm_container(server: Server, probed_port: int | None) -> Json:
     """What an LLMInferenceService's pod lays over the container `main` of KServe's preset."""
-    model, args = server.model, _arguments(server)
+    model = server.model
+    args = [*map(_for_eval, _arguments(server)), *_users_arguments(model, _for_eval, literal('"${}"'))]
     # The preset refuses root, which is most images' user.
     as_user = model.run_as_user or server.openshift or model.image or not model.gpus
     env = _environment(server, _AS_USER if as_user else {})
     if model.prefill:
         # The presets' sidecar hands requests over by NIXL, but they do not turn it on in vLLM.
         if _KV_FLAG not in model.flags:
-            args += [_KV_FLAG, json.dumps({"kv_connector": "NixlConnector", "kv_role": "kv_both"})]
+            args += [_KV_FLAG, _for_eval(json.dumps({"kv_connector": "NixlConnector", "kv_role": "kv_both"}))]
         if (host := "VLLM_NIXL_SIDE_CHANNEL_HOST") not in model.env:
             env.append({"name": host, "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}})
     return pruned(
         {
             "name": "main",
             "image": _image(server, versions.LLM_CUDA_IMAGE),
-            # The preset passes its arguments through the shell's `eval`.
-            "args": [literal(shlex.quote(arg)) for arg in args],
+            "args": args,
             "env": env,
             "resources": _resources(server),
             "securityContext": {"runAsNonRoot": True, **server.user} if as_user else None,
@@ -118,8 +120,22 @@ def _arguments(server: Server) -> list[str]:
     return [
         *(f"{flag}={value}" for flag, value in own.items() if flag not in model.flags),
         *(flag for flag in switches if flag not in model.flags),
-        *model.args,
     ]
+
+
+def _users_arguments(model: Model, escape: Callable[[str], str], reference: str) -> list[str]:
+    """A secret argument is in a variable, whose name goes into `reference`."""
+    return [
+        reference.format(secret_variables.argument_variable(index))
+        if isinstance(arg, SecretText)
+        else escape(arg)
+        for index, arg in enumerate(model.args)
+    ]
+
+
+def _for_eval(argument: str) -> str:
+    """KServe's presets pass their arguments through the shell's `eval`."""
+    return literal(shlex.quote(argument))
 
 
 def _probes(model: Model, port: int) -> Json:
@@ -164,4 +180,4 @@ def _environment(server: Server, own: dict[str, str]) -> list[Json]:
         if model.env.get(_BIND, "nobind") == "nobind":
             threads = max(1, quantity.parse(server.cpu) // 1000 // model.tensor_size)
             own |= {_BIND: "nobind", "OMP_NUM_THREADS": str(threads)}
-    return variables(own | model.env)
+    return secret_variables.environment(model, own | model.env | secret_variables.of_arguments(model))

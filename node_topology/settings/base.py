@@ -13,6 +13,7 @@ from pydantic.alias_generators import to_snake
 from ..kube import canonical, quantity
 
 T = TypeVar("T")
+MASK = "**********"
 
 _DNS_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 _DNS_NAME = rf"{_DNS_LABEL}(\.{_DNS_LABEL})*"
@@ -26,6 +27,15 @@ class InvalidError(ValueError):
         # pydantic shows this text to those who build settings in Python.
         super().__init__(f"{key + ': ' if key else ''}{found}. Fix: {fix}")
         self.found, self.fix, self.key = found, fix, key
+
+
+class SecretText(str):
+    """A secret in a free-form field: a model's `env` or `args`, or Helm values. Checks read it as any other text."""
+
+    __slots__ = ()
+
+    def __repr__(self) -> str:
+        return repr(MASK)
 
 
 class Section(BaseModel):

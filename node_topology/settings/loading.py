@@ -35,7 +35,7 @@ _EXPLANATIONS = {
 def load(config: Mapping[str, Any]) -> Settings:
     """Validate the project's own keys, without their `node-topology:` prefix."""
     try:
-        settings = Settings.model_validate({key: _decoded(value) for key, value in config.items()})
+        settings = Settings.model_validate({key: decoded(value) for key, value in config.items()})
     except ValidationError as error:
         raise ProblemsError(map(_problem, _causes(error.errors()))) from None
     if problems := list(settings.problems()):
@@ -43,7 +43,7 @@ def load(config: Mapping[str, Any]) -> Settings:
     return settings.resolved()
 
 
-def _decoded(value: Any) -> Any:
+def decoded(value: Any) -> Any:
     """Pulumi hands maps and lists over as JSON text."""
     if isinstance(value, str) and (value.lstrip().startswith(("{", "[")) or value == "null"):
         try:

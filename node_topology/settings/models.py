@@ -1,12 +1,22 @@
 """The `models` section: what to serve, and on what hardware."""
 
 import re
+from collections.abc import Callable
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PlainSerializer,
+    SecretStr,
+    WrapValidator,
+    model_validator,
+)
 
 from ..kube import quantity
 from .base import (
+    MASK,
     Bytes,
     Count,
     Cpu,
@@ -18,6 +28,7 @@ from .base import (
     Positive,
     Seconds,
     Secret,
+    SecretText,
     Section,
     Text,
     matching,
@@ -76,7 +87,18 @@ def _one_argument(value: str) -> str:
     return value
 
 
-Plain = Annotated[Text, AfterValidator(_no_template)]
+def _maybe_secret(value: Any, as_text: Callable[[Any], str]) -> str:
+    """KServe never sees a secret, so a secret may hold '{{'."""
+    if isinstance(value, SecretStr):
+        return SecretText(value.get_secret_value())
+    return value if isinstance(value, SecretText) else _no_template(as_text(value))
+
+
+ProcessText = Annotated[
+    Text,
+    WrapValidator(_maybe_secret),
+    PlainSerializer(lambda text: MASK if isinstance(text, SecretText) else text, when_used="json"),
+]
 EnvName = Annotated[
     Text, matching(r"[A-Za-z_][A-Za-z0-9_.-]*", "a variable's name", "Use letters, digits and '_'.")
 ]
@@ -191,11 +213,11 @@ class Model(Section):
     run_as_user: Annotated[Integer, Field(ge=1, le=2**31 - 1)] | None = None
     """vLLM's user id. Unset, 1000, but an InferenceService with an `image` or a pvc:// source keeps the image's."""
     args: Annotated[
-        tuple[Annotated[Plain, AfterValidator(_one_argument)], ...], BeforeValidator(_arguments)
+        tuple[Annotated[ProcessText, AfterValidator(_one_argument)], ...], BeforeValidator(_arguments)
     ] = ()
-    """More arguments for `vllm serve`."""
-    env: dict[EnvName, Plain] = Field(default_factory=dict)
-    """More environment variables. The download also gets *_proxy, HF_*, AWS_*, S3_* and STORAGE_*."""
+    """More arguments for `vllm serve`. Each can be set with `--secret`."""
+    env: dict[EnvName, ProcessText] = Field(default_factory=dict)
+    """More variables, which may be secrets. The download also gets *_proxy, HF_*, AWS_*, S3_* and STORAGE_*."""
     hf_token: Secret | None = None
     """For a gated model. Set it with `--secret`."""
     s3: S3 | None = None

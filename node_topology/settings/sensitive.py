@@ -5,14 +5,14 @@ where we cannot see it: Helm values, a model's `env` and `args`, and a PEM bundl
 """
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, get_args, get_origin
 
 from pydantic import SecretStr
 from pydantic.alias_generators import to_snake
 from pydantic.fields import FieldInfo
 
-from .base import Section, section_in
+from .base import SecretText, Section, section_in
 from .stack import Settings
 
 Sensitivity = Literal["secret", "helm-values", "process", "pem"]
@@ -45,11 +45,21 @@ def sensitivity(path: Sequence[int | str]) -> Sensitivity | None:
     return None
 
 
-def free_texts(config: Any) -> Iterator[str]:
-    """Every text in the Helm values, `env` and `args` of a config, or of some of its top-level keys."""
-    for path, text in _texts(config, ()):
-        if text and sensitivity(path) in ("helm-values", "process"):
-            yield text
+def with_secrets_marked(value: Any, written: Any, path: tuple[int | str, ...]) -> Any:
+    """A copy of `value`, the config at `path`, in which each secret in a free-form field is a SecretText.
+
+    Pulumi tells a program only which top-level keys hold a secret. `written` is what the stack's file has at the
+    same path, where a secret is `{secure: ...}`. A value counts as secret unless the file has it there in plain
+    text, so one from an ESC environment or from `--config-file` is never given away.
+    """
+    if isinstance(value, dict):
+        known = {str(key): entry for key, entry in written.items()} if isinstance(written, dict) else {}
+        return {key: with_secrets_marked(entry, known.get(key), (*path, key)) for key, entry in value.items()}
+    if isinstance(value, list):
+        entries = dict(enumerate(written)) if isinstance(written, list) else {}
+        return [with_secrets_marked(entry, entries.get(i), (*path, i)) for i, entry in enumerate(value)]
+    secret = isinstance(value, str) and value != written and sensitivity(path) in ("helm-values", "process")
+    return SecretText(value) if secret else value
 
 
 def with_process_values_masked(config: Any, mask: Callable[[str], str]) -> Any:
@@ -84,17 +94,6 @@ def _of_field(name: str, field: FieldInfo) -> Sensitivity | None:
 
 def _holds(annotation: Any, wanted: Any) -> bool:
     return annotation is wanted or any(_holds(inner, wanted) for inner in get_args(annotation))
-
-
-def _texts(value: Any, path: tuple[int | str, ...]) -> Iterator[tuple[tuple[int | str, ...], str]]:
-    if isinstance(value, dict):
-        for key, entry in value.items():
-            yield from _texts(entry, (*path, str(key)))
-    elif isinstance(value, list | tuple):
-        for index, entry in enumerate(value):
-            yield from _texts(entry, (*path, index))
-    elif isinstance(value, str):
-        yield path, value
 
 
 def _masked_in_values(value: Any, mask: Callable[[str], str]) -> Any:

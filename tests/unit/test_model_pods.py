@@ -1,9 +1,11 @@
+import json
 import subprocess
 
 import pytest
+from pydantic import SecretStr
 
 from node_topology.policy import TopologyPolicy
-from node_topology.serving import model_pods
+from node_topology.serving import model_pods, secret_variables
 from node_topology.settings import Images, Model
 
 KINDS = ["LLMInferenceService", "InferenceService"]
@@ -82,3 +84,46 @@ def test_every_pod_reports_its_last_log_lines_and_gets_no_variables_from_service
     for one in pods(gpus=1, **fields).values():
         assert one.spec["enableServiceLinks"] is False
         assert one.spec["containers"][0]["terminationMessagePolicy"] == "FallbackToLogsOnError"
+
+
+SECRET = "Aa29fj$Lm40qpZ '{{ $(id) \" *"
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_secret_is_in_no_spec_and_a_new_one_changes_the_pods(kind):
+    def fields(text):
+        return {"kind": kind, "env": {"HTTPS_PROXY": SecretStr(text)}, "args": ["--key", SecretStr(text)]}
+
+    spec = first(**fields(SECRET))
+    model = Model(name="m", model="a/b", **fields(SECRET))
+    assert "Lm40qpZ" not in json.dumps(spec) + repr(model) + model.model_dump_json()
+    reference = {
+        "name": "HTTPS_PROXY",
+        "valueFrom": {"secretKeyRef": {"name": "m-env", "key": "HTTPS_PROXY"}},
+    }
+    assert reference in spec["containers"][0]["env"] and reference in spec["initContainers"][0]["env"]
+    assert spec == first(**fields(SECRET)) != first(**fields("another"))
+
+
+def test_a_secret_argument_stays_one_word_through_the_presets_eval():
+    fields = {"args": ["--key", SecretStr(SECRET)], "gpus": 1}
+    sent = [arg.replace("$$", "$") for arg in first(**fields)["containers"][0]["args"]]
+    env = secret_variables.data(Model(name="m", model="a/b", **fields))
+    command = ["/bin/bash", "-c", """eval "printf '%s\\n' $@" """, "--", *sent]
+    assert subprocess.check_output(command, text=True, env=env).splitlines() == ["--key", SECRET]
+
+
+def test_the_kubelet_puts_a_secret_argument_into_a_predictors_command():
+    (server,) = first(kind="InferenceService", args=[SecretStr(SECRET)])["containers"]
+    assert server["args"][-1] == "$(NODE_TOPOLOGY_ARG_0)"
+    assert "NODE_TOPOLOGY_ARG_0" in [one["name"] for one in server["env"] if "valueFrom" in one]
+
+
+@pytest.mark.parametrize(("kind", "restarts"), [("InferenceService", True), ("LLMInferenceService", False)])
+def test_a_new_size_annotation_counts_as_a_restart_where_kserve_copies_it_to_the_pods(kind, restarts):
+    model = Model(name="m", model="a/b", kind=kind)
+    before, after = (
+        model_pods.serving(model, TopologyPolicy(), Images(), size=model_pods.Size(model.model, keys, None))
+        for keys in "ab"
+    )
+    assert (model_pods.fingerprint(model, before) != model_pods.fingerprint(model, after)) == restarts

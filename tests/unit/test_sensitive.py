@@ -1,6 +1,7 @@
 import pytest
 
-from node_topology.settings.sensitive import free_texts, sensitivity, with_process_values_masked
+from node_topology.settings.base import SecretText
+from node_topology.settings.sensitive import sensitivity, with_process_values_masked, with_secrets_marked
 
 
 @pytest.mark.parametrize(
@@ -40,8 +41,24 @@ CONFIG = {
 }
 
 
-def test_free_texts_are_those_of_values_env_and_args():
-    assert set(free_texts(CONFIG)) == {"a", "b", "--key=c", "stage", "TOKEN", "d"}
+SECURE = {"secure": "v1:abc"}
+
+
+@pytest.mark.parametrize(
+    ("written", "secret"),
+    [
+        ([{"env": {"A": "same", "B": SECURE}, "args": ["--x", SECURE]}], [False, True, False, True]),
+        ([{"env": {"A": "same", "B": "same"}, "args": ["--x", "y"], "hf_token": SECURE}], [False] * 4),
+        ([{"env": {"A": "same", "B": "of another file"}}], [False, True, True, True]),
+        (SECURE, [True] * 4),
+        (None, [True] * 4),
+    ],
+)
+def test_a_value_is_secret_unless_the_stacks_file_has_it_in_plain_text_at_its_path(written, secret):
+    given = [{"name": "same", "env": {"A": "same", "B": "same"}, "args": ["--x", "y"]}]
+    (model,) = with_secrets_marked(given, written, ("models",))
+    assert [isinstance(one, SecretText) for one in (*model["env"].values(), *model["args"])] == secret
+    assert [model] == given and not isinstance(model["name"], SecretText)
 
 
 def test_masking_keeps_labels_named_env():
