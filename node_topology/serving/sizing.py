@@ -3,8 +3,9 @@
 vLLM refuses to start with a smaller cache. The sums are the least that it needs, so "does not fit" is certain.
 """
 
+import json
 import math
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Final
 
 from ..kube import quantity
@@ -25,6 +26,26 @@ _UNSIZED_FLAGS = (
     *("--kv-cache-memory-bytes", "--num-gpu-blocks-override", "--enable-expert-parallel"),
     *("--decode-context-parallel-size", "--hf-config-path", "--language-model-only"),
 )
+
+
+@dataclass(frozen=True)
+class Size:
+    """What the hub said of `source`, if anything. `asked` is a digest of the keys that were checked against it."""
+
+    source: str
+    asked: str
+    weights: Weights | None
+    auto_on_gpus: bool = False
+    """Whether its GPU pods may get --max-model-len=auto. A model that was installed without it stays so."""
+
+    def text(self) -> str:
+        """KServe copies this annotation to an InferenceService's pods, so any change to the text restarts them."""
+        stored = {
+            "source": self.source,
+            "asked": self.asked,
+            "weights": self.weights and asdict(self.weights),
+        }
+        return json.dumps(stored | ({"auto_on_gpus": True} if self.auto_on_gpus else {}), sort_keys=True)
 
 
 @dataclass(frozen=True)
@@ -78,6 +99,16 @@ def needs(model: Model, weights: Weights | None) -> Needs | None:
         length=model.max_model_len or (count(asked) if asked else weights.context),
         block=count(model.argument("--block-size")) or (_GPU_BLOCK if model.gpus else _CPU_BLOCK),
     )
+
+
+def has_auto_length(model: Model, size: Size | None) -> bool:
+    """Whether vLLM is told to shorten the length to what its cache holds, since we cannot work the cache out."""
+    if model.max_model_len or model.image:  # another image may be older than `auto`
+        return False
+    if model.gpus and not (size and size.auto_on_gpus):
+        return False
+    need = needs(model, size.weights if size else None)
+    return not need or need.per_token is None
 
 
 def unsized_flag(model: Model) -> str | None:
