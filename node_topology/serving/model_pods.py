@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Final
 
 from .. import names
@@ -15,7 +15,7 @@ from ..settings import ClusterSettings, Gateways, Images, Model
 from ..workloads import Workload
 from . import cache, download, secret_variables, sizing, vllm
 from .containers import LAST_LOG_LINES, SECCOMP, fixed_resources
-from .weights import Weights
+from .sizing import Size as Size
 
 FINGERPRINT_ANNOTATION: Final = "node-topology/pods"
 """On a model's resource. It changes exactly when the serving pods do."""
@@ -45,18 +45,6 @@ class Pods:
     path: str = ""
 
 
-@dataclass(frozen=True)
-class Size:
-    """What the hub said of `source`, if anything. `asked` is a digest of the keys that were checked against it."""
-
-    source: str
-    asked: str
-    weights: Weights | None
-
-    def text(self) -> str:
-        return json.dumps(asdict(self), sort_keys=True)
-
-
 def namespace(model: Model) -> str:
     return names.LLM_NAMESPACE if model.is_llm else names.PREDICTOR_NAMESPACE
 
@@ -81,10 +69,10 @@ def serving(
     size: Size | None = None,
     cluster: ClusterSettings | None = None,
 ) -> list[Pods]:
-    drain, weights = (gateways or Gateways()).request_timeout, size.weights if size else None
+    drain = (gateways or Gateways()).request_timeout
     found = []
     for path, (workload, count) in workloads(model).items():
-        spec = _spec(model, images, cluster or ClusterSettings(), path, drain, weights)
+        spec = _spec(model, images, cluster or ClusterSettings(), path, drain, size)
         found.append(Pods(workload, policy.placement(workload) | _stamped(model, spec, size), count, path))
     return found
 
@@ -195,11 +183,11 @@ def _stamped(model: Model, spec: Json, size: Size | None) -> Json:
 
 
 def _spec(
-    model: Model, images: Images, cluster: ClusterSettings, path: str, drain: int, weights: Weights | None
+    model: Model, images: Images, cluster: ClusterSettings, path: str, drain: int, size: Size | None
 ) -> Json:
     stage = model.prefill if path.startswith("prefill.") else None
     cpu, memory = (stage and stage.cpu) or model.cpu, (stage and stage.memory) or model.memory
-    server, starters = vllm.Server(model, images, cpu, memory, weights, bool(cluster.openshift)), []
+    server, starters = vllm.Server(model, images, cpu, memory, size, bool(cluster.openshift)), []
     if not model.is_llm:
         container = vllm.predictor_container(server, drain)
     elif model.prefill and path == "template":

@@ -36,8 +36,12 @@ class Server:
     images: Images
     cpu: str
     memory: str
-    weights: Weights | None
+    size: sizing.Size | None
     openshift: bool = False
+
+    @property
+    def weights(self) -> Weights | None:
+        return self.size.weights if self.size else None
 
     @property
     def user(self) -> Json:
@@ -106,15 +110,12 @@ def _image(server: Server, for_gpus: str) -> str:
 
 def _arguments(server: Server) -> list[str]:
     model, own = server.model, {}
-    need = sizing.needs(model, server.weights)
     if model.task != "chat":
         own["--runner"] = "pooling"
     if model.max_model_len:
         own["--max-model-len"] = str(model.max_model_len)
-    elif not (model.gpus or model.image) and (not need or need.per_token is None):
-        own["--max-model-len"] = (
-            "auto"  # the cache could not be fitted to the length, so vLLM does the reverse
-        )
+    elif sizing.has_auto_length(model, server.size):
+        own["--max-model-len"] = "auto"
     # AI Gateway asks for a stream's usage only in chat, so a streamed completion would cost nothing.
     switches = ["--enable-force-include-usage"] if model.always_report_usage else []
     return [

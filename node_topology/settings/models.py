@@ -156,7 +156,7 @@ class Model(Section):
     task: Literal["chat", "embed", "rerank"] = "chat"
     """What the model is for. It decides how vLLM runs it, its route, and how `check` calls it."""
     max_model_len: Annotated[Integer, Field(ge=1, le=100_000_000)] | None = None
-    """The most tokens of a prompt and its reply together. Unset, the model's own limit."""
+    """The most tokens of a prompt and its reply. Unset, the model's limit, or what fits if its cache is unknown."""
     served_name: (
         Annotated[Text, matching(r"\w[\w./:-]*", "a served name", "Use letters, digits and '._/:-'.")] | None
     ) = None
