@@ -12,6 +12,7 @@ from ..scheduler.cache import SchedulerCache
 from ..scheduler.filters import Filter, FilterResult, SchedulingCycle
 from ..scheduler.nodes import NodeSet, NodeTaint, members, union
 from ..scheduler.pods import DEFAULT_SCHEDULER, Pod
+from ..scheduler.rules import Selector
 from ..scheduler.scores import ALL_SCORED_UP_TO, Scoring
 
 Cause = Literal[
@@ -29,6 +30,25 @@ CAUSES: Final[tuple[Cause, ...]] = get_args(Cause)
 
 _REBALANCE = "`node-topology rebalance --yes`"
 _UNITS = {"cpu": "CPU", "pods": "pod slot"}
+
+# The taints that the cluster sets and lifts by itself: what each says of a node, and what to do about that.
+_CONDITIONS = {
+    "node.kubernetes.io/disk-pressure": ("is short of disk space", "Free or enlarge the disk of {}"),
+    "node.kubernetes.io/memory-pressure": ("is short of memory", "Free memory on {}"),
+    "node.kubernetes.io/pid-pressure": (
+        "is short of process ids",
+        "Stop what starts so many processes on {}",
+    ),
+    "node.kubernetes.io/network-unavailable": ("has no pod network", "Check the network plugin on {}"),
+    "node.cilium.io/agent-not-ready": ("has no pod network", "Check Cilium's agent on {}"),
+    "node.cloudprovider.kubernetes.io/uninitialized": (
+        "has not been set up by its cloud provider",
+        "Check that the cloud controller manager runs and can see {}",
+    ),
+    "node.cloudprovider.kubernetes.io/shutdown": ("is shut down", "Start {}"),
+    "ToBeDeletedByClusterAutoscaler": ("is being removed", "Wait for a node to replace {}"),
+    "karpenter.sh/disrupted": ("is being removed", "Wait for a node to replace {}"),
+}
 
 
 class Diagnosis(NamedTuple):
@@ -92,6 +112,12 @@ class _Diagnoser:
                 f"no node is labelled {label}",
                 f"Run `pulumi up`. If no node has that role, name some in topology.{node_class}.nodes.",
             )
+        if unlabelled := self._only_unlabelled():
+            return Diagnosis(
+                "no-preferred-node",
+                f"it may run only on {self.named(unlabelled)}, where the label {label} is missing",
+                f"Label the node: `pulumi up` gives it {label}, and restarts nothing.",
+            )
         found = self._by_filters(self.cycle.filters())
         if found.cause == "volume-bound" and pod.node:
             # A replica that anti-affinity sent away gets its volume there. The volume is then no cause.
@@ -110,6 +136,20 @@ class _Diagnoser:
                     f"If `kubectl get resourceslices` shows such devices free on {self.a_node}, delete the pod.",
                 )
         return found
+
+    def _only_unlabelled(self) -> NodeSet:
+        """The nodes of its class that lack their label, if its own rules leave it none that has the label."""
+        nodes, rules = self.cache.nodes, self.pod.node_rules
+        if not self.cache.has_classes or self.preferred & self.cycle.allowed.selected:
+            return 0
+
+        def matching(term: Selector) -> NodeSet:
+            return nodes.matching(tuple(one for one in term if one.key != CLASS_LABEL))
+
+        left = matching(rules.selector) & union(map(matching, rules.required or [()]))
+        classes = self.cache.classes.by_node
+        left &= ~nodes.labelled(CLASS_LABEL)
+        return union(1 << n for n in members(left) if classes[nodes.names[n]] == self.identity.node_class)
 
     def _by_filters(self, results: Iterable[FilterResult]) -> Diagnosis:
         candidates = self.preferred
@@ -245,7 +285,18 @@ class _Diagnoser:
         )
 
     def _tainted(self, taints: Mapping[NodeTaint, NodeSet]) -> Diagnosis:
-        present = {str(taint): nodes for taint, nodes in taints.items() if nodes}
+        conditions = {taint: nodes for taint, nodes in taints.items() if nodes and taint.key in _CONDITIONS}
+        unwell = union(conditions.values())
+        present = {str(taint): nodes & ~unwell for taint, nodes in taints.items() if nodes & ~unwell}
+        if conditions and not present:
+            taint, nodes = min(conditions.items())
+            (state, fix), first = _CONDITIONS[taint.key], self.named(1 << next(members(nodes)))
+            others = f", as it has {self.named(nodes & (nodes - 1))}" if nodes & (nodes - 1) else ""
+            return Diagnosis(
+                "node-unavailable",
+                f"the node {first} {state}, so the cluster has given it the taint {taint}{others}",
+                f"{fix.format(first)}. The taint then goes by itself.",
+            )
         ours = self.identity.model or self.identity.component in COMPONENTS
         where = f"topology.{self.identity.node_class}.tolerations" if ours else "its pod template"
         return Diagnosis(

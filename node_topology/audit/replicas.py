@@ -22,7 +22,10 @@ def notes(cache: SchedulerCache) -> Iterator[str]:
         if together := [pods for pods in groups if _could_part(cache, pods, label)]:
             groups = [pods for pods in groups if pods not in together]
             names = listed(sorted({pods[0].identity.component for pods in together if pods[0].identity}), 5)
-            yield f"All replicas of {names} share one {what}, although another has room. Deleting one may move it."
+            yield (
+                f"All replicas of {names} share one {what}, although another {what} has room. If you delete "
+                f"one of their pods, the scheduler may put its replacement on the other {what}."
+            )
 
 
 def _could_part(cache: SchedulerCache, pods: list[Pod], label: str) -> bool:

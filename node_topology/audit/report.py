@@ -16,7 +16,7 @@ from ..scheduler.cache import SchedulerCache
 from ..scheduler.pods import Pod
 from ..scheduler.scores import ALL_SCORED_UP_TO
 from ..scheduler.snapshot import Snapshot, collector_paused
-from . import replicas
+from . import not_running, replicas
 from .causes import Cause, Diagnosis, diagnose
 from .costs import costs
 from .faults import faults_in
@@ -162,7 +162,7 @@ def audit(snapshot: Snapshot, drift: Sequence[Fault] = ()) -> Report:
             published,
             nodes,
             _pods(cache),
-            [*snapshot.notes, *notes, *replicas.notes(cache)],
+            [*snapshot.notes, *notes, *replicas.notes(cache), *not_running.notes(snapshot)],
             [*drift, *faults_in(cache)],
         )
 
@@ -236,7 +236,7 @@ def _expected_classes(cache: SchedulerCache) -> tuple[Mapping[str, NodeClass | N
     if not cache.policy.enabled:  # only labels that someone else set stay
         by_hand = {name: foreign_label(node) for name, node in nodes.items()}
         return {name: next((c for c in CLASSES if c == label), None) for name, label in by_hand.items()}, []
-    classes = cache.policy.classify(nodes.values())
+    classes = cache.classes
     unfilled = [name for name in classes.empty if cache.has_classes and not cache.nodes.of_class(name)]
     notes = [f"No node has the role of {name}. Choose some with topology.{name}.nodes." for name in unfilled]
     labels = {name: labels_of(node).get(CLASS_LABEL) for name, node in nodes.items()}

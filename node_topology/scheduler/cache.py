@@ -6,6 +6,7 @@ from functools import cached_property, lru_cache
 
 from ..names import CLASS_LABEL
 from ..nodes.published import PublishedPolicy
+from ..nodes.roles import Classes
 from .nodes import NodeIndex, NodeSet, union
 from .pod_index import PodIndex
 from .pods import Pod
@@ -40,6 +41,11 @@ class SchedulerCache:
     def has_classes(self) -> bool:
         """With the flag off, or on one node, any node will do."""
         return self.policy.enabled and len(self.nodes.names) > 1
+
+    @cached_property
+    def classes(self) -> Classes:
+        """The class that each node should have, whatever its label says."""
+        return self.policy.classify(self.snapshot.nodes.values())
 
     def preferred_nodes(self, pod: Pod) -> NodeSet:
         """The nodes on which the pod counts as placed."""

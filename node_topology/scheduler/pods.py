@@ -9,8 +9,9 @@ from typing import NamedTuple, Self
 
 from ..catalog.recognise import Identity, identify
 from ..kube.eviction import eviction_objection
-from ..kube.health import PodProblem, pod_problem, scheduler_verdict
+from ..kube.health import scheduler_verdict
 from ..kube.objects import controller_of, is_ready, is_terminating, workload_of
+from ..kube.pod_state import PodState, has_trouble
 from ..names import Json
 from .rules import NodeRules, PeerRules, node_rules, peer_rules
 from .scheduling import pod_requests
@@ -88,7 +89,8 @@ class Pod:
     scheduler: str
     verdict: str | None
     """The scheduler's words, if it has refused the pod."""
-    problem: PodProblem | None
+    trouble: PodState | None
+    """What the kubelet says, if the pod is one that we report and is not ready or has restarted."""
     eviction_objection: tuple[str, str] | None
     ready: bool
     terminating: bool
@@ -103,6 +105,14 @@ class Pod:
         if self.labels.get("cnpg.io/podRole") == "instance" and "replica" not in roles:
             return True
         return not roles.isdisjoint(("primary", "master"))
+
+    @property
+    def workload(self) -> tuple[str, str, str]:
+        """The kind, namespace and name of what keeps it running: for a ReplicaSet's pod, the Deployment."""
+        kind, name = (self.owner.kind, self.owner.name) if self.owner else ("Pod", self.name)
+        if kind == "ReplicaSet" and (revision := self.labels.get("pod-template-hash")):
+            kind, name = "Deployment", name.removesuffix(f"-{revision}")
+        return kind, self.namespace, name
 
     def schedules_like(self, other: "Pod") -> bool:
         """Whether the scheduler could not tell the two apart."""
@@ -143,7 +153,7 @@ class Pod:
             gates=tuple(str(gate["name"]) for gate in spec.get("schedulingGates") or ()),
             scheduler=intern(spec.get("schedulerName") or DEFAULT_SCHEDULER),
             verdict=None if node else scheduler_verdict(item),
-            problem=pod_problem(item) if node and identity else None,
+            trouble=PodState.of(item) if node and identity and has_trouble(item) else None,
             # The emptyDirs of our own components and models hold only caches and sockets.
             eviction_objection=eviction_objection(item, scratch_only=bool(known)) if identity else None,
             ready=is_ready(item),

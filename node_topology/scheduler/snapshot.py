@@ -7,9 +7,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
+from ..catalog.recognise import Identity
 from ..errors import UserError, listed
 from ..kube.cluster import ApiError, Cluster, ClusterError
-from ..kube.health import WarningEvent, creation_failure, lacks_a_pod
+from ..kube.health import creation_failure, lacks_a_pod
 from ..kube.kinds import (
     CLAIM,
     CSI_NODE,
@@ -27,11 +28,14 @@ from ..kube.kinds import (
 from ..kube.objects import (
     condition,
     controller_of,
+    holds,
     is_finished,
     is_terminating,
     labels_of,
+    replicas_of,
     taints_of,
 )
+from ..kube.pod_state import Event, JobState
 from ..kube.saved import SAVE_AGAIN, read_objects
 from ..kube.text import printable
 from ..names import Json
@@ -42,7 +46,7 @@ from .pods import Pod
 from .scheduling import allocatable, unhealthy_devices
 from .storage import Claim, StorageClass, Volume, volume_limits
 
-_UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
+_NOT_SUCCEEDED = "status.phase!=Succeeded"
 _DEFAULT_PODS = 110_000
 
 
@@ -52,6 +56,13 @@ class MissingPod(NamedTuple):
     component: str
     uid: str
     reason: str | None
+
+
+class Job(NamedTuple):
+    """One that has not completed."""
+
+    identity: Identity
+    state: JobState
 
 
 @dataclass
@@ -67,8 +78,11 @@ class Snapshot:
     volume_limits: dict[str, dict[str, int]] = field(default_factory=dict)
     pods: dict[tuple[str, str], Pod] = field(default_factory=dict)
     missing_pods: dict[tuple[str, str, str], MissingPod] = field(default_factory=dict)
-    warnings: dict[tuple[str, str, str], WarningEvent] = field(default_factory=dict)
-    """Each object's latest. Both of these are by kind, namespace and name."""
+    """This and the next four are by the kind, namespace and name of a workload, or of an event's object."""
+    failed_pods: dict[tuple[str, str, str], dict[str, Pod]] = field(default_factory=dict)
+    jobs: dict[tuple[str, str, str], Job] = field(default_factory=dict)
+    replicas: dict[tuple[str, str, str], int] = field(default_factory=dict)
+    events: dict[tuple[str, str, str], set[Event]] = field(default_factory=dict)
     claims: dict[tuple[str, str], Claim] = field(default_factory=dict)
     volumes: dict[str, Volume] = field(default_factory=dict)
     storage_classes: dict[str, StorageClass] = field(default_factory=dict)
@@ -106,7 +120,7 @@ class Snapshot:
         with collector_paused():
             try:
                 snapshot._list(cluster, NODE)
-                snapshot._list(cluster, POD, _UNFINISHED)
+                snapshot._list(cluster, POD, _NOT_SUCCEEDED)
             except ApiError as error:
                 if error.status != 403:
                     raise
@@ -117,10 +131,10 @@ class Snapshot:
             snapshot._read_the_rest(cluster)
         return snapshot
 
-    def warning(self, kind: str, namespace: str, name: str, uid: str) -> WarningEvent | None:
-        """The object's latest, unless that was about an earlier object of the same name."""
-        event = self.warnings.get((kind, namespace, name))
-        return None if event and event.uid and uid and event.uid != uid else event
+    def events_of(self, kind: str, namespace: str, name: str, uid: str) -> list[Event]:
+        """The oldest first, without those about an earlier object of the same name."""
+        events = self.events.get((kind, namespace, name), ())
+        return sorted(event for event in events if not (event.uid and uid) or event.uid == uid)
 
     def _read_the_rest(self, cluster: Cluster) -> None:
         with self._optional(f"the ConfigMap {published.NAME}", "the default policy is assumed"):
@@ -138,10 +152,13 @@ class Snapshot:
         ):
             for kind in (DEPLOYMENT, STATEFUL_SET, JOB):
                 self._list(cluster, kind)
-        troubled = {pod.namespace for pod in ours if pod.problem} | {key[1] for key in self.missing_pods}
+        troubled = {pod.namespace for pod in ours if pod.trouble}
+        troubled |= {key[1] for key in (*self.missing_pods, *self.jobs)}
         with self._optional("events", "the reason for a fault may be missing"):
             for namespace in sorted(troubled):
-                self._list(cluster, EVENT, "type=Warning", namespace)
+                for fields in ("type=Warning", "reason=Killing"):
+                    self._list(cluster, EVENT, fields, namespace)
+            self._list(cluster, EVENT, "reason=FailedPreStopHook")
         if any(term.pods.namespace_labels for pod in self.pods.values() for term in pod.peer_rules.terms):
             with self._optional("namespaces", "affinity that selects them by label is not counted"):
                 self._list(cluster, NAMESPACE)
@@ -167,6 +184,9 @@ class Snapshot:
                 case "Pod" if not is_finished(item):
                     pod = Pod.of(item)
                     self.pods[pod.namespace, name] = pod
+                case "Pod" if item["status"]["phase"] == "Failed":
+                    if (pod := Pod.of(item)).trouble and not pod.terminating:
+                        self.failed_pods.setdefault(pod.workload, {})[name] = pod
                 case "Node":
                     self.nodes[name] = _cut_down(item)
                     self.allocatable[name] = dict(
@@ -178,10 +198,10 @@ class Snapshot:
                     self.volume_limits[name] = limits
                 case "Deployment" | "ReplicaSet" | "StatefulSet" | "Job":
                     self._add_controller(kind, namespace, item)
-                case "Event" if item.get("type") == "Warning":
-                    about, event = item["involvedObject"], WarningEvent.of(item)
+                case "Event" if item.get("type") == "Warning" or item.get("reason") == "Killing":
+                    about = item["involvedObject"]
                     key = (str(about.get("kind")), namespace, str(about.get("name")))
-                    self.warnings[key] = max(event, self.warnings.get(key, event))
+                    self.events.setdefault(key, set()).add(Event.of(item))
                 case "PersistentVolumeClaim":
                     self.claims[namespace, name] = Claim.of(item)
                 case "PersistentVolume":
@@ -200,16 +220,25 @@ class Snapshot:
             raise UserError(printable(f"The {kind} {where} cannot be read: {why}. {SAVE_AGAIN}")) from None
 
     def _add_controller(self, kind: str, namespace: str, item: Json) -> None:
-        reason = creation_failure(item)
-        if is_terminating(item) or not (reason or lacks_a_pod(kind, item)):
+        name, reason = item["metadata"]["name"], creation_failure(item)
+        self.replicas[kind, namespace, name] = 0 if is_terminating(item) else replicas_of(item)
+        lacking = reason or lacks_a_pod(kind, item)
+        owner = controller_of(item) or {}
+        # A CronJob keeps its failed Jobs as a history.
+        awaited = kind == "Job" and not holds(item, "Complete") and owner.get("kind") != "CronJob"
+        if is_terminating(item) or not (lacking or awaited):
             return
-        template, name = item["spec"]["template"], item["metadata"]["name"]
-        if kind == "ReplicaSet" and (owner := controller_of(item)) and owner["kind"] == "Deployment":
+        template = item["spec"]["template"]
+        if kind == "ReplicaSet" and owner.get("kind") == "Deployment":
             kind, name = "Deployment", str(owner["name"])
         metadata = {**(template.get("metadata") or {}), "namespace": namespace, "name": name}
-        if identity := Pod.of({"metadata": metadata, "spec": template["spec"]}).identity:
-            uid = item["metadata"].get("uid") or ""
+        if not (identity := Pod.of({"metadata": metadata, "spec": template["spec"]}).identity):
+            return
+        uid = item["metadata"].get("uid") or ""
+        if lacking:
             self.missing_pods[kind, namespace, name] = MissingPod(identity.component, uid, reason)
+        if awaited:
+            self.jobs[kind, namespace, name] = Job(identity, JobState.of(item))
 
 
 @contextmanager
