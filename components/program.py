@@ -11,7 +11,7 @@ from dataclasses import replace
 import pulumi
 
 from node_topology.errors import ProblemsError, UserError
-from node_topology.install import backups, drift, installation, speakers, waiting
+from node_topology.install import backups, drift, hooks, installation, speakers, waiting
 from node_topology.install.faults import Fault
 from node_topology.install.preflight import Plan, Stack, make_plan
 from node_topology.kube.cluster import Cluster
@@ -47,8 +47,13 @@ def run(extend: Extension | None = None) -> Platform:
         def say(news: str) -> None:
             loop.call_soon_threadsafe(lambda: pulumi.log.info(news, ephemeral=True), context=context)
 
-        arguments = (cluster, plan.namespaces, say, applied)
-        threading.Thread(target=waiting.narrate, args=arguments, daemon=True).start()
+        def warn(news: str) -> None:
+            loop.call_soon_threadsafe(lambda: pulumi.log.warn(news), context=context)
+
+        for watch, tell in ((waiting.narrate, say), (hooks.watch, warn)):
+            threading.Thread(
+                target=watch, args=(cluster, plan.namespaces, tell, applied), daemon=True
+            ).start()
         platform.finished.id.apply(lambda _: applied.set())
         advice: pulumi.Output[str] = platform.finished.id.apply(lambda _: _conclude(plan, cluster, say))
         advice.apply(pulumi.log.info)

@@ -203,7 +203,7 @@ class Waiter:
         if len(current) == len(live) and sum(map(is_ready, live)) >= group.count:
             return None
         if unready := [pod for pod in current if not is_ready(pod)]:
-            return _worst(map(self._pod, unready))
+            return _worst(self._pod(pod, listed) for pod in unready)
         if refused := self._not_created(group):
             return refused
         if old := [pod["metadata"]["name"] for pod in live if pod not in current]:
@@ -211,16 +211,21 @@ class Waiter:
                 rollouts.resume(self._cluster, deployment)
             serving = len(revised) == len(live) and sum(map(is_ready, live)) >= group.count
             return Delay(f"its old pod {old[0]} has not been replaced yet", serving=serving)
+        if failed := [pod for pod in listed if pod["status"].get("phase") == "Failed"]:
+            return self._pod(max(failed, key=lambda pod: pod["metadata"]["creationTimestamp"]), failed)
         return Delay(f"{len(live)} of its {group.count} pods have been created")
 
-    def _pod(self, pod: Json) -> Delay:
+    def _pod(self, pod: Json, siblings: Iterable[Json] = ()) -> Delay:
         within = time.monotonic() - self._began if self._mending else None
-        delay = delays.of_pod(pod, room_may_come=self._autoscales, crashes_within=within)
-        if delay.final and delays.refusal(pod) and self._room_is_coming(pod):
+        events = delays.events_of(self._cluster, pod)
+        delay = delays.of_pod(
+            pod, room_may_come=self._autoscales, crashes_within=within, events=events, failed=siblings
+        )
+        if delay.final and delays.refusal(pod) and self._room_is_coming(pod, within):
             return replace(delay, final=False)
         return delay
 
-    def _room_is_coming(self, pod: Json) -> bool:
+    def _room_is_coming(self, pod: Json, within: float | None) -> bool:
         """An old pod is about to go, the pod is preempting another, or a node is being added for it."""
         metadata = pod["metadata"]
         events = self._cluster.items(
@@ -230,7 +235,10 @@ class Waiter:
         return (
             bool(pod["status"].get("nominatedNodeName"))
             or any(event.get("reason") in ("TriggeredScaleUp", "Nominated") for event in events)
-            or any(delays.room_will_be_freed(self._cluster.items(POD.path(name))) for name in namespaces)
+            or any(
+                delays.room_will_be_freed(self._cluster.items(POD.path(name)), crashes_within=within)
+                for name in namespaces
+            )
         )
 
     def _not_created(self, group: PodGroup) -> Delay | None:
@@ -263,9 +271,10 @@ def narrate(
         with suppress(ClusterError):
             pods = [pod for name in namespaces for pod in cluster.items(POD.path(name))]
             late = (pod for pod in pods if not (is_ready(pod) or is_finished(pod) or is_terminating(pod)))
-            for reason in sorted({delays.of_pod(pod).reason for pod in late} - said):
+            reasons = {delays.of_pod(pod, events=delays.events_of(cluster, pod)).reason for pod in late}
+            for reason in sorted(reasons - said):
                 said.add(reason)
-                say(f"Not ready yet: {reason}.")
+                say(f"Still waiting, because {reason}.")
 
 
 def _worst(found: Iterable[Delay]) -> Delay | None:

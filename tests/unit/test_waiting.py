@@ -186,3 +186,19 @@ def test_a_job_is_given_up_only_once_it_has_failed_and_with_its_pods_last_words(
     )
     delay = Waiter(found).delay(Awaited("the Job", path="job"))
     assert delay.final == final and "The password is refused" in delay.reason
+
+
+@pytest.mark.parametrize(("tries", "final"), [(1, False), (4, True)])
+def test_a_pull_is_given_up_by_its_events_and_not_by_the_pods_age(tries, final):
+    found = container(3600, state={"waiting": {"reason": "ErrImagePull", "message": "not found"}})
+    found["metadata"]["creationTimestamp"] = ago(3600)
+    times = {"firstTimestamp": ago(300), "lastTimestamp": ago(10), "count": tries}
+    events = [{"reason": "Failed", "message": 'Failed to pull image "a": not found', **times}]
+    assert Waiter(cluster(found, events=events)).delay(MODEL).final is final
+
+
+def test_a_model_whose_pods_are_all_rejected_is_given_up_with_the_kubelets_words():
+    status = {"phase": "Failed", "reason": "UnexpectedAdmissionError", "message": "no healthy devices"}
+    pods = [pod(f"p{age}", status, creationTimestamp=ago(age)) for age in (5, 60, 130, 200)]
+    (failure,) = Waiter(cluster(*pods)).wait([MODEL]).failures
+    assert failure.startswith("Gave up") and "no healthy devices" in failure and "3 earlier pods" in failure
