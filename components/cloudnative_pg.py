@@ -10,6 +10,7 @@ from node_topology.install import backups
 from node_topology.kube.objects import pruned
 from node_topology.names import Json
 from node_topology.settings import PostgreSQLSettings
+from node_topology.settings.schedule import in_words
 
 from . import database_backup
 from .barman_cloud import BarmanCloud
@@ -128,6 +129,10 @@ class CloudNativePG(Component):
             protect=protect,
         )
         if backup := args.settings.backup:
+            if pulumi.runtime.is_dry_run():
+                pulumi.log.info(
+                    f"A full backup of the database runs {in_words(backup.schedule)} (UTC).", self
+                )
             self._object(
                 "schedule",
                 "postgresql.cnpg.io/v1:ScheduledBackup",

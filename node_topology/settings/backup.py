@@ -1,32 +1,15 @@
 """The `postgresql.backup` section: where the database is archived, how often, and what to restore."""
 
-import re
 from datetime import UTC, datetime
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BeforeValidator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from .base import InvalidError, LabelValue, Secret, Section, Text, matching
+from .schedule import for_the_operator
 
-_RANGES = ((0, 59), (0, 59), (0, 23), (1, 31), (1, 12), (0, 6))
-_NAMED = {"@hourly": "0 * * * *", "@daily": "0 0 * * *", "@weekly": "0 0 * * 0", "@monthly": "0 0 1 * *"}
-_WORDS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|sun|mon|tue|wed|thu|fri|sat"
-_VALUE = rf"(\d+|{_WORDS})"
-_PART = rf"(\*|\?|{_VALUE}(-{_VALUE})?)(/[1-9]\d*)?"
-
-
-def _schedule(text: str) -> str:
-    """With seconds in front, as CloudNativePG takes it. It would read a crontab's five fields one unit too small."""
-    fields = _NAMED.get(text.strip().lower(), text.lower()).split()
-    fields = ["0", *fields] if len(fields) == len(_RANGES) - 1 else fields
-    if len(fields) != len(_RANGES) or not all(
-        re.fullmatch(rf"{_PART}(,{_PART})*", field)
-        and all(least <= int(number) <= most for number in re.findall(r"(?<![/\d])\d+", field))
-        for field, (least, most) in zip(fields, _RANGES, strict=True)
-    ):
-        fix = 'Write the minute, hour, day, month and weekday (0 to 6), as in "0 2 * * *".'
-        raise InvalidError("is not a cron schedule", fix)
-    return " ".join(fields)
+TIME_FORMAT = "%Y-%m-%dT%H:%M:%SZ"
+"""As Kubernetes writes times, which sort as text."""
 
 
 def _moment(value: Any) -> str:
@@ -34,7 +17,11 @@ def _moment(value: Any) -> str:
         moment = datetime.fromisoformat(str(value).strip())
     except ValueError:
         raise InvalidError("is not a time", "Write it like 2026-12-24T18:00:00Z.") from None
-    return moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    moment, now = moment.replace(tzinfo=moment.tzinfo or UTC), datetime.now(UTC)
+    if moment > now:
+        found = f"is in the future, so no archive holds it. It is now {now:{TIME_FORMAT}}"
+        raise InvalidError(found, "Write an earlier time, or remove the key to restore the latest data.")
+    return f"{moment.astimezone(UTC):{TIME_FORMAT}}"
 
 
 class Backup(Section):
@@ -72,7 +59,7 @@ class Backup(Section):
         | None
     ) = None
     """On EKS, the IAM role for the database's ServiceAccount. Leave it out for EKS Pod Identity or the node's role."""
-    schedule: Annotated[Text, AfterValidator(_schedule)] = "0 0 2 * * *"
+    schedule: Annotated[Text, AfterValidator(for_the_operator)] = Field("0 2 * * *", validate_default=True)
     """When to take a full backup, in cron's five fields and in UTC. Changes in between are archived as they come."""
     retention: Annotated[
         Text,
