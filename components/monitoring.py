@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import pulumi
 
@@ -15,10 +16,12 @@ from node_topology.catalog.monitoring import (
     PROMETHEUS,
     STATE_METRICS,
 )
+from node_topology.kube import quantity
 from node_topology.kube.objects import pruned
 from node_topology.metrics import dashboard, monitors, rules
 from node_topology.names import PROJECT, Json
-from node_topology.settings import Settings
+from node_topology.settings import MonitoringSettings, Settings
+from node_topology.settings.monitoring import usable_part
 from node_topology.workloads import Workload
 
 from .base import After, Args, Component, ServiceArgs, waiting_for
@@ -66,7 +69,7 @@ def values(args: MonitoringArgs) -> Json:
     }
     exported = [f"{kind}=[{','.join(labels)}]" for kind, labels in rules.exported_labels(args.stack).items()]
     small = {"requests": {"cpu": "10m", "memory": "64Mi"}}
-    return merged(
+    given = merged(
         at("fullnameOverride", CHART.release),
         *(placed(policy, workload, path) for path, workload in _PARTS.items()),
         *(at(f"{path}.resources", workload.resources) for path, workload in _PARTS.items()),
@@ -98,6 +101,16 @@ def values(args: MonitoringArgs) -> Json:
         at("prometheusOperator.clusterDomain", args.cluster.domain),
         settings.values,
     )
+    return merged(at(f"{_PROMETHEUS}.retentionSize", _retention_size(settings, given)), given)
+
+
+def _retention_size(settings: MonitoringSettings, given: Json) -> str:
+    """`monitoring.values` may have given the volume another size."""
+    volume: Any = given
+    for key in f"{_PROMETHEUS}.storageSpec.volumeClaimTemplate.spec.resources.requests.storage".split("."):
+        volume = volume.get(key) if isinstance(volume, dict) else None
+    size = settings.retention_size or usable_part(str(volume or settings.storage))
+    return f"{quantity.parse(size) // quantity.parse('1Mi')}MiB"
 
 
 class Monitoring(Component):

@@ -4,6 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
+from ..kube import quantity
 from .base import Bytes, Labels, Name, Seconds, ShortName, Text, matching
 from .services import Service
 
@@ -23,5 +24,12 @@ class MonitoringSettings(Service):
     """Unset, the cluster's default."""
     retention: Annotated[Text, matching(r"[1-9]\d*[hdwy]", "a duration", "Write it like 15d or 8w.")] = "15d"
     """How long metrics are kept."""
+    retention_size: Bytes | None = None
+    """Prometheus deletes its oldest metrics beyond this size. Unset, 80% of its smallest volume."""
     alert_after: Seconds = 600
     """How long a problem must last before its alert fires, as in 600 or 10m."""
+
+
+def usable_part(volume: str) -> str:
+    """Prometheus needs the rest of its volume while it compacts its blocks."""
+    return f"{max(1, quantity.parse(volume) * 4 // 5 // quantity.parse('1Mi'))}Mi"

@@ -3,7 +3,7 @@
 import json
 import ssl
 from collections.abc import Iterator
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 from ... import names
 from ...errors import Problem, listed
@@ -11,6 +11,8 @@ from ...kube.kinds import CERTIFICATE, CLUSTER_ISSUER
 from ...kube.objects import is_ready
 from ...serving import download
 from .survey import Survey
+
+_RENEW_WITHIN = timedelta(days=14)
 
 
 def certificate(survey: Survey) -> Iterator[Problem]:
@@ -21,7 +23,8 @@ def certificate(survey: Survey) -> Iterator[Problem]:
     from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
     try:
-        leaf = x509.load_pem_x509_certificates(tls.certificate.encode())[0]
+        chain = x509.load_pem_x509_certificates(tls.certificate.encode())
+        leaf = chain[0]
         hosts = leaf.extensions.get_extension_for_class(
             x509.SubjectAlternativeName
         ).value.get_values_for_type(x509.DNSName)
@@ -45,8 +48,16 @@ def certificate(survey: Survey) -> Iterator[Problem]:
                 f"is for {listed(hosts)}, not {host}",
                 f"Have the certificate issued for {host} too.",
             )
-    if leaf.not_valid_after_utc < datetime.now(UTC):
-        yield Problem("tls.certificate", f"expired on {leaf.not_valid_after_utc:%Y-%m-%d}", "Renew it.", True)
+    now = datetime.now(UTC)
+    for number, one in enumerate(chain, 1):
+        which = f'certificate {number} of {len(chain)}, "{one.subject.rfc4514_string()}",'
+        start, end = one.not_valid_before_utc, one.not_valid_after_utc
+        fix = "Set a chain in which every certificate is valid. Envoy Gateway serves nothing with any other."
+        if now < start:
+            yield Problem("tls.certificate", f"{which} is not valid before {start:%Y-%m-%d %H:%M} UTC", fix)
+        elif end < now + _RENEW_WITHIN:
+            found = f"{which} {'expired' if end < now else 'expires'} on {end:%Y-%m-%d %H:%M} UTC"
+            yield Problem("tls.certificate", found, fix, warning=end >= now)
 
 
 def issuer(survey: Survey) -> Iterator[Problem]:

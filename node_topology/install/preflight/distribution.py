@@ -1,12 +1,15 @@
-"""What particular distributions need: OpenShift's user ids, and another DNS domain."""
+"""What differs between clusters: OpenShift's user ids, another DNS domain, and the volumes that exist."""
 
 import re
 from collections.abc import Iterator
 
+from ...catalog.monitoring import PROMETHEUS
 from ...errors import Problem
+from ...kube import quantity
 from ...kube.cluster import Cluster
-from ...kube.kinds import CONFIG_MAP
+from ...kube.kinds import CLAIM, CONFIG_MAP
 from ...settings import Settings
+from ...settings.monitoring import usable_part
 from . import changes
 from .survey import Survey
 
@@ -14,11 +17,22 @@ _ZONES = re.compile(r"^\s*kubernetes[ \t]+([\w. \t-]+)\{?\s*$", re.MULTILINE)
 
 
 def detected(settings: Settings, cluster: Cluster) -> Settings:
-    """With `cluster.openshift` filled in."""
-    if settings.cluster.openshift is not None:
-        return settings
-    found = {"openshift": cluster.find("/apis/security.openshift.io") is not None}
-    return settings.model_copy(update={"cluster": settings.cluster.model_copy(update=found)})
+    """With the defaults that depend on the cluster: `cluster.openshift` and `monitoring.retention_size`."""
+    update: dict[str, object] = {}
+    if settings.cluster.openshift is None:
+        found = {"openshift": cluster.find("/apis/security.openshift.io") is not None}
+        update["cluster"] = settings.cluster.model_copy(update=found)
+    if "monitoring" in settings.installs and not settings.monitoring.retention_size:
+        # A larger monitoring.storage does not enlarge the volumes that exist.
+        labels = ",".join(f"{key}={value}" for key, value in PROMETHEUS.labels.items())
+        claims = cluster.items(CLAIM.path(PROMETHEUS.namespace), labels=labels)
+        sizes = [claim["spec"]["resources"]["requests"]["storage"] for claim in claims]
+        smallest = min([settings.monitoring.storage, *sizes], key=quantity.parse)
+        if smallest != settings.monitoring.storage:
+            update["monitoring"] = settings.monitoring.model_copy(
+                update={"retention_size": usable_part(smallest)}
+            )
+    return settings.model_copy(update=update)
 
 
 def dns_domain(survey: Survey) -> Iterator[Problem]:
