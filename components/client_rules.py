@@ -29,11 +29,7 @@ class ClientRule:
 
 def of_settings(settings: Settings) -> tuple[ClientRule, ...]:
     return tuple(
-        ClientRule(
-            client.name,
-            tuple(one.public_name for one in settings.models if client.may_call(one.name, one.public_name)),
-            client.tokens_per_hour,
-        )
+        ClientRule(client.name, client.served_names(settings.models), client.tokens_per_hour)
         for client in settings.clients
     )
 
@@ -49,12 +45,16 @@ def authorization(provider: str, audience: str, clients: Sequence[ClientRule]) -
         principal: Json = {"jwt": {"provider": provider, "claims": [claim]}}
         return {"action": action, "principal": principal | ({"headers": list(headers)} if headers else {})}
 
+    # Clients with the same models share their rules, so each model is named once for all that may call every model.
+    by_models: dict[tuple[str, ...], list[str]] = {}
+    for client in clients:
+        by_models.setdefault(client.models, []).append(client.client_id)
     allowed = [
-        rule("Allow", {"name": "azp", "values": [client.client_id]}, {"name": header, "values": values})
-        for client in clients
+        rule("Allow", {"name": "azp", "values": callers}, {"name": header, "values": values})
+        for models, callers in by_models.items()
         for header, values in (
-            (MODEL_HEADER, list(client.models)),
-            (":path", [f"/v1/models/{name}" for name in client.models]),
+            (MODEL_HEADER, list(models)),
+            (":path", [f"/v1/models/{name}" for name in models]),
         )
         if values
     ]

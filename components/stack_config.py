@@ -1,7 +1,7 @@
 """Reads the stack's config, and keeps its secrets and this machine's paths out of the state."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +14,15 @@ from node_topology.errors import Problem, ProblemsError, nearest
 from node_topology.names import PROJECT
 from node_topology.settings import Settings
 from node_topology.settings.base import SecretText
+from node_topology.settings.doubts import doubts
 from node_topology.settings.loading import decoded
-from node_topology.settings.sensitive import with_secrets_marked
+from node_topology.settings.sensitive import unkept_secrets, with_secrets_marked
 
 from .fetched_charts import fetch
 
 CHARTS_VARIABLE = "NODE_TOPOLOGY_CHARTS"
 _OWN_FOLDER = Path(".node-topology")
+_LARGEST_CONFIG = 128 * 1024
 
 
 def settings() -> Settings:
@@ -36,7 +38,10 @@ def settings() -> Settings:
     ]
     if misspelt:
         raise ProblemsError(misspelt)
-    loaded = settings_module.load(_own_config([key for key, prefix in prefixes.items() if prefix == PROJECT]))
+    config = _own_config([key for key, prefix in prefixes.items() if prefix == PROJECT])
+    loaded = settings_module.load(config)
+    for problem in (*doubts(config, loaded), *_near_the_size_limit()):
+        pulumi.log.warn(str(problem))
     directory = loaded.charts.directory or (not loaded.charts.registry and os.environ.get(CHARTS_VARIABLE))
     if not directory:
         return loaded
@@ -53,7 +58,21 @@ def _own_config(keys: list[str]) -> dict[str, Any]:
     for key in secret:
         entry = written.get(f"{PROJECT}:{key}", written.get(key))
         config[key] = with_secrets_marked(config[key], entry, (key,))
+        for problem in unkept_secrets(config[key], entry, (key,)):
+            pulumi.log.warn(str(problem))
     return config
+
+
+def _near_the_size_limit() -> Iterator[Problem]:
+    """Past the limit this program never starts, so it can only warn beforehand."""
+    if (size := len(os.environb.get(b"PULUMI_CONFIG", b""))) > 0.8 * _LARGEST_CONFIG:
+        found = (
+            f"takes {size // 1024} KiB. Pulumi passes it to the program in one environment variable, and on Linux "
+            f'fails with "argument list too long" above {_LARGEST_CONFIG // 1024} KiB'
+        )
+        yield Problem(
+            "config", found, "Remove keys that only repeat a default, and shorten long values.", True
+        )
 
 
 def _stack_file() -> dict[str, Any]:

@@ -4,7 +4,7 @@ Values arrive as people type them, so each type takes every spelling that has on
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Annotated, Any, TypeVar, get_args
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, SecretStr, model_validator
@@ -72,6 +72,11 @@ def section_in(annotation: Any) -> type[Section] | None:
     return next(filter(None, map(section_in, get_args(annotation))), None)
 
 
+def key_at(path: Sequence[int | str]) -> str:
+    """As `pulumi config set --path` writes it: `models[0].name`."""
+    return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in path).lstrip(".")
+
+
 def _text(value: Any) -> Any:
     """YAML and `config set --path` turn `true` and `8` into typed values, also where text is meant."""
     if isinstance(value, bool):
@@ -85,7 +90,12 @@ def _many(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
 
-def _not_a_flag(value: Any) -> Any:
+def _clearly_whole(value: Any) -> Any:
+    if isinstance(value, str) and re.fullmatch(r"\s*\d{1,3}([.,]\d{3})+\s*", value):
+        digits = re.sub(r"\D", "", value)
+        raise InvalidError(
+            "is ambiguous, as its separator may be a decimal point", f"Write digits only: {digits}."
+        )
     if isinstance(value, bool):
         raise InvalidError("is not a number", "Write a whole number.")
     return value
@@ -100,7 +110,8 @@ def _not_a_number(value: Any) -> Any:
 
 def _no_scheme(image: str) -> str:
     if "://" in image:
-        raise InvalidError("is a URL, and an image name has no scheme", f"Write {image.partition('://')[2]}.")
+        name = re.sub(r"^.*?://(.*@(?!sha256:))?", "", image)  # and without a password
+        raise InvalidError("is a URL, and an image name has no scheme", f"Write {name}.")
     return image
 
 
@@ -137,7 +148,7 @@ def _label_key(value: str) -> str:
 
 def _domain(value: str) -> str:
     name = value.strip().lower().removesuffix(".")
-    host = re.split(r"[/:?#]", name.rpartition("://")[2].removeprefix("*."))[0]
+    host = re.split(r"[/:?#]", name.rpartition("://")[2].rpartition("@")[2].removeprefix("*."))[0]
     if host != name and re.fullmatch(_DNS_NAME, host):
         raise InvalidError(
             "is not a bare domain name", f"Write {host}, with no scheme, port, path or wildcard."
@@ -166,7 +177,7 @@ def _amount(least: str, example: str) -> Callable[[str], str]:
 Text = Annotated[str, BeforeValidator(_text)]
 Secret = Annotated[SecretStr, BeforeValidator(_text)]
 Many = Annotated[tuple[T, ...], BeforeValidator(_many)]
-Integer = Annotated[int, BeforeValidator(_not_a_flag)]
+Integer = Annotated[int, BeforeValidator(_clearly_whole)]
 Count = Annotated[Integer, Field(ge=0, le=10_000)]
 Positive = Annotated[Integer, Field(ge=1, le=10_000)]
 Seconds = Annotated[int, BeforeValidator(_seconds)]

@@ -3,19 +3,22 @@
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, get_origin
 
 from pydantic import ValidationError
+from pydantic.alias_generators import to_snake
 from pydantic_core import ErrorDetails
 
 from ..errors import Problem, ProblemsError, nearest
-from .base import InvalidError, Section, section_in
+from .base import InvalidError, Section, key_at, section_in
+from .clients import no_models
 from .sensitive import sensitivity
 from .stack import Settings
 
 _NOT_A_MAP = ("is not a map", "Write its keys under it, or set each with `pulumi config set --path`.")
 _NOT_A_NUMBER = ("is not a whole number", "Write digits, such as 2.")
 _NOT_A_FLAG = ("is not true or false", "Write true or false.")
+_URL_WITH_CREDENTIALS = re.compile(r"@(?!sha256:)|://.*\?")
 _EXPLANATIONS = {
     "bool_parsing": _NOT_A_FLAG,
     "bool_type": _NOT_A_FLAG,
@@ -34,11 +37,14 @@ _EXPLANATIONS = {
 
 def load(config: Mapping[str, Any]) -> Settings:
     """Validate the project's own keys, without their `node-topology:` prefix."""
+    typed = {key: decoded(value) for key, value in config.items()}
     try:
-        settings = Settings.model_validate({key: decoded(value) for key, value in config.items()})
+        settings = Settings.model_validate(typed)
     except ValidationError as error:
         raise ProblemsError(map(_problem, _causes(error.errors()))) from None
-    if problems := list(settings.problems()):
+    # Any other empty key means its default. This one's default would allow every model.
+    unlisted = [no_models(key) for key in empty_keys(typed) if re.fullmatch(r"clients\[\d+\]\.models", key)]
+    if problems := list(dict.fromkeys([*settings.problems(), *unlisted])):
         raise ProblemsError(problems)
     return settings.resolved()
 
@@ -53,6 +59,24 @@ def decoded(value: Any) -> Any:
     return value
 
 
+def empty_keys(value: Any, section: type[Section] = Settings, path: str = "") -> Iterator[str]:
+    """The keys of a valid config that have nothing after their colon."""
+    for typed, entry in value.items() if isinstance(value, dict) else ():
+        name = to_snake(str(typed))
+        key, field = f"{path}.{name}".lstrip("."), section.model_fields.get(name)
+        if entry is None or (entry == "" and field and field.default != ""):
+            yield key
+        elif field and (inner := section_in(field.annotation)):
+            if isinstance(entry, list | tuple):
+                parts = {f"{key}[{index}]": one for index, one in enumerate(entry)}
+            elif isinstance(entry, dict) and get_origin(field.annotation) is dict:
+                parts = {f"{key}.{chosen}": one for chosen, one in entry.items()}
+            else:
+                parts = {key: entry}
+            for below, one in parts.items():
+                yield from empty_keys(one, inner, below)
+
+
 def _causes(errors: list[ErrorDetails]) -> Iterator[ErrorDetails]:
     """Leave out "this list is empty" where it is only so because its entries are wrong."""
     for error in errors:
@@ -64,7 +88,7 @@ def _causes(errors: list[ErrorDetails]) -> Iterator[ErrorDetails]:
 
 def _problem(error: ErrorDetails) -> Problem:
     location, kind, context = error["loc"], error["type"], error.get("ctx", {})
-    key = "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in location if p != "[key]").lstrip(".")
+    key = key_at([part for part in location if part != "[key]"])
     if kind == "extra_forbidden":
         return Problem(key, "is not a known key", _unknown_key_fix(location))
     if kind == "missing":
@@ -89,9 +113,9 @@ def _shown(value: Any, location: Sequence[int | str]) -> str:
     """The value, unless it may hold a secret."""
     entries = value if isinstance(value, list) else [value]
     nested = any(isinstance(entry, dict | list) or "{" in str(entry) for entry in entries)
-    if nested or sensitivity(location):
-        return "its value"
     text = json.dumps(value, default=str)
+    if nested or sensitivity(location) or _URL_WITH_CREDENTIALS.search(text[:2000]):
+        return "its value"
     return text if len(text) <= 100 else f"{text[:97]}..."
 
 
@@ -104,5 +128,11 @@ def _unknown_key_fix(location: Sequence[int | str]) -> str:
         if part in section.model_fields:
             section = section_in(section.model_fields[str(part)].annotation) or section
     keys = [field.alias or name for name, field in section.model_fields.items()]
-    close = nearest(word, keys)
+    close = nearest(word, [key for key in keys if not _differs_by_a_word(to_snake(word), key)])
     return f"Did you mean {close}?" if close else f"Remove it. The keys here are {', '.join(keys)}."
+
+
+def _differs_by_a_word(typed: str, key: str) -> bool:
+    """tokens_per_month is no misspelling of tokens_per_hour: renaming it would change what its value means."""
+    mine, known = typed.split("_"), key.split("_")
+    return len(mine) == len(known) and not all(nearest(a, [b], 0.5) for a, b in zip(mine, known, strict=True))

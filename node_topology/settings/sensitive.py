@@ -5,14 +5,15 @@ where we cannot see it: Helm values, a model's `env` and `args`, and a PEM bundl
 """
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Literal, get_args, get_origin
 
 from pydantic import SecretStr
 from pydantic.alias_generators import to_snake
 from pydantic.fields import FieldInfo
 
-from .base import SecretText, Section, section_in
+from ..errors import Problem
+from .base import SecretText, Section, key_at, section_in
 from .stack import Settings
 
 Sensitivity = Literal["secret", "helm-values", "process", "pem"]
@@ -22,7 +23,6 @@ _BY_NAME: dict[str, Sensitivity] = {
     "env": "process",
     "args": "process",
     "certificate": "pem",
-    "proxy": "secret",
 }
 _PROCESS_KEY = re.compile(r"(extra)?(env(vars?|s)?|args)", re.IGNORECASE)
 _LABELS_KEY = re.compile(r".*(labels|selector)", re.IGNORECASE)
@@ -60,6 +60,19 @@ def with_secrets_marked(value: Any, written: Any, path: tuple[int | str, ...]) -
         return [with_secrets_marked(entry, entries.get(i), (*path, i)) for i, entry in enumerate(value)]
     secret = isinstance(value, str) and value != written and sensitivity(path) in ("helm-values", "process")
     return SecretText(value) if secret else value
+
+
+def unkept_secrets(value: Any, written: Any, path: tuple[int | str, ...]) -> Iterator[Problem]:
+    """Warns of each secret in a key, such as `domain`, whose value becomes a plain part of Kubernetes objects."""
+    if isinstance(value, dict) and isinstance(written, dict):
+        for key in filter(written.__contains__, value):
+            yield from unkept_secrets(value[key], written[key], (*path, key))
+    elif isinstance(value, list) and isinstance(written, list):
+        for index, pair in enumerate(zip(value, written, strict=False)):
+            yield from unkept_secrets(*pair, (*path, index))
+    elif isinstance(value, str) and isinstance(written, dict) and not sensitivity(path):
+        found = "is set with --secret, but previews, the state and the cluster show this key's value in plain text"
+        yield Problem(key_at(path), found, "Keep credentials out of it, and set it without --secret.", True)
 
 
 def with_process_values_masked(config: Any, mask: Callable[[str], str]) -> Any:

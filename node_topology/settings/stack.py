@@ -1,16 +1,14 @@
 """The whole stack configuration, and the checks that span its sections."""
 
 from collections.abc import Iterator
-from typing import Annotated, Self
-
-from pydantic import Field
+from typing import Self
 
 from ..catalog import CHARTS, COMPONENTS, SERVICES
 from ..errors import Problem, nearest
 from ..names import INFERENCE
 from .base import Domain, InvalidError, Section
 from .charts import Charts, Images, UserChart
-from .clients import KEYCLOAKS_OWN, Client, RateLimitSettings
+from .clients import KEYCLOAKS_OWN, Client, RateLimitSettings, past_the_limits, wrong_models
 from .cluster import ClusterSettings
 from .gateways import Gateways
 from .models import Model
@@ -40,8 +38,8 @@ class Settings(Section):
     """Placement."""
     models: tuple[Model, ...] = ()
     """The models to serve."""
-    clients: Annotated[tuple[Client, ...], Field(max_length=128)] = ()
-    """More clients, each with its own credentials, models and budget."""
+    clients: tuple[Client, ...] = ()
+    """Up to 128 more clients, each with its own credentials, models and budget."""
     network_policies: bool = False
     """Let only the gateway, a model's own pods and Prometheus reach a model's pods."""
     workloads: tuple[UserChart, ...] = ()
@@ -118,6 +116,8 @@ class Settings(Section):
     def problems(self) -> Iterator[Problem]:
         yield from self._repeated_names()
         yield from self._clients()
+        for index, model in self.running.items():
+            yield from _cannot_serve(f"models[{index}]", model)
         if self.postgresql.backup and not self.keycloak.install:
             found = "has no effect, because keycloak.install is false and the stack has no database"
             yield Problem("postgresql.backup", found, "Remove it.")
@@ -143,18 +143,12 @@ class Settings(Section):
     def _clients(self) -> Iterator[Problem]:
         taken = dict.fromkeys(KEYCLOAKS_OWN, "one of Keycloak's own clients")
         taken[self.keycloak.client_id] = "the client in keycloak.client_id"
-        known = list(dict.fromkeys(name for one in self.models for name in (one.name, one.public_name)))
+        yield from past_the_limits(self.clients, self.models)
         for index, client in enumerate(self.clients):
             key = f"clients[{index}]"
             if (first := taken.setdefault(client.name, key)) != key:
                 yield Problem(f"{key}.name", f'"{client.name}" is already the name of {first}', _RENAME)
-            if "models" in client.model_fields_set and not client.models:
-                fix = "Name its models. Remove the key to allow them all, or the client to allow none."
-                yield Problem(f"{key}.models", "is empty", fix)
-            for name in (name for name in client.models if name not in known):
-                close = nearest(name, known)
-                fix = f"Did you mean {close}?" if close else "Remove it, or add that model to `models`."
-                yield Problem(f"{key}.models", f'"{name}" is not the name of a model', fix)
+            yield from wrong_models(f"{key}.models", client, self.models)
         if "rate_limit" in self.installs and not self.envoy_gateway.install:
             found = "is true, but this stack cannot turn on rate limiting in an Envoy Gateway that it did not install"
             fix = "Turn on global rate limiting in that Envoy Gateway, and set rate_limit.install: false."
@@ -182,3 +176,18 @@ class Settings(Section):
                 yield Problem(
                     f"{key}.served_name", f'clients already reach {first} as "{entry.public_name}"', _RENAME
                 )
+
+
+def _cannot_serve(key: str, model: Model) -> Iterator[Problem]:
+    """What would keep vLLM from starting, or from answering the gateway."""
+    flags = model.flags
+    if "--api-key" in flags or model.env.get("VLLM_API_KEY"):
+        where, what = ("args", "has --api-key") if "--api-key" in flags else ("env", "has VLLM_API_KEY")
+        found = f"{what}, so vLLM would refuse every call: the gateway sends it no key"
+        fix = (
+            "Remove it. The gateway checks each caller's token, and network_policies: true keeps others out."
+        )
+        yield Problem(f"{key}.{where}", found, fix)
+    if "--enable-auto-tool-choice" in flags and not flags.keys() & {"--tool-call-parser", "--config"}:
+        found = "has --enable-auto-tool-choice, with which vLLM starts only if it also has --tool-call-parser"
+        yield Problem(f"{key}.args", found, "Add the model's parser, such as --tool-call-parser=hermes.")

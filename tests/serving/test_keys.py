@@ -57,7 +57,7 @@ def test_with_prefill_the_probes_reach_vllm_and_not_the_sidecar():
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize(("memory", "fast"), [("12Gi", "0"), ("96Gi", "1")])
 def test_the_download_has_the_models_memory_proxy_and_token(kind, memory, fast):
-    given = {"HTTPS_PROXY": "http://proxy:3128", "no_proxy": ".svc", "VLLM_API_KEY": "x"}
+    given = {"HTTPS_PROXY": "http://proxy:3128", "no_proxy": ".svc", "VLLM_LOGGING_LEVEL": "DEBUG"}
     (download,) = pod(kind=kind, memory=memory, env=given, hf_token="t")["initContainers"]
     assert download["resources"]["limits"]["memory"] == memory and download["args"] == [
         "hf://a/b",

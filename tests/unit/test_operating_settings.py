@@ -4,6 +4,8 @@ import pytest
 
 from node_topology.errors import ProblemsError
 from node_topology.settings import load
+from node_topology.settings.doubts import doubts
+from node_topology.settings.schedule import in_words
 from tests.reference import BACKUP, BASE, QWEN
 
 
@@ -74,3 +76,39 @@ def test_a_time_and_a_retention_are_read_as_typed():
         backup(retention=14, restore_from="a", restore_time="2026-12-24 19:00+01:00")
     ).postgresql.backup
     assert (found.retention, found.restore_time) == ("14d", "2026-12-24T18:00:00Z")
+
+
+@pytest.mark.parametrize(
+    "typed",
+    [
+        "0 2 * * jan",
+        "0 22-2 * * *",
+        "0 2 30 2 *",
+        "0 2 mon * *",
+        "0 2 L * *",
+        "0 2 * * 1#2",
+        "0 2 * * 7",
+        "0 2 * *",
+    ],
+)
+def test_a_schedule_that_the_operator_cannot_use_is_refused(typed):
+    with pytest.raises(ProblemsError, match=r'postgresql\.backup\.schedule: .*\n.*"0 2 \* \* \*"'):
+        load(backup(schedule=typed))
+
+
+@pytest.mark.parametrize(
+    ("typed", "words", "warned"),
+    [
+        ("0 2 * * *", "at 02:00 every day", False),
+        ("0 0 2 * * ?", "at 02:00 every day", False),
+        ("30 1 * jul SUN", "at 01:30 on Sunday in July", False),
+        ("0 12 * * ? *", "at minute 12 of every hour", True),
+        ("0 2 * * * *", "at minute 2 of every hour", True),
+        ("0 0 12 * ? *", "at 12:00 every day", True),
+    ],
+)
+def test_a_schedule_is_said_in_words_and_six_fields_that_mislead_get_a_warning(typed, words, warned):
+    config = backup(schedule=typed)
+    loaded = load(config)
+    assert in_words(loaded.postgresql.backup.schedule) == words
+    assert [words in one.found for one in doubts(config, loaded)] == [True] * warned

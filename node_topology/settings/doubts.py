@@ -1,0 +1,81 @@
+"""Warnings about a valid config that may not mean what its author thinks: empty keys, and keys without effect."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from pydantic.alias_generators import to_snake
+
+from ..errors import Problem
+from .base import Section
+from .loading import decoded, empty_keys
+from .schedule import in_words
+from .stack import Settings
+
+_SMALL_BUDGET = 1000
+
+
+def doubts(config: Mapping[str, Any], settings: Settings) -> Iterator[Problem]:
+    """`settings` is what `load` made of `config`."""
+    typed = {to_snake(key): decoded(value) for key, value in config.items()}
+    for key in empty_keys(typed):
+        yield Problem(key, "is empty, so it counts as not set", "Give it a value, or remove the key.", True)
+    for path, section, keys, why in _without_effect(settings):
+        for key in sorted(section.model_fields_set if keys is None else section.model_fields_set & keys):
+            if getattr(section, key) not in (None, (), {}):
+                yield Problem(
+                    f"{path}.{key}", f"has no effect, because {why}", "Remove it, or change that.", True
+                )
+    for index, client in enumerate(settings.clients):
+        if (tokens := client.tokens_per_hour) and tokens < _SMALL_BUDGET:
+            found = f"is {tokens}, which one call can use up. YAML reads {tokens}.000 as {tokens}"
+            fix = f"If you mean thousands, write {tokens}000."
+            yield Problem(f"clients[{index}].tokens_per_hour", found, fix, True)
+    if backup := settings.postgresql.backup:
+        fields = str(typed["postgresql"]["backup"].get("schedule")).split()
+        # AWS writes the year last, and a question mark for the day or the weekday.
+        if len(fields) == 6 and (fields[2] in ("*", "?") or fields[4] == "?"):
+            found = (
+                "has six fields, which CloudNativePG reads as second, minute, hour, day, month and weekday. "
+                f"So a full backup runs {in_words(backup.schedule)}"
+            )
+            fix = 'Write five fields, the minute first: "0 2 * * *" is 02:00 every day, and "2 * * * *" is hourly.'
+            yield Problem("postgresql.backup.schedule", found, fix, True)
+
+
+def _without_effect(settings: Settings) -> Iterator[tuple[str, Section, set[str] | None, str]]:
+    """A section's path, the section, those of its keys that nothing reads (None for all), and why."""
+    monitoring, keycloak, cluster = settings.monitoring, settings.keycloak, settings.cluster
+    if "enabled" not in monitoring.model_fields_set:
+        yield "monitoring", monitoring, None, "monitoring.enabled is not true"
+    elif monitoring.enabled and not monitoring.install:
+        keys = {"storage", "storage_class", "retention", "retention_size"}
+        yield "monitoring", monitoring, keys, "monitoring.install is false"
+    if not keycloak.install:
+        keys = {"admin_password", "client_secret", "changed_by_hand", "replicas", "image"}
+        yield "keycloak", keycloak, keys, "keycloak.install is false"
+        keys = set(type(settings.postgresql).model_fields) - {"install", "protect"}
+        yield "postgresql", settings.postgresql, keys, "keycloak.install is false, so there is no database"
+    if not settings.kserve.install:
+        yield "kserve", settings.kserve, {"llm_values", "runtime_values"}, "kserve.install is false"
+    for name, why in (("lws", "no model has workers"), ("barman_cloud", "postgresql.backup is not set")):
+        if name not in settings.services:
+            yield name, getattr(settings, name), {"values", "version"}, why
+    if "rate_limit" not in settings.installs:
+        why = (
+            "no client has tokens_per_hour" if settings.rate_limit.install else "rate_limit.install is false"
+        )
+        yield "rate_limit", settings.rate_limit, {"fail_closed"}, why
+    if "enabled" not in settings.topology.priority.model_fields_set:
+        yield "topology.priority", settings.topology.priority, None, "topology.priority.enabled is not true"
+    if not (settings.tls.issuer or settings.tls.certificate):
+        yield "tls", settings.tls, {"ca_certificate"}, "neither tls.issuer nor tls.certificate is set"
+    if not cluster.proxy:
+        yield "cluster", cluster, {"no_proxy"}, "cluster.proxy is not set"
+    stores = (settings.postgresql.backup, *(model.s3 for model in settings.models))
+    if not any(store and (store.endpoint or "").startswith("https:") for store in stores):
+        yield "cluster", cluster, {"s3_ca_certificate"}, "no model or backup has an https endpoint"
+    for index, model in settings.running.items():
+        if model.router and not model.is_llm:
+            yield f"models[{index}]", model, {"router"}, "its kind is InferenceService"
+        if not model.model.startswith("hf://"):
+            yield f"models[{index}]", model, {"hf_token"}, "the model does not come from Hugging Face"
