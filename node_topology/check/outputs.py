@@ -9,6 +9,7 @@ from typing import Final, Self
 
 from ..errors import UserError
 from ..names import Json
+from .tasks import TASKS
 
 SECRET_VARIABLE: Final = "NODE_TOPOLOGY_CLIENT_SECRET"
 _AUTHORITIES: Final = ("ca_certificate", "keycloak_ca_certificate")
@@ -50,9 +51,14 @@ class Endpoints:
     def of_outputs(cls, outputs: Json) -> Self:
         if not all(outputs.get(key) for key in ("api_url", "api_address", "token_url", "client_id")):
             raise UserError("The stack's outputs have no gateway address. Run `pulumi up` to its end first.")
+        if not isinstance(outputs.get("models"), list):
+            raise UserError("The stack's outputs do not list its models. Run `pulumi up` to its end first.")
+        tasks = {name: outputs.get("model_tasks", {}).get(name, "chat") for name in outputs["models"]}
+        if unknown := set(tasks.values()) - TASKS.keys():
+            raise UserError(f"This release cannot check the task {min(unknown)}. Upgrade node-topology.")
         if not (secret := os.environ.get(SECRET_VARIABLE) or outputs.get("client_secret")):
             raise UserError(
-                f"The stack uses a Keycloak of your own, so it does not know the secret of {outputs['client_id']}. "
+                f"The stack uses your own Keycloak, so it lacks the secret of the client {outputs['client_id']}. "
                 f"Put that secret in the variable {SECRET_VARIABLE}."
             )
         return cls(
@@ -63,7 +69,5 @@ class Endpoints:
             client_id=outputs["client_id"],
             client_secret=secret,
             ca_certificate="\n".join(filter(None, map(outputs.get, _AUTHORITIES))) or None,
-            tasks={
-                name: outputs.get("model_tasks", {}).get(name, "chat") for name in outputs.get("models", ())
-            },
+            tasks=tasks,
         )

@@ -1,6 +1,7 @@
 """`node-topology check`: logs in and calls each model through the gateway."""
 
 import json
+import math
 import os
 from dataclasses import asdict
 
@@ -17,7 +18,7 @@ from ..errors import UserError, listed
 )
 @click.option("-o", "--output", type=click.Choice(["table", "json"]), default="table")
 @click.option(
-    "--timeout", type=click.FloatRange(1, 86_400), default=120, help="Seconds to wait for each answer."
+    "--timeout", type=click.FloatRange(1, 86_400), default=120, help="Seconds that each call may take."
 )
 @click.pass_context
 def command(
@@ -25,8 +26,11 @@ def command(
 ) -> None:
     """Log in and call each model through the gateway. Run it in the project's folder; it needs no DNS record.
 
-    Exits 0 when every model answers and refuses a call with no token, 1 when not, and 2 when it could not tell.
+    Exits 0 when every model answers in full and refuses a call with no token, 1 when a call fails, and 2 when no
+    call could be tried.
     """
+    if math.isnan(timeout):
+        raise click.BadParameter("nan is not a number of seconds.", param_hint="'--timeout'")
     if os.environ.get("NODE_TOPOLOGY_IN_SANDBOX"):
         raise UserError(
             "No model runs in the sandbox: its pods are only reported ready. Run this against a real cluster."

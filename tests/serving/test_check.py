@@ -3,6 +3,8 @@
 import json
 import ssl
 import threading
+import time
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -17,7 +19,7 @@ ANSWERS = {
     "/v1/chat/completions": 'data: {"choices": [{"delta": {"content": ""}}]}\n\n'
     'data: {"choices": [{"delta": {"content": "Hi"}}]}\n\ndata: [DONE]\n\n',
     "/v1/embeddings": '{"data": [{"embedding": [0.5]}]}',
-    "/cohere/v2/rerank": '{"results": [{"index": 0}]}',
+    "/cohere/v2/rerank": '{"results": [{"relevance_score": 0.9}, {"relevance_score": 0.1}]}',
 }
 
 
@@ -30,7 +32,11 @@ class Gateway(BaseHTTPRequestHandler):
             and self.server.guarded
             and self.headers["Authorization"] != f"Bearer {TOKEN}"
         ):
-            status, text = 401, "Jwt is missing"
+            status, text = self.server.refusal
+        if callable(text):
+            with suppress(OSError):
+                text(self.wfile.write)
+            return
         self.send_response(status)
         self.end_headers()
         self.wfile.write(text.replace("ECHO", f"{sent} {self.headers['Authorization']} \x1b[2J").encode())
@@ -48,7 +54,7 @@ def gateway(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
     with ThreadingHTTPServer(("127.0.0.1", 0), Gateway) as server:
         server.socket = context.wrap_socket(server.socket, server_side=True)
-        server.faults, server.guarded = {}, True
+        server.faults, server.guarded, server.refusal = {}, True, (401, "Jwt is missing")
         server.outputs = {
             "api_url": f"https://ai.invalid:{server.server_port}/v1",
             "token_url": f"https://auth.ai.invalid:{server.server_port}/token",
@@ -93,6 +99,8 @@ def test_each_model_is_called_for_its_task_with_no_dns(gateway, tmp_path):
         (401, "Jwks remote fetch is failed ECHO", "token rule"),
         (404, '{"error": {"code": "model_not_found"}}', "route"),
         (404, '{"detail": "Not Found"}', "model"),
+        (302, "", "AI gateway"),
+        (429, "", "AI gateway"),
         (500, "", "router"),
         (503, "no healthy upstream", "model"),
         (504, "timeout", "model"),
@@ -107,6 +115,62 @@ def test_a_failed_call_names_its_hop_and_the_other_models_are_still_called(gatew
     assert "2 of 3 models answered." in gateway.check().output
 
 
+FIRST = 'data: {"choices": [{"delta": {"content": "Hi"}}]}\n\n'
+HEAD = b"HTTP/1.1 200 OK\r\n"
+
+
+def for_ever(start, piece, pause=0):
+    def send(write):
+        write(start)
+        for _ in range(400):  # 20 seconds, or far more than the limit: it fails a check that does not stop
+            write(piece)
+            time.sleep(pause)
+
+    return send
+
+
+def only(data):
+    return lambda write: write(HEAD + data)
+
+
+@pytest.mark.parametrize(
+    ("path", "reply", "words"),
+    [
+        ("chat", FIRST + 'data: {"error": {"message": "EngineDead"}}\n\ndata: [DONE]\n\n', "EngineDead"),
+        ("chat", 'data: {"object": "error", "message": "too long"}\n\n', "too long"),
+        ("chat", FIRST + 'data: {"choices": [{"delta": {}, "finish_reason": "abort"}]}\n\n', "abort"),
+        ("chat", FIRST, "stopped before the model had finished"),
+        ("chat", '{"error": "not a stream"}', "not a stream"),
+        ("chat", "data: " + "[" * 50_000, "not an answer"),
+        ("chat", only(b"Transfer-Encoding: chunked\r\n\r\nff\r\n" + FIRST.encode()), "connection broke"),
+        ("chat", only(b"Content-Length: 999\r\n\r\n" + FIRST.encode()), "connection broke"),
+        ("chat", for_ever(HEAD + b"\r\n", FIRST.encode(), 0.05), "did not end within 1 seconds"),
+        ("chat", for_ever(HEAD + b"X-Slow: ", b"a", 0.05), "No reply came within 1 seconds"),
+        ("embed", for_ever(HEAD + b"\r\n", b" " * 65536), "longer than 1 MiB"),
+        ("embed", '{"data": [{"embedding": [NaN]}]}', "other than numbers"),
+        ("embed", '{"data": [{"embedding": [null]}]}', "other than numbers"),
+        ("embed", '{"error": "ECHO"}', "[secret]"),
+        ("rerank", '{"results": [{"relevance_score": 1}]}', "each of the 2 documents"),
+        *(("login", json.dumps({"access_token": one}), "no usable") for one in ("", None, " ", "a\nb", 1)),
+        ("login", for_ever(HEAD + b"\r\n", b" ", 0.05), "did not end within 1 seconds"),
+    ],
+    ids=lambda value: value[:30] if isinstance(value, str) else "",
+)
+def test_less_than_a_whole_answer_fails_and_says_what_came(gateway, path, reply, words):
+    gateway.faults[dict(zip(("login", "chat", "embed", "rerank"), ANSWERS, strict=True))[path]] = (200, reply)
+    done = gateway.check("--output=json", *["--timeout=1"] * ("within" in words))
+    failed = {step["step"]: step["detail"] for step in json.loads(done.stdout)["steps"] if not step["ok"]}
+    assert done.exit_code == 1 and words in failed[path]
+
+
+@pytest.mark.parametrize("status", [302, 403, 404, 429, 500, 503])
+def test_another_refusal_than_401_is_quoted_and_not_called_an_open_gateway(gateway, status):
+    gateway.refusal = (status, "from a proxy")
+    done = gateway.check("--model=talk")
+    assert done.exit_code == 1 and f"got HTTP {status}: from a proxy" in done.output
+    assert "nothing guards" not in done.output and "does not work" not in done.output
+
+
 def test_an_open_gateway_fails_even_when_nobody_can_log_in(gateway):
     gateway.guarded = False
     assert failures(gateway) == [("no-token", "token rule")] * 3
@@ -118,6 +182,8 @@ def test_a_certificate_of_another_ca_is_refused(gateway):
     gateway.outputs["ca_certificate"] = trustme.CA().cert_pem.bytes().decode()
     assert failures(gateway) == [("login", "login gateway"), *[("no-token", "AI gateway")] * 3]
     assert "tls.ca_certificate" in gateway.check().output
+    gateway.outputs["ca_certificate"] = "ca.crt"
+    assert "not in PEM form" in gateway.check().output
 
 
 def test_what_cannot_be_checked_exits_2_and_says_why(gateway, monkeypatch):
@@ -127,10 +193,15 @@ def test_what_cannot_be_checked_exits_2_and_says_why(gateway, monkeypatch):
         return done.output
 
     assert "It serves talk, vectors, ranks" in refused("--model", "other")
+    assert "--timeout" in refused("--timeout=nan")
     del gateway.outputs["client_secret"]
     assert "NODE_TOPOLOGY_CLIENT_SECRET" in refused()
     monkeypatch.setenv("NODE_TOPOLOGY_CLIENT_SECRET", SECRET)
     assert gateway.check().exit_code == 0
+    gateway.outputs["model_tasks"] = {"talk": "sing"}
+    assert "Upgrade" in refused()
+    del gateway.outputs["models"]
+    assert "do not list its models" in refused()
     gateway.outputs.clear()
     assert "pulumi up" in refused()
 
