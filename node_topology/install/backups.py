@@ -38,6 +38,12 @@ def restored_from(database: Json | None) -> str | None:
     return _server_name([one.get("plugin", {}) for one in sources])
 
 
+def window(store: Json | None, archive: str | None) -> Json:
+    """What an ObjectStore's status says of the backups in one archive."""
+    status = (store or {}).get("status") or {}
+    return dict((status.get("serverRecoveryWindow") or {}).get(archive, {}))
+
+
 def faults(cluster: Cluster) -> list[Fault]:
     """Empty where backups are off, or we have no right to read them."""
     try:
@@ -45,12 +51,12 @@ def faults(cluster: Cluster) -> list[Fault]:
         database = schedule and cluster.find(_DATABASE_PATH)
         if not (schedule and database and archive_of(database)):
             return []
-        window = _window(cluster, database)
+        known = window(cluster.find(STORE_PATH), archive_of(database))
     except ApiError as error:
         if error.status != 403:
             raise
         return []
-    good, bad = window.get("lastSuccessfulBackupTime"), window.get("lastFailedBackupTime")
+    good, bad = known.get("lastSuccessfulBackupTime"), known.get("lastFailedBackupTime")
     if why := _cannot_archive(database):
         return [_fault("failing", why)]
     if bad and bad > (good or ""):
@@ -59,12 +65,17 @@ def faults(cluster: Cluster) -> list[Fault]:
     if not good:
         return [_fault("overdue", "No backup has been taken yet, so the database cannot be restored.")]
     if age(good) > int(annotations_of(schedule).get(GAP_ANNOTATION, 26 * 3600)):
-        return [_fault("overdue", f"The last backup is from {good}, and the schedule has had one due since.")]
+        return [
+            _fault(
+                "overdue",
+                f"The last backup is from {good}, and the schedule should have taken another since.",
+            )
+        ]
     return []
 
 
 def prove(cluster: Cluster, say: Callable[[str], None]) -> list[str]:
-    """Take a backup unless the backups are well. Returns what failed.
+    """Take a backup unless a recent one has succeeded. Returns what failed.
 
     The schedule's own `immediate` would not do: it runs before an instance has restarted with its sidecar.
     """
@@ -130,11 +141,6 @@ def _has_sidecars(cluster: Cluster) -> bool:
             for pod in pods
         )
     )
-
-
-def _window(cluster: Cluster, database: Json) -> Json:
-    status = (cluster.find(STORE_PATH) or {}).get("status") or {}
-    return dict((status.get("serverRecoveryWindow") or {}).get(archive_of(database), {}))
 
 
 def _server_name(plugins: list[Json]) -> str | None:

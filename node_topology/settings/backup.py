@@ -1,5 +1,6 @@
 """The `postgresql.backup` section: where the database is archived, how often, and what to restore."""
 
+import re
 from datetime import UTC, datetime
 from typing import Annotated, Any, Self
 
@@ -14,14 +15,14 @@ TIME_FORMAT = "%Y-%m-%dT%H:%M:%SZ"
 
 def _moment(value: Any) -> str:
     try:
-        moment = datetime.fromisoformat(str(value).strip())
-    except ValueError:
+        moment = datetime.fromisoformat(re.sub(r"\s*UTC$", "Z", str(value).strip().upper()))
+        moment = moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC)
+    except (ValueError, OverflowError):
         raise InvalidError("is not a time", "Write it like 2026-12-24T18:00:00Z.") from None
-    moment, now = moment.replace(tzinfo=moment.tzinfo or UTC), datetime.now(UTC)
-    if moment > now:
+    if moment > (now := datetime.now(UTC)):
         found = f"is in the future, so no archive holds it. It is now {now:{TIME_FORMAT}}"
         raise InvalidError(found, "Write an earlier time, or remove the key to restore the latest data.")
-    return f"{moment.astimezone(UTC):{TIME_FORMAT}}"
+    return f"{moment:{TIME_FORMAT}}"
 
 
 class Backup(Section):

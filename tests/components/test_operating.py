@@ -1,9 +1,12 @@
 """The wiring of clients, backups, the cache and monitoring. conformance/operating runs the real programs."""
 
 import json
+from types import SimpleNamespace
 
 import pytest
 
+from node_topology.install.preflight import distribution
+from node_topology.settings import load
 from tests.components.mocks import found_under, register
 from tests.reference import BASE, INFERENCE_TERMS, OPERATED, PLATFORM_TERMS
 
@@ -118,3 +121,23 @@ def test_a_backup_with_an_iam_role_gets_the_role_the_region_and_a_direct_way_to_
     env = {one["name"]: one["value"] for one in store["instanceSidecarConfiguration"]["env"]}
     assert env["AWS_DEFAULT_REGION"] == "eu-west-1"
     assert {"169.254.169.254", "169.254.170.23"} <= set(env["no_proxy"].split(","))
+
+
+@pytest.mark.parametrize(
+    ("keys", "claims", "size"),
+    [
+        ({"storage": "8Gi"}, [], "6553MiB"),
+        ({"storage": "50Gi"}, ["8Gi", "50Gi"], "6553MiB"),
+        ({"storage": "50Gi", "retention_size": "30Gi"}, ["8Gi"], "30720MiB"),
+        ({"values": {"prometheus": {"prometheusSpec": {"retentionSize": "9GB"}}}}, [], "9GB"),
+    ],
+)
+def test_prometheus_keeps_less_than_its_smallest_volume_holds(keys, claims, size):
+    found = [{"spec": {"resources": {"requests": {"storage": one}}}} for one in claims]
+    cluster = SimpleNamespace(find=lambda path: None, items=lambda path, labels: found)
+    detected = distribution.detected(load({"monitoring": {"enabled": True, **keys}}), cluster).monitoring
+    config = {**BASE, "monitoring": detected.model_dump(exclude_unset=True)}
+    assert (
+        by_name(config)["monitoring-release"]["values"]["prometheus"]["prometheusSpec"]["retentionSize"]
+        == size
+    )

@@ -259,7 +259,7 @@ def test_helm_records_are_cleared_only_if_pending_or_unknown_to_the_state(check,
 def test_a_certificate_must_match_its_key_and_cover_both_hosts(check):
     def pair(*hosts):
         key, name, now = ec.generate_private_key(ec.SECP256R1()), x509.Name([]), datetime.now(UTC)
-        builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now, now + timedelta(days=1))
+        builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now, now + timedelta(days=90))
         signed = builder.add_extension(x509.SubjectAlternativeName(map(x509.DNSName, hosts)), True).sign(
             key, hashes.SHA256()
         )
