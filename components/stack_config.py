@@ -14,7 +14,7 @@ from node_topology.errors import Problem, ProblemsError, nearest
 from node_topology.names import PROJECT
 from node_topology.settings import Settings
 from node_topology.settings.base import SecretText
-from node_topology.settings.doubts import doubts
+from node_topology.settings.doubts import doubts, misread_numbers
 from node_topology.settings.loading import decoded
 from node_topology.settings.sensitive import unkept_secrets, with_secrets_marked
 
@@ -38,9 +38,12 @@ def settings() -> Settings:
     ]
     if misspelt:
         raise ProblemsError(misspelt)
-    config = _own_config([key for key, prefix in prefixes.items() if prefix == PROJECT])
+    config, problems = _own_config([key for key, prefix in prefixes.items() if prefix == PROJECT])
     loaded = settings_module.load(config)
-    for problem in (*doubts(config, loaded), *_near_the_size_limit()):
+    problems += (*doubts(config, loaded), *_near_the_size_limit())
+    if not all(problem.warning for problem in problems):
+        raise ProblemsError(problems)
+    for problem in problems:
         pulumi.log.warn(str(problem))
     directory = loaded.charts.directory or (not loaded.charts.registry and os.environ.get(CHARTS_VARIABLE))
     if not directory:
@@ -50,17 +53,18 @@ def settings() -> Settings:
     )
 
 
-def _own_config(keys: list[str]) -> dict[str, Any]:
-    """By key without its prefix, with the secrets marked."""
-    config = {key.partition(":")[2]: decoded(runtime_config.get_config(key)) for key in keys}
-    secret = [key.partition(":")[2] for key in keys if runtime_config.is_config_secret(key)]
-    written = _stack_file() if secret else {}
-    for key in secret:
-        entry = written.get(f"{PROJECT}:{key}", written.get(key))
-        config[key] = with_secrets_marked(config[key], entry, (key,))
-        for problem in unkept_secrets(config[key], entry, (key,)):
-            pulumi.log.warn(str(problem))
-    return config
+def _own_config(keys: list[str]) -> tuple[dict[str, Any], list[Problem]]:
+    """The values by key without its prefix, with the secrets marked, and the problems that only the file shows."""
+    config, problems, written = {}, list[Problem](), _stack_file()
+    for key in keys:
+        name = key.partition(":")[2]
+        value, entry = decoded(runtime_config.get_config(key)), written.get(key, written.get(name))
+        problems += misread_numbers(value, entry, (name,))
+        if runtime_config.is_config_secret(key):
+            value = with_secrets_marked(value, entry, (name,))
+            problems += unkept_secrets(value, entry, (name,))
+        config[name] = value
+    return config, problems
 
 
 def _near_the_size_limit() -> Iterator[Problem]:
@@ -70,16 +74,17 @@ def _near_the_size_limit() -> Iterator[Problem]:
             f"takes {size // 1024} KiB. Pulumi passes it to the program in one environment variable, and on Linux "
             f'fails with "argument list too long" above {_LARGEST_CONFIG // 1024} KiB'
         )
-        yield Problem(
-            "config", found, "Remove keys that only repeat a default, and shorten long values.", True
-        )
+        yield Problem("config", found, "Remove keys that repeat a default, and shorten long values.", True)
 
 
 def _stack_file() -> dict[str, Any]:
-    """The `config` of Pulumi.<stack>.yaml, with every value as text. Empty if there is no such file."""
+    """The `config` of Pulumi.<stack>.yaml, with every value as text. Empty if it cannot be read."""
 
     def read(path: Path) -> Any:
-        return (path.is_file() and yaml.load(path.read_bytes(), yaml.BaseLoader)) or {}
+        try:
+            return yaml.load(path.read_bytes(), yaml.BaseLoader) or {}
+        except (OSError, yaml.YAMLError):
+            return {}
 
     for folder in (Path.cwd(), *Path.cwd().parents):
         for suffix in ("yaml", "yml"):

@@ -1,5 +1,6 @@
 """The cluster and the config that the suite installs, and the pods that must come of them."""
 
+from node_topology.catalog.versions import VLLM_CPU_IMAGE
 from node_topology.names import Json
 from node_topology.sandbox import shapes
 
@@ -9,6 +10,7 @@ NODES = [*shapes.SHAPES["kubeadm"], shapes.node("gpu-1", **_GPU), shapes.node("g
 
 _QWEN = "Qwen/Qwen2.5-0.5B-Instruct"
 _S3 = {"endpoint": "https://s3.example.com", "access_key_id": "id", "secret_access_key": "key"}
+_NIXL = {"image": VLLM_CPU_IMAGE}  # prefill on CPUs must name an image, and these pods are only placed
 _RESPELT = {"cpu": "0.5", "memory": "8192Mi"}  # the real webhooks write these as 500m and 8Gi
 MODELS: list[Json] = [
     {
@@ -20,8 +22,8 @@ MODELS: list[Json] = [
         "autoscale": {"max_replicas": 3},
     },
     {"name": "direct", "model": "s3://models/qwen", "s3": _S3, "router": False, **_RESPELT},
-    {"name": "split", "model": _QWEN, "prefill": {"cpu": 2}, "exclusive_cpus": True},
-    {"name": "wide", "model": _QWEN, "workers": 1, "prefill": {"workers": 1}},
+    {"name": "split", "model": _QWEN, "prefill": {"cpu": 2}, "exclusive_cpus": True, **_NIXL},
+    {"name": "wide", "model": _QWEN, "workers": 1, "prefill": {"workers": 1}, **_NIXL},
     {"name": "plain", "kind": "InferenceService", "model": _QWEN, "hf_token": "hf_example", **_RESPELT},
     {"name": "pinned", "kind": "InferenceService", "model": _QWEN, "exclusive_cpus": True},
     {"name": "gpu-llm", "model": _QWEN, "gpus": 1},

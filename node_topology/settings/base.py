@@ -91,7 +91,7 @@ def _many(value: Any) -> Any:
 
 
 def _clearly_whole(value: Any) -> Any:
-    if isinstance(value, str) and re.fullmatch(r"\s*\d{1,3}([.,]\d{3})+\s*", value):
+    if isinstance(value, str) and re.fullmatch(r"\s*[1-9]\d{0,2}([.,]\d{3})+\s*", value):
         digits = re.sub(r"\D", "", value)
         raise InvalidError(
             "is ambiguous, as its separator may be a decimal point", f"Write digits only: {digits}."
@@ -108,9 +108,17 @@ def _not_a_number(value: Any) -> Any:
     return value
 
 
+def without_login(image: str) -> str:
+    """An image's name has `@` only before its digest."""
+    if re.search(r"@(?!sha\d+:)", image):
+        fix = "Remove them, and put the registry's credentials in images.pull_secret."
+        raise InvalidError("holds a user name or a password", fix)
+    return image
+
+
 def _no_scheme(image: str) -> str:
     if "://" in image:
-        name = re.sub(r"^.*?://(.*@(?!sha256:))?", "", image)  # and without a password
+        name = image.partition("://")[2].partition("?")[0]
         raise InvalidError("is a URL, and an image name has no scheme", f"Write {name}.")
     return image
 
@@ -197,6 +205,7 @@ ShortName = Annotated[
 ]
 Image = Annotated[
     Text,
+    AfterValidator(without_login),
     AfterValidator(_no_scheme),
     matching(r"[\w][\w.:@/-]*(?<!/)", "an image name", "Write it as host/path:tag.", 500),
 ]

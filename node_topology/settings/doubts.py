@@ -1,35 +1,36 @@
 """Warnings about a valid config that may not mean what its author thinks: empty keys, and keys without effect."""
 
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from pydantic.alias_generators import to_snake
 
 from ..errors import Problem
-from .base import Section
+from .base import Section, key_at
 from .loading import decoded, empty_keys
 from .schedule import in_words
 from .stack import Settings
 
-_SMALL_BUDGET = 1000
+_RESPELT = re.compile(r"0\d+|0[xo]\w+|[1-9]\d*\.\d*0|\d+[eE]\d+|\d{17,}")
+"""Such as 0755, 1.10 or a commit like 12e4567, which do not come back from a number as they were written."""
 
 
 def doubts(config: Mapping[str, Any], settings: Settings) -> Iterator[Problem]:
     """`settings` is what `load` made of `config`."""
     typed = {to_snake(key): decoded(value) for key, value in config.items()}
     for key in empty_keys(typed):
-        yield Problem(key, "is empty, so it counts as not set", "Give it a value, or remove the key.", True)
+        yield Problem(key, "is empty, so its default applies", "Give it a value, or remove the key.", True)
     for path, section, keys, why in _without_effect(settings):
         for key in sorted(section.model_fields_set if keys is None else section.model_fields_set & keys):
             if getattr(section, key) not in (None, (), {}):
-                yield Problem(
-                    f"{path}.{key}", f"has no effect, because {why}", "Remove it, or change that.", True
-                )
-    for index, client in enumerate(settings.clients):
-        if (tokens := client.tokens_per_hour) and tokens < _SMALL_BUDGET:
-            found = f"is {tokens}, which one call can use up. YAML reads {tokens}.000 as {tokens}"
-            fix = f"If you mean thousands, write {tokens}000."
-            yield Problem(f"clients[{index}].tokens_per_hour", found, fix, True)
+                yield Problem(f"{path}.{key}", f"has no effect, because {why}", warning=True)
+    for name in ("platform", "inference"):
+        rules = getattr(settings.topology, name)
+        for key in sorted(rules.model_fields_set & {"nodes", "node_selector"}):
+            if not (rules.nodes or rules.node_selector):
+                found = "is empty, so the nodes' roles decide which nodes this class has"
+                yield Problem(f"topology.{name}.{key}", found, "Choose some nodes, or remove the key.", True)
     if backup := settings.postgresql.backup:
         fields = str(typed["postgresql"]["backup"].get("schedule")).split()
         # AWS writes the year last, and a question mark for the day or the weekday.
@@ -40,6 +41,24 @@ def doubts(config: Mapping[str, Any], settings: Settings) -> Iterator[Problem]:
             )
             fix = 'Write five fields, the minute first: "0 2 * * *" is 02:00 every day, and "2 * * * *" is hourly.'
             yield Problem("postgresql.backup.schedule", found, fix, True)
+
+
+def misread_numbers(value: Any, written: Any, path: tuple[int | str, ...]) -> Iterator[Problem]:
+    """Where YAML has made another number of what the stack's file has. `written` is the file's text at `path`."""
+    if isinstance(value, dict) and isinstance(written, dict):
+        for key in filter(written.__contains__, value):
+            yield from misread_numbers(value[key], written[key], (*path, key))
+    elif isinstance(value, list) and isinstance(written, list):
+        for index, pair in enumerate(zip(value, written, strict=False)):
+            yield from misread_numbers(*pair, (*path, index))
+    elif isinstance(value, int | float) and isinstance(written, str) and _RESPELT.fullmatch(written):
+        found = f"is written {written}, which YAML reads as the number {value}"
+        if path[-1] in ("tokens_per_hour", "tokensPerHour") and re.fullmatch(r"\d{1,3}\.000", written):
+            yield Problem(key_at(path), found, f"Write digits only: {written.replace('.', '')}.")
+        elif path[-1] != "cpu" and written != str(value):
+            yield Problem(
+                key_at(path), found, f'Write "{written}" in quotes, or {value} if you mean that.', True
+            )
 
 
 def _without_effect(settings: Settings) -> Iterator[tuple[str, Section, set[str] | None, str]]:

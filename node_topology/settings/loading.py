@@ -102,6 +102,8 @@ def _problem(error: ErrorDetails) -> Problem:
         close = nearest(str(error["input"]), choices)
         found = f"is not one of {', '.join(choices)}"
         fix = f"Did you mean {close}?" if close else "Write one of those values."
+    elif error["input"] is None:
+        return Problem(key, "is empty", "Give it a value, or remove it.")
     elif kind in _EXPLANATIONS:
         found, fix = (text.format(**context) for text in _EXPLANATIONS[kind])
     else:

@@ -32,6 +32,7 @@ from .base import (
     Section,
     Text,
     matching,
+    without_login,
 )
 from .vllm_arguments import count, flags
 
@@ -59,7 +60,7 @@ def _source(value: str) -> str:
     if re.fullmatch(r"hf://[\w.-]+/[\w.-]+(:[\w.-]+)?|(pvc|s3)://[\w.-]+(/[\w.=+@/-]*)?", uri):
         return uri
     if re.fullmatch(r"oci://\w[\w.:@/-]*\w", uri):
-        return uri
+        return without_login(uri)
     raise InvalidError(
         "is not a model source",
         "Write owner/model, hf://owner/model, pvc://claim/path, s3://bucket/path or oci://host/image:tag.",

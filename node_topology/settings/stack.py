@@ -11,6 +11,7 @@ from .charts import Charts, Images, UserChart
 from .clients import KEYCLOAKS_OWN, Client, RateLimitSettings, past_the_limits, wrong_models
 from .cluster import ClusterSettings
 from .gateways import Gateways
+from .model_checks import cannot_serve
 from .models import Model
 from .monitoring import MonitoringSettings
 from .services import (
@@ -117,7 +118,7 @@ class Settings(Section):
         yield from self._repeated_names()
         yield from self._clients()
         for index, model in self.running.items():
-            yield from _cannot_serve(f"models[{index}]", model)
+            yield from cannot_serve(f"models[{index}]", model)
         if self.postgresql.backup and not self.keycloak.install:
             found = "has no effect, because keycloak.install is false and the stack has no database"
             yield Problem("postgresql.backup", found, "Remove it.")
@@ -176,18 +177,3 @@ class Settings(Section):
                 yield Problem(
                     f"{key}.served_name", f'clients already reach {first} as "{entry.public_name}"', _RENAME
                 )
-
-
-def _cannot_serve(key: str, model: Model) -> Iterator[Problem]:
-    """What would keep vLLM from starting, or from answering the gateway."""
-    flags = model.flags
-    if "--api-key" in flags or model.env.get("VLLM_API_KEY"):
-        where, what = ("args", "has --api-key") if "--api-key" in flags else ("env", "has VLLM_API_KEY")
-        found = f"{what}, so vLLM would refuse every call: the gateway sends it no key"
-        fix = (
-            "Remove it. The gateway checks each caller's token, and network_policies: true keeps others out."
-        )
-        yield Problem(f"{key}.{where}", found, fix)
-    if "--enable-auto-tool-choice" in flags and not flags.keys() & {"--tool-call-parser", "--config"}:
-        found = "has --enable-auto-tool-choice, with which vLLM starts only if it also has --tool-call-parser"
-        yield Problem(f"{key}.args", found, "Add the model's parser, such as --tool-call-parser=hermes.")

@@ -8,7 +8,7 @@ import pytest
 from tests.components.mocks import EVERYTHING, found_under, register
 from tests.reference import BASE, INFERENCE_TERMS, PLATFORM_TERMS, QWEN, ROLE_TOLERATIONS, SMOL
 
-CONFIG = {**BASE, "models": [{**QWEN, "workers": 1, "prefill": {"workers": 1}}, SMOL]}
+CONFIG = {**BASE, "models": [{**QWEN, "workers": 1, "prefill": {"workers": 1}, "image": "nixl"}, SMOL]}
 PROXY = "spec.provider.kubernetes.envoyDeployment.pod"
 PLATFORM = {
     "cert-manager-release": ["values", "values.webhook", "values.cainjector", "values.startupapicheck"],

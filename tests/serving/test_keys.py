@@ -46,7 +46,7 @@ def test_a_users_own_thread_binding_is_left_alone():
 
 
 def test_with_prefill_the_probes_reach_vllm_and_not_the_sidecar():
-    spec = objects(prefill={})["m-server"]
+    spec = objects(prefill={}, gpus=1)["m-server"]
     ports = [
         one["template"]["containers"][0]["readinessProbe"]["httpGet"]["port"]
         for one in (spec, spec["prefill"])

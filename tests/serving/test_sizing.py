@@ -115,11 +115,11 @@ def test_the_defaults_give_common_small_models_the_cache_for_their_full_length(m
 
 
 def test_a_prefill_pods_cache_follows_its_own_memory():
-    sizes = sized("o/qwen3-0.6b", memory="64Gi", max_model_len=4096, prefill={"memory": "8Gi"})
+    sizes = sized("o/qwen3-0.6b", memory="64Gi", max_model_len=4096, image="nixl", prefill={"memory": "8Gi"})
     assert sizes.problems == [] and list(map(cache, sizes.containers)) == [16, 2]
-    assert [one.key for one in sized("o/qwen-7b", memory="64Gi", prefill={"memory": "8Gi"}).errors] == [
-        "models[0].prefill.memory"
-    ]
+    assert [
+        one.key for one in sized("o/qwen-7b", memory="64Gi", image="nixl", prefill={"memory": "8Gi"}).errors
+    ] == ["models[0].prefill.memory"]
 
 
 def test_the_pod_asks_for_the_disk_of_what_is_downloaded():

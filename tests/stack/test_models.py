@@ -162,7 +162,13 @@ def test_a_model_takes_over_the_gpu_of_a_removed_one_and_workers_bring_lws(proje
         return project.uids("/api/v1/namespaces/kserve/pods")
 
     before, lasting = controller(), project.lasting()
-    large = {**QWEN, "name": "large", "workers": 1, "prefill": {"workers": 1}}
+    large = {
+        **QWEN,
+        "name": "large",
+        "workers": 1,
+        "prefill": {"workers": 1},
+        "image": "example.com/vllm-nixl:1",
+    }
     done = project.up(config({**LLM, "name": "next"}, large))
     assert "will be removed first" in done.text
     assert [pod["node"] for pod in running(project, "next")] == ["gpu-1"] and not project.pods("qwen")
