@@ -136,7 +136,7 @@ class _Finish(_ClusterStep):
 
     def run(self, cluster: Cluster, props: Json) -> None:
         removal.delete(cluster, props.get(TO_DO, {}).get("delete", []))
-        steps.finish(cluster, steps.Work.from_text(props["work"]))
+        steps.finish(cluster, steps.Work.from_text(props["work"]), lambda: stack_state.objects(_stack(props)))
         services = tuple(props["services"])
         Record(props["stack"], services, services, props["fingerprint"]).write(cluster)
 

@@ -100,10 +100,10 @@ def begin(
         helm.start_afresh(cluster, release, records.get(release, ()))
 
 
-def finish(cluster: Cluster, work: Work) -> None:
-    """Delete what has left the config, and write down what is there.
+def finish(cluster: Cluster, work: Work, stored: Callable[[], Collection[tuple[str, str]] | None]) -> None:
+    """Delete what a killed `up` left, and write down what is there.
 
-    Pulumi deletes only after the program has succeeded, which a model that cannot start would put off for ever.
+    `stored` gives the kind and id of all that the state holds, which only Pulumi deletes.
     """
     before, record = Inventory.read(cluster), Record.read(cluster)
     wanted = {item.identity for item in work.objects}
@@ -111,10 +111,12 @@ def finish(cluster: Cluster, work: Work) -> None:
         item
         for item in _own(before)
         if item.identity not in wanted
+        and item.key not in before.items
         and item.namespace != DATABASE_NAMESPACE
         and item.kind not in removal.DATA
     ]
-    _delete(cluster, dropped)
+    if dropped and (in_state := stored()) is not None:
+        _delete(cluster, [item for item in dropped if (item.kind.name, item.id) not in in_state])
     for release in work.helm.orphaned:
         removal.uninstall(cluster, release, sparing=removal.DATA)
 

@@ -227,7 +227,8 @@ def test_a_model_that_cannot_start_fails_up_early_and_holds_nothing_back(project
     project.configure({**UNPROTECTED, "models": [QWEN, EXTRA]})
     text = project.refused("up", "--yes", "--skip-preview")
     assert "Gave up on the model qwen" in text and "InvalidImageName: bad reference" in text
-    assert len(project.pods("extra")) == 1 and not project.pods("smol")
+    assert len(project.pods("extra")) == 1
+    assert len(project.pods("smol")) == 1  # it has left the config, and serves until an `up` succeeds
 
 
 def test_destroy_finishes_with_a_controller_and_a_release_gone_and_a_model_unknown(project):
