@@ -18,6 +18,7 @@ from node_topology.kube.objects import pruned
 from node_topology.names import PROJECT, Json
 from node_topology.policy import TopologyPolicy
 from node_topology.settings import Charts, ClusterSettings, Images, Service
+from node_topology.settings.base import SecretText
 from node_topology.workloads import Workload
 
 from . import connection, providers
@@ -56,6 +57,15 @@ def known_after(resource: pulumi.CustomResource | None, value: str) -> pulumi.Ou
 
 def waiting_for(after: After, **options: Any) -> pulumi.ResourceOptions:
     return pulumi.ResourceOptions(depends_on=[one for one in after if one is not None], **options)
+
+
+def _concealed(values: Any) -> Any:
+    """Helm values in which each secret of the config is a Pulumi secret."""
+    if isinstance(values, dict):
+        return {key: _concealed(entry) for key, entry in values.items()}
+    if isinstance(values, list):
+        return [_concealed(entry) for entry in values]
+    return pulumi.Output.secret(str(values)) if isinstance(values, SecretText) else values
 
 
 class PlatformProvider(Provider):
@@ -216,7 +226,7 @@ class Component(pulumi.ComponentResource):
             chart=chart,
             version=pin,
             repository_opts=RepositoryOptsArgs(repo=repository) if repository else None,
-            values=values,
+            values=_concealed(values),
             value_yaml_files=[pulumi.StringAsset(json.dumps(nulls))] if nulls else None,
             allow_null_values=True if nulls else None,
             description=repair and f"Repair {repair}",

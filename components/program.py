@@ -35,7 +35,6 @@ def run(extend: Extension | None = None) -> Platform:
     for warning in plan.warnings:
         pulumi.log.warn(str(warning))
 
-    pulumi.runtime.register_stack_transformation(stack_config.concealing(settings))
     platform = Platform(plan, target, extend)
     for name, value in outputs(platform, cluster).items():
         pulumi.export(name, value)
