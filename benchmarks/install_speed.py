@@ -13,9 +13,10 @@ from pathlib import Path
 
 import yaml
 
-from node_topology.install import installation, project
+from node_topology import project
 from node_topology.kube.cluster import Cluster
 from node_topology.names import Json
+from node_topology.records import installation
 from node_topology.sandbox import Sandbox, charts
 from node_topology.sandbox.shapes import node
 

@@ -14,9 +14,9 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
+from node_topology import project
 from node_topology.audit import Snapshot, audit
 from node_topology.errors import UserError
-from node_topology.install import project
 from node_topology.kube.kinds import POD
 from node_topology.names import Json
 from node_topology.rehearse import engine

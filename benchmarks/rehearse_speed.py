@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from node_topology.install import project
+from node_topology import project
 from node_topology.kube.cluster import Cluster
 from node_topology.kube.kinds import POD
 from node_topology.names import Json

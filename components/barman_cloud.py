@@ -7,8 +7,8 @@ import pulumi
 from node_topology.catalog.barman_cloud import CHART, CONTROLLER
 from node_topology.names import Json
 
-from .base import Component, ServiceArgs
-from .values import at, merged, placed, without_ids
+from .support.base import Component, ServiceArgs
+from .support.values import at, merged, placed, without_ids
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,8 +10,8 @@ from node_topology.catalog.cert_manager import OWN_ISSUERS
 from node_topology.names import Json
 from node_topology.settings import Tls
 
-from .base import READY, Component, ServiceArgs
-from .values import at, merged, placed, rolled
+from .support.base import READY, Component, ServiceArgs
+from .support.values import at, merged, placed, rolled
 
 CA, _SELF_SIGNED = OWN_ISSUERS
 _DEPLOYMENTS = {

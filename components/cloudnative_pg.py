@@ -6,17 +6,17 @@ import pulumi
 
 from node_topology import names, workloads
 from node_topology.catalog import versions
-from node_topology.install import backups
 from node_topology.kube.objects import pruned
 from node_topology.names import Json
+from node_topology.recovery import backups
 from node_topology.settings import PostgreSQLSettings
 from node_topology.settings.schedule import in_words
 
 from . import database_backup
 from .barman_cloud import BarmanCloud
-from .base import READY, Component, ServiceArgs, waiting_for
 from .providers import Password
-from .values import at, merged, placed, rolled, without_ids
+from .support.base import READY, Component, ServiceArgs, waiting_for
+from .support.values import at, merged, placed, rolled, without_ids
 
 OWNER = "keycloak"
 _OWNER_SECRET = f"{names.DATABASE}-owner"

@@ -1,13 +1,13 @@
 """The objects and the fields of the database that archive it, and that make it from an archive."""
 
 from node_topology.catalog.barman_cloud import PLUGIN
-from node_topology.install.backups import NAME
 from node_topology.kube.objects import pruned
 from node_topology.names import DATABASE, Json
+from node_topology.recovery.backups import NAME
 from node_topology.settings import Backup, ClusterSettings
 from node_topology.settings.cluster import AWS_CREDENTIAL_HOSTS
 
-from .values import at
+from .support.values import at
 
 
 def credentials(backup: Backup, cluster: ClusterSettings) -> dict[str, str]:

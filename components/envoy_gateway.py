@@ -8,10 +8,10 @@ from node_topology import workloads
 from node_topology.catalog import versions
 from node_topology.names import Json
 
-from .base import Component, ServiceArgs
 from .envoy_ai_gateway import EnvoyAIGateway
 from .rate_limit import RateLimit
-from .values import at, merged, placed, without_ids
+from .support.base import Component, ServiceArgs
+from .support.values import at, merged, placed, without_ids
 
 
 @dataclass(frozen=True, kw_only=True)

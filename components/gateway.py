@@ -15,12 +15,12 @@ from node_topology.serving.containers import RESTRICTED
 from node_topology.settings import Gateways
 from node_topology.workloads import Workload
 
-from .base import READY, After, Args, Component, waiting_for
 from .cert_manager import CertManager
 from .envoy_gateway import EnvoyGateway
 from .gateway_policies import TokenRule, duration, policies
 from .metallb import MetalLB
-from .values import at
+from .support.base import READY, After, Args, Component, waiting_for
+from .support.values import at
 
 __all__ = ["Gateway", "GatewayArgs", "TokenRule"]
 

@@ -9,15 +9,15 @@ import pulumi
 from pulumi_command import local
 
 from node_topology.catalog import versions
-from node_topology.install.repairs import GATEWAY_CRDS
 from node_topology.kube.cluster import Target
 from node_topology.kube.objects import pruned
 from node_topology.names import PROJECT
+from node_topology.recovery.repairs import GATEWAY_CRDS
 from node_topology.settings import Charts
 
-from . import connection
-from .base import Component
-from .values import locate
+from .support import connection
+from .support.base import Component
+from .support.values import locate
 
 # Everything that a user wrote arrives in a variable, so the shell never reads it as code.
 _SCRIPT = f"""set -eu

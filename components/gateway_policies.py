@@ -10,7 +10,7 @@ from node_topology.settings import Gateways
 
 from . import client_rules
 from .client_rules import ClientRule
-from .values import at
+from .support.values import at
 
 _ENVOY_API = "gateway.envoyproxy.io"
 _NOT_FOUND = (

@@ -4,16 +4,17 @@ from dataclasses import replace
 
 import pulumi
 
-from node_topology.install import inventory, watched
-from node_topology.install.preflight import Plan
+from node_topology.drift import watched
 from node_topology.kube.cluster import Target
 from node_topology.kube.objects import pruned
 from node_topology.names import Json
+from node_topology.plan import Plan
+from node_topology.records import inventory
 
-from . import connection, stack_state
-from .base import After, Component, waiting_for
 from .providers import BEGIN, FINISH, TO_DO, Checkpoint, to_do
-from .tracking import Tracker
+from .support import connection, stack_state
+from .support.base import After, Component, waiting_for
+from .support.tracking import Tracker
 
 
 class Installation(Component):

@@ -10,19 +10,19 @@ import pulumi
 
 from node_topology import names, workloads
 from node_topology.catalog import versions
-from node_topology.install.preflight.data import BY_HAND_ANNOTATION, Stored
-from node_topology.install.waiting import PLATFORM_SECONDS
-from node_topology.install.watched import digest
+from node_topology.drift.watched import digest
 from node_topology.names import Json
+from node_topology.preflight.data import BY_HAND_ANNOTATION, Stored
+from node_topology.readiness.waiting import PLATFORM_SECONDS
 from node_topology.settings import Client, ClusterSettings, KeycloakSettings
 
 from . import keycloak_clients
-from .base import After, Args, Component, waiting_for
 from .cloudnative_pg import CloudNativePG
 from .gateway import Gateway, TokenRule
 from .keycloak_clients import ADMIN
 from .providers import Password
-from .values import at
+from .support.base import After, Args, Component, waiting_for
+from .support.values import at
 
 _LABELS = dict(workloads.KEYCLOAK.labels)
 

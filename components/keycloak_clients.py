@@ -12,8 +12,8 @@ from node_topology.names import Json
 from node_topology.serving.containers import RESTRICTED, literal, variables
 from node_topology.settings import Client, KeycloakSettings
 
-from .base import Args
-from .values import at
+from .support.base import Args
+from .support.values import at
 
 ADMIN = "admin"
 _MARK = "Managed by node-topology"

@@ -10,9 +10,9 @@ from node_topology.catalog.kserve import PROXY_IMAGE
 from node_topology.names import Json
 from node_topology.settings import KServeSettings
 
-from .base import After, Component, ServiceArgs
 from .lws import LeaderWorkerSet
-from .values import at, merged, placed, rolled
+from .support.base import After, Component, ServiceArgs
+from .support.values import at, merged, placed, rolled
 
 # The charts' own names lack the registry, and CRI-O refuses such names.
 _IMAGES = {

@@ -8,7 +8,7 @@ from node_topology.serving.model_pods import Pods
 from node_topology.settings.models import Autoscale
 
 from .model import ModelArgs, ModelComponent
-from .values import at, merged
+from .support.values import at, merged
 
 
 def spec(args: ModelArgs, pods: list[Pods]) -> Json:

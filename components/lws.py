@@ -9,8 +9,8 @@ from node_topology.catalog import versions
 from node_topology.names import Json
 from node_topology.serving.containers import SECCOMP
 
-from .base import Component, ServiceArgs
-from .values import at, merged, placed
+from .support.base import Component, ServiceArgs
+from .support.values import at, merged, placed
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,8 +10,8 @@ from node_topology.names import PROJECT, Json
 from node_topology.serving.containers import SECCOMP
 from node_topology.settings import MetalLBSettings
 
-from .base import Component, ServiceArgs
-from .values import at, merged, placed, without_ids
+from .support.base import Component, ServiceArgs
+from .support.values import at, merged, placed, without_ids
 
 
 @dataclass(frozen=True, kw_only=True)

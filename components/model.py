@@ -6,21 +6,21 @@ from dataclasses import dataclass, replace
 
 import pulumi
 
-from node_topology.install.waiting import Awaited
 from node_topology.kube.objects import pruned
 from node_topology.names import DOWNLOAD_LABEL, PROJECT, Json
+from node_topology.readiness.waiting import Awaited
 from node_topology.serving import cache, download, model_pods, network_policy
 from node_topology.serving.model_pods import Size
 from node_topology.settings import Gateways, Model
 from node_topology.workloads import Workload
 
-from . import connection
-from .base import ACCEPTED, After, Args, Component, known_after, waiting_for
 from .client_rules import COST, MODEL_HEADER
 from .gateway import Gateway
 from .gateway_policies import duration
 from .kserve import KServe
 from .providers import READY, Readiness
+from .support import connection
+from .support.base import ACCEPTED, After, Args, Component, known_after, waiting_for
 
 _AI_API = "aigateway.envoyproxy.io/v1beta1"
 ENVOY_API = "gateway.envoyproxy.io"

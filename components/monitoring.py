@@ -24,9 +24,9 @@ from node_topology.settings import MonitoringSettings, Settings
 from node_topology.settings.monitoring import usable_part
 from node_topology.workloads import Workload
 
-from .base import After, Args, Component, ServiceArgs, waiting_for
 from .providers import Password
-from .values import at, merged, placed, without_ids
+from .support.base import After, Args, Component, ServiceArgs, waiting_for
+from .support.values import at, merged, placed, without_ids
 
 _API = "monitoring.coreos.com/v1"
 _RBAC = "rbac.authorization.k8s.io"

@@ -6,17 +6,17 @@ from dataclasses import dataclass, field, replace
 import pulumi
 
 from node_topology.errors import UserError, listed
-from node_topology.install import installation
 from node_topology.kube.cluster import Cluster, Target
 from node_topology.names import INFERENCE, PROJECT, Json, NodeClass
 from node_topology.nodes import joining, labelling, published
 from node_topology.nodes.published import PublishedPolicy
 from node_topology.nodes.roles import labelled_class
 from node_topology.policy import TopologyPolicy
+from node_topology.records import installation
 
-from . import connection
-from .base import After, Component, waiting_for
 from .providers import NODE_MARKS, TO_DO, NodeMarks, to_do
+from .support import connection
+from .support.base import After, Component, waiting_for
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -11,7 +11,7 @@ from node_topology.kube.kinds import GATEWAY, SECRET
 from .gateway import Gateway, address_in
 from .keycloak_clients import ADMIN
 from .platform import Platform
-from .values import at
+from .support.values import at
 
 
 def outputs(platform: Platform, cluster: Cluster) -> dict[str, Any]:

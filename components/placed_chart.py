@@ -9,8 +9,8 @@ from node_topology.names import Json
 from node_topology.policy import TopologyPolicy
 from node_topology.settings import UserChart
 
-from .base import Component
-from .values import merged, placed
+from .support.base import Component
+from .support.values import merged, placed
 
 
 @dataclass(frozen=True, kw_only=True)

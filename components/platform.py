@@ -7,12 +7,11 @@ from typing import Any
 import pulumi
 import pulumi_kubernetes as k8s
 
-from node_topology.install.preflight import Plan
 from node_topology.kube.cluster import Target
+from node_topology.plan import Plan
 
 from . import client_rules
 from .barman_cloud import BarmanCloud, BarmanCloudArgs
-from .base import After, PlatformProvider, waiting_for
 from .cert_manager import CertManager, CertManagerArgs
 from .cloudnative_pg import CloudNativePG, CloudNativePGArgs
 from .envoy_ai_gateway import EnvoyAIGateway, EnvoyAIGatewayArgs
@@ -32,6 +31,7 @@ from .node_labels import NodeLabels, NodeLabelsArgs
 from .placed_chart import PlacedChart, PlacedChartArgs
 from .priority_classes import PriorityClasses
 from .rate_limit import RateLimit, RateLimitArgs
+from .support.base import After, PlatformProvider, waiting_for
 
 Extension = Callable[["Platform"], After | None]
 

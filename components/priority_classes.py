@@ -5,7 +5,7 @@ import pulumi
 from node_topology.names import NodeClass
 from node_topology.policy import TopologyPolicy
 
-from .base import Component
+from .support.base import Component
 
 
 class PriorityClasses(Component):

@@ -10,16 +10,20 @@ from dataclasses import replace
 
 import pulumi
 
+from node_topology import drift
+from node_topology.drift.fault import Fault
 from node_topology.errors import ProblemsError, UserError
-from node_topology.install import backups, drift, hooks, installation, speakers, waiting
-from node_topology.install.faults import Fault
-from node_topology.install.preflight import Plan, Stack, make_plan
 from node_topology.kube.cluster import Cluster
+from node_topology.plan import Plan, make_plan
+from node_topology.preflight.survey import Stack
+from node_topology.readiness import hooks, speakers, waiting
+from node_topology.records import installation
+from node_topology.recovery import backups
 from node_topology.settings import Settings
 
-from . import connection, stack_config, stack_state
 from .outputs import outputs
 from .platform import Extension, Platform
+from .support import connection, stack_config, stack_state
 
 
 def run(extend: Extension | None = None) -> Platform:

@@ -16,14 +16,15 @@ import pulumi
 from pulumi import dynamic
 
 from node_topology.errors import UserError
-from node_topology.install import installation, removal, steps
-from node_topology.install.installation import Record
 from node_topology.kube.cluster import Cluster, Target
 from node_topology.names import Json
 from node_topology.nodes import labelling, published
 from node_topology.nodes.published import PublishedPolicy
+from node_topology.records import installation
+from node_topology.records.installation import Record
+from node_topology.recovery import removal, steps
 
-from . import stack_state
+from .support import stack_state
 
 TO_DO = "changes"
 """The input that says what this run found amiss. It is never compared: any content means an update."""
@@ -94,7 +95,7 @@ class _NodeMarks(_ClusterStep):
 
 class _Ready(_ClusterStep):
     def run(self, cluster: Cluster, props: Json) -> None:
-        from node_topology.install.waiting import Awaited, Waiter  # it loads the settings, which is slow
+        from node_topology.readiness.waiting import Awaited, Waiter  # it loads the settings, which is slow
 
         if failures := Waiter(cluster).wait([Awaited.from_text(props["awaited"])]).failures:
             raise UserError(failures[0])

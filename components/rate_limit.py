@@ -10,9 +10,9 @@ from node_topology.names import Json
 from node_topology.serving.containers import RESTRICTED
 from node_topology.settings import RateLimitSettings
 
-from .base import Args, Component, waiting_for
 from .providers import Password
-from .values import at, merged
+from .support.base import Args, Component, waiting_for
+from .support.values import at, merged
 
 _PORT = 6379
 _PASSWORD = {"valueFrom": {"secretKeyRef": {"name": STORE.name, "key": "password"}}}

@@ -13,9 +13,8 @@ import pytest
 import yaml
 from click.testing import CliRunner
 
-from node_topology import settings
+from node_topology import project, settings
 from node_topology.cli import main
-from node_topology.install import project
 
 ROOT = Path(__file__).resolve().parents[1]
 EXAMPLE = ROOT / "examples" / "own_program"

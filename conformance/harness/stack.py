@@ -12,8 +12,8 @@ from typing import Any, TypeVar
 
 import yaml
 
+from node_topology import project
 from node_topology.catalog.entry import containers_of
-from node_topology.install import project
 from node_topology.kube.cluster import Cluster
 from node_topology.names import PROJECT, Json
 from node_topology.sandbox import Sandbox

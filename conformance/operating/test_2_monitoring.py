@@ -5,8 +5,8 @@ import json
 from urllib.parse import urlencode
 
 from node_topology import names
-from node_topology.install import backups
 from node_topology.kube.kinds import CERTIFICATE, CONFIG_MAP, NODE, POD
+from node_topology.recovery import backups
 from node_topology.sandbox import shapes
 
 from ..harness import images

@@ -3,8 +3,8 @@
 import re
 
 from node_topology import names
-from node_topology.install import backups
 from node_topology.kube.kinds import CLAIM
+from node_topology.recovery import backups
 from tests.docs.manual import blocks
 
 from ..harness import s3, users

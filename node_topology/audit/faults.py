@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ..install.faults import Fault
+from ..drift.fault import Fault
 from ..kube.cluster import Cluster
 from ..scheduler.cache import SchedulerCache
 from ..scheduler.snapshot import Snapshot

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
 
-from ..install.faults import Fault
+from ..drift.fault import Fault
 from ..kube.pod_state import Event, PodState
 from ..readiness import Explanation, Subject, explain, explain_job, explain_restarts, explain_stop
 from ..scheduler.cache import SchedulerCache

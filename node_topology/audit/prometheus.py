@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from typing import get_args
 
-from ..install.faults import FaultName
+from ..drift.fault import FaultName
 from ..kube.text import printable
 from .causes import CAUSES
 from .report import Report, in_units

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from ..drift.fault import Fault
 from ..errors import listed
-from ..install.faults import Fault
 from ..kube.objects import labels_of
 from ..names import CLASS_LABEL, CLASSES, FALLBACK_LABEL, HOSTNAME_LABEL, Enforcement, Json, NodeClass
 from ..nodes.roles import foreign_label, labelled_class

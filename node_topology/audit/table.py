@@ -3,8 +3,8 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
+from ..drift.fault import Fault
 from ..errors import listed
-from ..install.faults import Fault
 from ..kube.kinds import SECURITY_POLICY
 from ..kube.quantity import show
 from ..names import CLASSES

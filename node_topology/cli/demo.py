@@ -6,9 +6,9 @@ from pathlib import Path
 
 import click
 
+from .. import drift, project
 from ..audit import Snapshot, audit, table_text
 from ..diff import rule_lines
-from ..install import drift, project
 from ..sandbox import Sandbox, demo
 from .sandbox import charts_option, offline_option, unwinding
 

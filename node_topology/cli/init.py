@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from ..install import project
+from .. import project
 
 
 @click.command("init")

@@ -4,10 +4,11 @@ import sys
 
 import click
 
+from .. import drift
 from ..audit import Snapshot, audit, prometheus_text, table_text
 from ..audit.report import json_pieces
-from ..install import backups, drift
 from ..kube.cluster import Cluster, Target
+from ..recovery import backups
 from ..scheduler.snapshot import collector_paused
 
 _FILE = click.Path(allow_dash=True)

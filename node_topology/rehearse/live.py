@@ -6,9 +6,6 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from ..errors import Problem, ProblemsError
-from ..install.installation import Record
-from ..install.preflight import Stack, make_plan
-from ..install.preflight.access import NO_RIGHTS
 from ..kube.cluster import ApiError, Cluster, ClusterError
 from ..kube.kinds import (
     ACCESS_REVIEW,
@@ -24,6 +21,10 @@ from ..kube.kinds import (
 from ..kube.objects import is_finished, is_terminating, key_of
 from ..names import Json
 from ..nodes import published
+from ..plan import make_plan
+from ..preflight.access import NO_RIGHTS
+from ..preflight.survey import Stack
+from ..records.installation import Record
 from ..settings import Settings
 from . import copies
 

@@ -5,10 +5,9 @@ from pathlib import Path
 
 import yaml
 
-from .. import names
+from .. import names, project
 from ..audit import Snapshot, audit
 from ..catalog import versions
-from ..install import project
 from ..kube.cluster import Cluster
 from ..kube.kinds import CLAIM, NODE, POD, STORAGE_CLASS, VOLUME
 from ..kube.objects import is_ready, key_of, labels_of, node_of

@@ -3,7 +3,7 @@ import pytest
 
 from node_topology.audit import Snapshot, audit, prometheus_text, table_text
 from node_topology.audit.summary import summary_of
-from node_topology.install.faults import Fault
+from node_topology.drift.fault import Fault
 from tests.audit.build import control_plane, pod, report_of, spec, worker
 
 NODES = (control_plane(), worker())

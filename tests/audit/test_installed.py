@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from node_topology.install import project
+from node_topology import project
 from node_topology.sandbox import shapes
 
 pytestmark = pytest.mark.sandbox

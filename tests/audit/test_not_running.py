@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from node_topology.audit import Snapshot, audit
-from node_topology.install import delays, hooks
+from node_topology.readiness import delays, hooks
 from tests.audit.build import control_plane, finding, model, pod, report_of, spec, worker
 
 NODES = (control_plane(), worker())

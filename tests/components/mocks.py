@@ -8,8 +8,8 @@ import pulumi
 from components import Platform
 from node_topology import settings
 from node_topology.catalog.versions import CHARTS
-from node_topology.install.preflight import Plan
 from node_topology.kube.cluster import Target
+from node_topology.plan import Plan
 from node_topology.policy import TopologyPolicy
 from node_topology.sandbox.shapes import SHAPES
 from tests.reference import BASE, QWEN, SMOL

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pulumi
 import pytest
 
-from components import stack_state
+from components.support import stack_state
 from node_topology.errors import ProblemsError
 from node_topology.settings import load
 from tests.components.mocks import EVERYTHING, found_under, record, register

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from node_topology.install.preflight import distribution
+from node_topology.preflight import distribution
 from node_topology.settings import load
 from tests.components.mocks import found_under, register
 from tests.reference import BASE, INFERENCE_TERMS, OPERATED, PLATFORM_TERMS

@@ -10,7 +10,7 @@ import jsonschema
 import pytest
 import yaml
 
-from components.values import merged
+from components.support.values import merged
 from node_topology import workloads
 from node_topology.catalog import versions
 from node_topology.sandbox import programs

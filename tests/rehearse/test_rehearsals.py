@@ -6,8 +6,8 @@ import sys
 import pytest
 
 from benchmarks import rehearse_accuracy
+from node_topology import project
 from node_topology.audit import Snapshot, audit
-from node_topology.install import project
 from node_topology.kube import kinds
 from node_topology.kube.cluster import Target
 from node_topology.rehearse.live import ReadOnlyCluster

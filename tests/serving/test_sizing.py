@@ -8,8 +8,8 @@ import pytest
 
 from conformance.harness.hub import Hub
 from node_topology import settings
-from node_topology.install.preflight.sizes import size_models
 from node_topology.policy import TopologyPolicy
+from node_topology.preflight.sizes import size_models
 from node_topology.sandbox.shapes import node
 from node_topology.serving import model_pods, weights
 

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import yaml
 
+from node_topology import drift
 from node_topology.catalog.recognise import identify
-from node_topology.install import drift
 from node_topology.kube.objects import is_finished, labels_of, taints_of
 from node_topology.scheduler.scheduling import node_affinity
 

@@ -5,10 +5,10 @@ import json
 import pytest
 import yaml
 
-from node_topology.install.installation import Record
 from node_topology.kube.kinds import NAMESPACE, POD, STATEFUL_SET
 from node_topology.kube.objects import is_ready
 from node_topology.nodes import published
+from node_topology.records.installation import Record
 from tests.components.examples import IMPORTS, IN_ORDER, example
 from tests.stack.project import Project
 

@@ -11,11 +11,12 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from node_topology.errors import ProblemsError
-from node_topology.install import installation
-from node_topology.install.preflight import Stack, make_plan
 from node_topology.kube import kinds
 from node_topology.kube.cluster import Cluster, ClusterError, Target
 from node_topology.nodes import labelling, published
+from node_topology.plan import make_plan
+from node_topology.preflight.survey import Stack
+from node_topology.records import installation
 from node_topology.sandbox.shapes import SHAPES, node
 from node_topology.settings import load
 from tests.reference import BASE, CONTROL_PLANE, QWEN, SMOL

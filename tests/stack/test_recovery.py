@@ -10,12 +10,14 @@ from dataclasses import replace
 
 import pytest
 
+from node_topology import drift
+from node_topology.drift.watched import digest
 from node_topology.errors import ProblemsError
-from node_topology.install import drift, installation, inventory
-from node_topology.install.preflight import Stack, make_plan
-from node_topology.install.preflight.data import BY_HAND_ANNOTATION
-from node_topology.install.watched import digest
 from node_topology.kube import kinds
+from node_topology.plan import make_plan
+from node_topology.preflight.data import BY_HAND_ANNOTATION
+from node_topology.preflight.survey import Stack
+from node_topology.records import installation, inventory
 from node_topology.settings import load
 from tests.reference import BASE, INFERENCE_TERMS, PLATFORM_TERMS, QWEN, REQUIRED, SMOL
 from tests.stack.project import GUARD, contents

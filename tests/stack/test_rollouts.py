@@ -2,11 +2,11 @@
 
 import pytest
 
-from node_topology.install import delays
-from node_topology.install.rollouts import DESIRED_REPLICAS
-from node_topology.install.waiting import Awaited, Outcome, PodGroup, Waiter
 from node_topology.kube.kinds import DEPLOYMENT, POD, REPLICA_SET
 from node_topology.kube.objects import node_of
+from node_topology.readiness import delays
+from node_topology.readiness.rollouts import DESIRED_REPLICAS
+from node_topology.readiness.waiting import Awaited, Outcome, PodGroup, Waiter
 from node_topology.sandbox.standins.kubelet import HOLD_ANNOTATION
 from node_topology.serving.model_pods import REVISION_VARIABLE
 

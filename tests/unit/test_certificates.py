@@ -8,7 +8,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from node_topology.install.preflight import credentials
+from node_topology.preflight import credentials
 from node_topology.settings import load
 
 KEY = ec.generate_private_key(ec.SECP256R1())

@@ -5,14 +5,14 @@ from types import SimpleNamespace
 
 import pytest
 
-from components.tracking import _kind
-from node_topology.install import drift, watched
-from node_topology.install.drift import Drift
-from node_topology.install.inventory import Inventory, Item
-from node_topology.install.repairs import Repair, Repairs
+from components.support.tracking import _kind
+from node_topology import drift
+from node_topology.drift import Drift, watched
 from node_topology.kube import kinds
 from node_topology.kube.cluster import ApiError
 from node_topology.names import AI_GATEWAY
+from node_topology.records.inventory import Inventory, Item
+from node_topology.recovery.repairs import Repair, Repairs
 from tests.reference import PLATFORM_TERMS, REQUIRED
 
 WEBHOOK = Item(kinds.DEPLOYMENT, "cert-manager", "webhook", "cert_manager", "cert-manager/cert-manager")

@@ -5,8 +5,8 @@ import json
 import pytest
 from click.testing import CliRunner
 
+from node_topology import project
 from node_topology.cli import main
-from node_topology.install import project
 from node_topology.sandbox import programs
 from tests.reference import BASE, OPERATED, QWEN
 

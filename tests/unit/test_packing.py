@@ -1,7 +1,7 @@
 import itertools
 import random
 
-from node_topology.install.preflight.packing import Packing
+from node_topology.preflight.packing import Packing
 from node_topology.sandbox.shapes import node
 from node_topology.serving.model_pods import Pods
 from node_topology.workloads import Workload

@@ -5,8 +5,8 @@ from types import SimpleNamespace
 import pytest
 
 from node_topology.errors import ProblemsError
-from node_topology.install import backups
-from node_topology.install.preflight import restore
+from node_topology.preflight import restore
+from node_topology.recovery import backups
 from node_topology.settings import load
 from tests.docs.manual import blocks
 from tests.reference import BACKUP

@@ -3,10 +3,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from node_topology.install import delays, waiting
-from node_topology.install.waiting import Awaited, Waiter
 from node_topology.kube.kinds import STATEFUL_SET
 from node_topology.policy import TopologyPolicy
+from node_topology.readiness import delays, waiting
+from node_topology.readiness.waiting import Awaited, Waiter
 from node_topology.serving import model_pods
 from node_topology.settings import Images, Model
 

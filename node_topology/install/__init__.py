@@ -1,1 +1,0 @@
-"""What an install needs besides its resources: preflight, its record, and waiting."""

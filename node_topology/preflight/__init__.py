@@ -1,0 +1,1 @@
+"""Looks at the cluster once, writing nothing, and finds every problem."""

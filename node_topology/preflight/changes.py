@@ -1,0 +1,54 @@
+"""Which pods this `up` will create. Only they are checked: what already runs cannot fail it."""
+
+from ..kube.objects import annotations_of
+from ..names import Json
+from ..serving import model_pods
+from ..serving.model_pods import FINGERPRINT_ANNOTATION, Pods
+from ..settings import Model
+from .survey import Survey
+
+
+def platform_changes(survey: Survey) -> bool:
+    return survey.platform_fingerprint != survey.record.fingerprint
+
+
+def model_changes(survey: Survey, model: Model) -> bool:
+    """Whether its pods are new or will be replaced."""
+    live = survey.live(model)
+    return not live or fingerprint(live) != model_pods.fingerprint(model, survey.serving_pods[model.name])
+
+
+def models_with_new_pods(survey: Survey) -> list[Model]:
+    """Those that change, and those that gain replicas."""
+    return [
+        m for m in survey.settings.running.values() if model_changes(survey, m) or _grows(m, survey.live(m))
+    ]
+
+
+def new_pods(survey: Survey) -> list[Pods]:
+    models = [pods for model in models_with_new_pods(survey) for pods in survey.serving_pods[model.name]]
+    return [*(survey.platform_pods if platform_changes(survey) else ()), *models]
+
+
+def config_key(survey: Survey, component: str) -> str:
+    """Where the config has a model, or else the platform's placement."""
+    keys = {model.name: f"models[{index}]" for index, model in survey.settings.running.items()}
+    return keys.get(component, "topology.platform")
+
+
+def fingerprint(live: Json) -> str | None:
+    """None for a model that this program did not make."""
+    return annotations_of(live).get(FINGERPRINT_ANNOTATION)
+
+
+def live_replicas(live: Json, path: str) -> int:
+    """Of the stage of a model's resource that has the pods at `path`."""
+    spec = live["spec"].get("prefill", {}) if path.startswith("prefill.") else live["spec"]
+    return int(spec.get("replicas") or spec.get("predictor", {}).get("minReplicas") or 1)
+
+
+def _grows(model: Model, live: Json | None) -> bool:
+    if not live or (model.is_llm and model.autoscale):
+        return False
+    more_prefill = model.prefill is not None and model.prefill.replicas > live_replicas(live, "prefill.")
+    return model.replicas > live_replicas(live, "") or more_prefill

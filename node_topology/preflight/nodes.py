@@ -1,0 +1,201 @@
+"""Do the nodes suit the policy: are the classes filled, and will the scheduler follow the preference?"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from ..catalog.recognise import identify
+from ..errors import Problem, listed, nearest
+from ..kube.objects import labels_of, taints_of, workload_of
+from ..names import CLASSES, HOSTNAME_LABEL, PLATFORM
+from ..nodes.roles import labelled_class, runs_linux_pods
+from ..scheduler import scheduling
+from .survey import Survey
+
+_SAMPLING_STARTS = 100  # above this many nodes, the scheduler scores only some of them
+_TEMPORARY_TAINTS = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/", "karpenter.sh/")
+
+
+def chosen_nodes(survey: Survey) -> Iterator[Problem]:
+    if not survey.policy.enabled:
+        return
+    nodes = {node["metadata"]["name"]: node for node in survey.nodes}
+    for name in CLASSES:
+        key, choice = f"topology.{name}", survey.settings.topology.of(name).choice
+        before = getattr(survey.published, name, None)
+        for node in choice.nodes:
+            if node not in nodes and before and node in before.nodes:
+                yield Problem(
+                    f"{key}.nodes",
+                    f'"{node}" has left the cluster',
+                    "Remove it from the list, unless it will return.",
+                    warning=True,
+                )
+            elif node not in nodes:
+                close = nearest(node, nodes)
+                fix = f"Did you mean {close}?" if close else f"The nodes are {listed(nodes)}."
+                yield Problem(f"{key}.nodes", f'"{node}" is not a node of this cluster', fix)
+            elif not runs_linux_pods(nodes[node]):
+                yield Problem(
+                    f"{key}.nodes",
+                    f'"{node}" is a Windows or virtual node, which cannot run these pods',
+                    "Remove it from the list.",
+                )
+        if choice.node_selector and not any(choice.selects(labels_of(node)) for node in survey.nodes):
+            known = before is not None and before.node_selector == choice.node_selector
+            yield Problem(
+                f"{key}.node_selector",
+                f"{dict(choice.node_selector)} matches no node",
+                "Compare it with `kubectl get nodes --show-labels`.",
+                warning=known or not survey.settings.preflight.check_fit,
+            )
+    choices = [survey.settings.topology.of(name).choice for name in CLASSES]
+    named = {node for choice in choices for node in choice.nodes}
+    if both := [n for n in nodes if n not in named and all(c.selects(labels_of(nodes[n])) for c in choices)]:
+        found = f"matches {listed(both)}, which topology.platform.node_selector matches too"
+        yield Problem(
+            "topology.inference.node_selector",
+            found,
+            "Change the selectors, so that each node matches only one of them.",
+        )
+
+
+def empty_classes(survey: Survey) -> Iterator[Problem]:
+    empty = survey.classes.empty
+    if not survey.policy.enabled or not empty:
+        return
+    usable = [node["metadata"]["name"] for node in survey.nodes if runs_linux_pods(node)]
+    found = f"no node belongs to the class {' or '.join(empty)}"
+    example = usable[0 if empty[0] == PLATFORM else -1] if usable else "NODE"
+    choose = f"`pulumi config set --path 'topology.{empty[0]}.nodes[0]' {example}`"
+    policy = survey.policy
+    if strict := [one for one in survey.every_workload if policy.is_strict(one) or policy.is_bounded(one)]:
+        mode = survey.settings.topology.enforcement
+        key = (
+            "topology.enforcement"
+            if mode != "soft"
+            else f"topology.overrides.{strict[0].component}.enforcement"
+        )
+        fix = f"Choose the class's nodes, as in {choose}" if len(usable) > 1 else "Add a node"
+        fix += f", or set {key}: soft."
+        yield Problem(
+            key,
+            f"{found}, so {'strict' if mode == 'soft' else mode} enforcement would leave pods Pending",
+            fix,
+        )
+    elif len(survey.nodes) > 1:
+        fix = f"Choose the class's nodes, as in {choose}, or set topology.{empty[0]}.node_selector."
+        yield Problem(
+            f"topology.{empty[0]}",
+            f"{found}, so no node will be labelled, and pods may run on any node",
+            fix,
+            warning=True,
+        )
+
+
+def platform_taints(survey: Survey) -> Iterator[Problem]:
+    tolerations = survey.policy.placement(PLATFORM)["tolerations"]
+    tainted = defaultdict(list)
+    for node in survey.future_nodes:
+        for taint in taints_of(node) if labelled_class(node) == PLATFORM else ():
+            if not taint["key"].startswith(_TEMPORARY_TAINTS) and not scheduling.tolerates(
+                tolerations, taint
+            ):
+                tainted[taint["key"], taint["effect"]].append(node["metadata"]["name"])
+    for (key, effect), nodes in tainted.items():
+        found = f"the taint {key}:{effect} keeps platform pods off {listed(nodes)}"
+        yield Problem(
+            "topology.platform.tolerations",
+            found,
+            f"Add the toleration {{key: {key}}} here, or remove the taint.",
+            True,
+        )
+
+
+def pinned_hosts(survey: Survey) -> Iterator[Problem]:
+    hosts = {node["metadata"]["name"]: labels_of(node).get(HOSTNAME_LABEL, "") for node in survey.nodes}
+    for index, model in survey.settings.running.items():
+        if model.node and model.node not in hosts.values():
+            close = hosts.get(model.node) or nearest(model.node, hosts.values())
+            fix = f"Did you mean {close}?" if close else f"The hosts are {listed(hosts.values())}."
+            spec = (survey.live(model) or {}).get("spec", {})
+            pinned = (spec.get("template") or spec.get("predictor") or {}).get("nodeSelector", {})
+            found = f'no node has the {HOSTNAME_LABEL} "{model.node}"'
+            yield Problem(
+                f"models[{index}].node", found, fix, warning=pinned.get(HOSTNAME_LABEL) == model.node
+            )
+
+
+def weak_preference(survey: Survey) -> Iterator[Problem]:
+    policy, topology = survey.policy, survey.settings.topology
+    if not policy.enabled or survey.classes.empty:
+        return
+    if policy.high_availability and not policy.layout.several_platform_nodes:
+        found = "there is only one platform node, so all replicas will run on it and fail with it"
+        yield Problem(
+            "high_availability", found, "List a second node in topology.platform.nodes.", warning=True
+        )
+    if topology.enforcement in ("strict", "dedicated"):
+        return
+    if topology.enforcement == "soft" and len(survey.nodes) > _SAMPLING_STARTS:
+        found = (
+            f"with {len(survey.nodes)} nodes the scheduler scores only a sample of them, "
+            "so platform pods will often land on other nodes"
+        )
+        fix = "Set it to bounded, under which the scheduler scores every node that they may use."
+        yield Problem("topology.enforcement", found, fix, warning=True)
+    for key, rules in (
+        ("platform", topology.platform),
+        *((f"overrides.{k}", v) for k, v in topology.overrides.items()),
+    ):
+        if (
+            any(spread.max_skew < 3 for spread in rules.spread)
+            and getattr(rules, "enforcement", None) != "strict"
+        ):
+            found = (
+                "a max_skew below 3 can outweigh the node affinity, and put pods on nodes of the other class"
+            )
+            yield Problem(
+                f"topology.{key}.spread",
+                found,
+                "Set max_skew to 3 or more, or set topology.enforcement: strict.",
+                warning=True,
+            )
+
+
+def shut_out(survey: Survey) -> Iterator[Problem]:
+    """Other people's workloads on the nodes that are about to be tainted."""
+    new = {
+        old["metadata"]["name"]: added
+        for old, future in zip(survey.nodes, survey.future_nodes, strict=True)
+        if (
+            added := [
+                t for t in taints_of(future) if t not in taints_of(old) and t["effect"] != "PreferNoSchedule"
+            ]
+        )
+    }
+    if not new:
+        return
+    ours = {one.component for one in survey.every_workload}
+    releases = {chart.name for chart in survey.settings.workloads} | (ours & {"metallb"})  # its speakers
+    affected = defaultdict(set)
+    for pod in survey.pods:
+        identity, release = identify(pod), labels_of(pod).get("app.kubernetes.io/instance")
+        if (identity and identity.component in ours) or release in releases:
+            continue
+        for taint in new.get(pod["spec"]["nodeName"], ()):
+            if not scheduling.tolerates(pod["spec"].get("tolerations"), taint):
+                kind, name = workload_of(pod)
+                affected[taint["key"], taint["effect"]].add(f"{kind} {pod['metadata']['namespace']}/{name}")
+    for (key, effect), owners in affected.items():
+        fate = (
+            "evict these workloads"
+            if effect == "NoExecute"
+            else "keep these workloads off their nodes once their pods restart"
+        )
+        found = f"the new taint {key}:{effect} will {fate}: {listed(sorted(owners), 50)}"
+        yield Problem(
+            "topology",
+            found,
+            f"Add a toleration for {key} to those that must stay on these nodes.",
+            warning=True,
+        )

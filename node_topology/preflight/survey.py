@@ -1,0 +1,195 @@
+"""What the checks know of the cluster. Each fact is read once, and only if a check asks for it."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from .. import names, workloads
+from ..catalog import CHARTS
+from ..kube.cluster import Cluster
+from ..kube.kinds import DATABASE, DEPLOYMENT, POD
+from ..kube.objects import is_finished, labels_of
+from ..names import Json
+from ..nodes import labelling
+from ..nodes.published import Layout, PublishedPolicy
+from ..nodes.roles import Classes, repels_models
+from ..policy import TopologyPolicy
+from ..records.installation import Record
+from ..serving import model_pods
+from ..serving.model_pods import Pods
+from ..settings import Model, Settings
+from ..workloads import Workload
+from .devices import with_dra_devices
+from .sizes import Sizes, size_models
+
+
+@dataclass(frozen=True)
+class Stack:
+    name: str
+    releases: Callable[[], Collection[str] | None]
+    """`namespace/name` of the Helm releases in its state, or None if that cannot be read. It is slow."""
+    preview: bool = False
+    """Whether this run writes nothing, and so needs only read rights."""
+
+
+@dataclass
+class Survey:
+    settings: Settings
+    cluster: Cluster
+    stack: Stack
+
+    @cached_property
+    def nodes(self) -> list[Json]:
+        return labelling.discover(self.cluster)
+
+    @cached_property
+    def published(self) -> PublishedPolicy | None:
+        return PublishedPolicy.read(self.cluster)
+
+    @cached_property
+    def stored_record(self) -> Record:
+        return Record.read(self.cluster)
+
+    @cached_property
+    def record(self) -> Record:
+        """If somebody deleted the record of a running install, the stack's state stands in for it."""
+        if self.stored_record.stack or not (self.published or self.database):
+            return self.stored_record
+        releases = self.stack.releases() or ()
+        keys = [chart.service for chart in CHARTS if f"{chart.namespace}/{chart.release}" in releases]
+        services = (*releases, *keys, *(["keycloak"] if releases and self.database else []))
+        return Record(services=services, finished=services)
+
+    @cached_property
+    def classes(self) -> Classes:
+        return TopologyPolicy.from_settings(self.settings).published().classify(self.nodes)
+
+    @cached_property
+    def policy(self) -> TopologyPolicy:
+        policy = TopologyPolicy.from_settings(self.settings)
+        if self.published and replace(self.published, layout=policy.layout) == policy.published():
+            return replace(policy, layout=self.published.layout)
+        platform = [
+            node for node in self.nodes if self.classes.by_node[node["metadata"]["name"]] == names.PLATFORM
+        ]
+        layout = Layout(
+            platform_outside_control_plane=any(
+                names.CONTROL_PLANE_LABEL not in labels_of(one) for one in platform
+            ),
+            several_platform_nodes=len(platform) != 1,
+            several_platform_zones=len({labels_of(one).get(names.ZONE_LABEL) for one in platform} - {None})
+            > 1,
+            platform_open_to_models=not platform or not all(map(repels_models, platform)),
+            database_outside=self._database_outside(platform),
+        )
+        return replace(policy, layout=layout)
+
+    def _database_outside(self, platform: list[Json]) -> bool:
+        if self.settings.topology.enforcement != "bounded" or not self.database:
+            return False
+        allowed = [*platform, *(node for node in self.nodes if names.FALLBACK_LABEL in labels_of(node))]
+        pods = self.cluster.items(
+            POD.path(names.DATABASE_NAMESPACE), labels=f"cnpg.io/cluster={names.DATABASE}"
+        )
+        return not {pod["spec"].get("nodeName") for pod in pods} <= {
+            node["metadata"]["name"] for node in allowed
+        }
+
+    @cached_property
+    def future_nodes(self) -> list[Json]:
+        """The nodes as this `up` will leave them."""
+        return labelling.after(self.nodes, self.policy.published(), self.policy.node_marks(), "both")
+
+    @cached_property
+    def nodes_with_devices(self) -> list[Json]:
+        """`future_nodes`, with the GPUs that they offer the models through DRA."""
+        wanted = {model.device for model in self.settings.running.values() if model.device}
+        return with_dra_devices(self.cluster, self.future_nodes, wanted)
+
+    @cached_property
+    def pods(self) -> list[Json]:
+        """Every pod that holds room on a node, cut down to what the checks read."""
+        return [
+            {"metadata": _without(pod["metadata"], "managedFields", "annotations"), "spec": pod["spec"]}
+            for pod in self.cluster.items(POD.path(), fields="spec.nodeName!=")
+            if not is_finished(pod)
+        ]
+
+    @cached_property
+    def deployments(self) -> list[Json]:
+        return list(self.cluster.items(DEPLOYMENT.path(), metadata_only=True))
+
+    @cached_property
+    def database(self) -> Json | None:
+        return self.cluster.find(DATABASE.path(names.DATABASE_NAMESPACE, names.DATABASE))
+
+    @cached_property
+    def database_instances(self) -> int:
+        """Fewer instances would delete a volume, so only an explicit number lowers them."""
+        running: int = self.database["spec"]["instances"] if self.database else 0
+        return self.settings.postgresql.instances or max(running, self.policy.replicas(workloads.DATABASE))
+
+    @cached_property
+    def live_models(self) -> dict[tuple[str, str], Json]:
+        """The cluster's models in our namespaces, by kind and name."""
+        return {
+            (kind, found["metadata"]["name"]): found
+            for kind, path in model_pods.COLLECTIONS.items()
+            for found in self.cluster.items(path, missing_ok=True)
+        }
+
+    def live(self, model: Model) -> Json | None:
+        return self.live_models.get((model.kind, model.name))
+
+    @cached_property
+    def platform_workloads(self) -> list[Workload]:
+        routers = [
+            model_pods.router_workload(model) for model in self.settings.running.values() if model.has_router
+        ]
+        return [*workloads.platform(self.settings), *routers]
+
+    @cached_property
+    def every_workload(self) -> list[Workload]:
+        models = [
+            one for model in self.settings.running.values() for one, _ in model_pods.workloads(model).values()
+        ]
+        charts = [one for chart in self.settings.workloads for one in workloads.of_chart(chart).values()]
+        return [*self.platform_workloads, *models, *charts]
+
+    @cached_property
+    def platform_pods(self) -> list[Pods]:
+        return [
+            Pods(
+                one,
+                {**self.policy.placement(one), "containers": [{"resources": one.resources}]},
+                self.database_instances if one.kind == "Database" else self.policy.replicas(one),
+            )
+            for one in self.platform_workloads
+        ]
+
+    @cached_property
+    def platform_fingerprint(self) -> str:
+        return model_pods.digest([(pods.spec, pods.count) for pods in self.platform_pods])
+
+    @cached_property
+    def sizes(self) -> Sizes:
+        return size_models(self.settings, self.live, self.nodes)
+
+    @cached_property
+    def serving_pods(self) -> dict[str, list[Pods]]:
+        settings = self.settings
+        return {
+            model.name: model_pods.serving(
+                model,
+                self.policy,
+                settings.images,
+                settings.gateways,
+                self.sizes.by_model[model.name],
+                settings.cluster,
+            )
+            for model in settings.running.values()
+        }
+
+
+def _without(fields: Json, *keys: str) -> Json:
+    return {key: value for key, value in fields.items() if key not in keys}

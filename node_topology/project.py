@@ -1,0 +1,106 @@
+"""Writes a new Pulumi project that runs on the installed package."""
+
+import json
+from collections.abc import Mapping
+from importlib.metadata import distribution
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from .errors import UserError
+from .names import PROJECT
+
+SCHEMA_FILE = "stack.schema.json"
+TESTED = ("pulumi==3.272.0", "pulumi-command==1.2.1", "pulumi-kubernetes==4.25.0")
+_PACKAGE = "pulumi-node-topology"
+
+_PROJECT = f"""\
+name: {PROJECT}
+description: An AI inference platform, placed by one topology policy
+runtime:
+  name: python
+  # Otherwise a uv.lock or poetry.lock in any parent folder would choose another.
+  options: {{toolchain: pip}}
+"""
+_PROGRAM = '''\
+"""Installs the platform as Pulumi.<stack>.yaml says."""
+
+from node_topology.components import run
+
+run()
+'''
+_STACK = f"""\
+# yaml-language-server: $schema=./{SCHEMA_FILE}
+config:
+  # Label the nodes, and keep platform pods on the control plane and models on the workers.
+  {PROJECT}:node_topology_enabled: true
+
+  # Models answer at this name, and Keycloak at auth.<domain>.
+  {PROJECT}:domain: ai.example.com
+
+  # The cluster. Unset, the one that kubectl would use.
+  # kubernetes:context: production
+
+  # Two or more free addresses on the nodes' network. Until you give some, the gateways answer
+  # only inside the cluster. With a cloud load balancer, write `install: false` instead.
+  # {PROJECT}:metallb:
+  #   addresses: [192.0.2.240-192.0.2.250]
+
+  # soft prefers, and bounded is soft for more than 100 nodes. strict requires, and dedicated
+  # also keeps other people's pods off the workers.
+  # {PROJECT}:topology:
+  #   enforcement: soft
+
+  # Two replicas of each service, on different nodes.
+  # {PROJECT}:high_availability: true
+
+  # `pulumi destroy` is refused until `protect` is false and `pulumi up` has run.
+  # {PROJECT}:postgresql:
+  #   protect: true
+
+  # Publish only the login and the models' API: no admin console, and no host for each model.
+  {PROJECT}:keycloak:
+    admin_console: false
+  {PROJECT}:gateways:
+    model_hosts: false
+
+  {PROJECT}:models:
+    - name: qwen
+      model: Qwen/Qwen2.5-0.5B-Instruct
+      cpu: 4
+      memory: 12Gi
+      gpus: 0
+"""
+
+
+def create(directory: Path, config: Mapping[str, Any] | None = None) -> list[str]:
+    """Write the project and return its files' names. `config` replaces the commented example; its keys are bare."""
+    from .settings.schema import stack_schema
+
+    prefixed = {key if ":" in key else f"{PROJECT}:{key}": value for key, value in (config or {}).items()}
+    files = {
+        "Pulumi.yaml": _PROJECT,
+        "Pulumi.dev.yaml": _STACK if config is None else yaml.safe_dump({"config": prefixed}),
+        "__main__.py": _PROGRAM,
+        "requirements.txt": "".join(f"{line}\n" for line in (_own_requirement(), *TESTED)),
+        SCHEMA_FILE: json.dumps(stack_schema(), indent=2) + "\n",
+    }
+    if taken := [name for name in files if (directory / name).exists()]:
+        raise UserError(f"{directory} already has {', '.join(taken)}. Name an empty folder, or a new one.")
+    try:
+        directory.mkdir(parents=True, exist_ok=True)
+        for name, text in files.items():
+            (directory / name).write_text(text)
+    except OSError as error:
+        raise UserError(f"Cannot write to {directory}: {error.strerror}. Name another folder.") from None
+    return list(files)
+
+
+def _own_requirement() -> str:
+    """This package, from wherever pip took it: a commit, a wheel, a folder or an index."""
+    installed = distribution(_PACKAGE)
+    origin = json.loads(installed.read_text("direct_url.json") or "{}")
+    if vcs := origin.get("vcs_info"):
+        return f"{_PACKAGE} @ {vcs['vcs']}+{origin['url']}@{vcs['commit_id']}"
+    return f"{_PACKAGE} @ {origin['url']}" if origin else f"{_PACKAGE}=={installed.version}"
