@@ -2,11 +2,11 @@
 
 import json
 import os
-import subprocess
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Final, Self
 
+from .. import pulumi_cli
 from ..errors import UserError
 from ..names import Json
 from .tasks import TASKS
@@ -30,22 +30,8 @@ class Endpoints:
 
     @classmethod
     def of_stack(cls, stack: str | None) -> Self:
-        command = ["pulumi", "stack", "output", "--json", "--show-secrets", "--non-interactive"]
-        command += [f"--stack={stack}"] if stack else []
-        try:
-            done = subprocess.run(
-                command, capture_output=True, text=True, stdin=subprocess.DEVNULL, check=False
-            )
-        except FileNotFoundError:
-            raise UserError(
-                "pulumi is not on PATH. Install it: the check reads the stack's outputs."
-            ) from None
-        if done.returncode:
-            raise UserError(
-                f"Pulumi could not read the stack's outputs: {done.stderr.strip().removeprefix('error: ')}\n"
-                "Run this in the project's folder, and name the stack with --stack if none is selected."
-            )
-        return cls.of_outputs(json.loads(done.stdout))
+        text = pulumi_cli.output("stack", "output", "--json", "--show-secrets", stack=stack)
+        return cls.of_outputs(json.loads(text))
 
     @classmethod
     def of_outputs(cls, outputs: Json) -> Self:

@@ -1,17 +1,19 @@
 """Every image and chart that a config needs. It reads no cluster."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..catalog import SERVICES, keycloak, versions
 from ..catalog.entry import containers_of
-from ..errors import UserError
+from ..errors import UserError, listed
 from ..names import Json
 from ..policy import TopologyPolicy
 from ..serving import download, model_pods
 from ..settings import Images, Model, Settings
 from . import own_charts
+from .values import doubtful_keys
 
 
 @dataclass
@@ -43,12 +45,17 @@ def needs(settings: Settings, project: Path) -> Needs:
         ]
         if service.version:
             found.unknown.append(
-                f"{key}.version is set, and the images listed are those of {charts[0].version}."
+                f"{key}.version is set, but the images in this list are those of version {charts[0].version}."
             )
-        if _names_an_image(service.model_dump()):
-            found.unknown.append(f"The Helm values of {key} name images, which are not listed.")
+        values = {name: value for name, value in service if name.endswith("values")}
+        if keys := [f"{key}.{name}.{one}" for name in values for one in doubtful_keys(values[name])]:
+            found.unknown.append(
+                f"{listed(keys)} may add or change an image, which this list would lack. "
+                "Look it up in the chart's values.yaml."
+            )
     for chart in settings.workloads:
-        found.charts.append({"name": chart.chart, "version": chart.version, "source": chart.repo})
+        name, source = (one and re.sub("://[^/]*@", "://", one) for one in (chart.chart, chart.repo))
+        found.charts.append({"name": name, "version": chart.version, "source": source})
         try:
             theirs |= own_charts.images(chart, project)
         except UserError as error:
@@ -65,11 +72,3 @@ def _of_model(model: Model) -> Iterator[str]:
         yield versions.DOWNLOAD_IMAGE
     if model.has_router:
         yield versions.LLM_ROUTER_IMAGE
-
-
-def _names_an_image(values: Json) -> bool:
-    return any(
-        (str(key).lower().endswith(("image", "images", "registry")) and bool(value))
-        or (isinstance(value, dict) and _names_an_image(value))
-        for key, value in values.items()
-    )

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,6 +11,9 @@ import yaml
 
 from ..errors import UserError
 from ..settings import UserChart
+
+# A full image name, as an operator is given it in an argument or a variable.
+_IMAGE_NAME = re.compile(r"(?:^|=)((?:[a-z0-9-]+\.)+[a-z]+(?::\d+)?/[\w./-]+[:@][\w.:@-]+)$")
 
 
 def images(chart: UserChart, project: Path) -> set[str]:
@@ -32,16 +36,22 @@ def images(chart: UserChart, project: Path) -> set[str]:
             check=True,
         )
     except FileNotFoundError:
-        raise UserError("helm is not on PATH.") from None
+        raise UserError("helm is not on PATH. Install it.") from None
     except (subprocess.CalledProcessError, subprocess.TimeoutExpired) as error:
-        raise UserError(f"Helm says: {str(error.stderr or 'no answer').strip()}") from None
+        said = re.sub("://[^/]*@", "://", str(error.stderr or "no answer").strip())
+        raise UserError(f"Helm says: {said}") from None
     return set(_within(list(yaml.load_all(done.stdout, yaml.BaseLoader))))
 
 
 def _within(value: object) -> Iterator[str]:
     if isinstance(value, dict) and value.get("kind") != "CustomResourceDefinition":
-        if isinstance(image := value.get("image"), str) and image:
-            yield image
+        if isinstance(value.get("image"), dict) and "reference" not in value["image"]:
+            raise UserError("One of its resources gives an image in parts, which only its operator can join.")
+        for image in (value.get("image"), value.get("imageName")):
+            if name := image.get("reference") if isinstance(image, dict) else image:  # a volume's is a map
+                yield str(name)
         value = list(value.values())
+    if isinstance(value, str) and len(value) < 500:
+        yield from _IMAGE_NAME.findall(value)
     for entry in value if isinstance(value, list) else ():
         yield from _within(entry)

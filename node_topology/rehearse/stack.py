@@ -2,13 +2,13 @@
 
 import json
 import os
-import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
 import yaml
 
+from .. import pulumi_cli
 from ..errors import UserError, listed
 from ..kube.cluster import Target
 from ..names import Json
@@ -51,6 +51,9 @@ class UserStack:
     def short_name(self) -> str:
         return self.name.rpartition("/")[2]
 
+    def pulumi(self, *words: str) -> str:
+        return pulumi_cli.output(*words, stack=self.name, directory=self.directory)
+
     def config(self) -> Json:
         return self._own(self.entries)
 
@@ -71,9 +74,7 @@ class UserStack:
         )
 
     def _last_update(self, *flags: str) -> Json:
-        history = _pulumi(
-            self.directory, "stack", "history", "--stack", self.name, "--json", "--page-size=50", *flags
-        )
+        history = self.pulumi("stack", "history", "--json", "--page-size=50", *flags)
         updates = [each for each in json.loads(history) if each.get("kind") == "update"]
         if not updates:
             raise UserError("the stack's history has no `up`")
@@ -89,9 +90,9 @@ class UserStack:
         if not is_secret(value):
             return json.dumps(value) if isinstance(value, dict) else value and str(value)
         try:
-            return _pulumi(self.directory, "config", "get", key, "--stack", self.name).strip()
+            return self.pulumi("config", "get", key).strip()
         except UserError as error:
-            raise UserError(f"{key} is a secret, and {error}. Log in, or set the passphrase.") from None
+            raise UserError(f"{key} is a secret, and {error}") from None
 
 
 def is_secret(value: Any) -> bool:
@@ -122,30 +123,8 @@ def _selected(directory: Path, stacks: list[str]) -> str:
     if len(stacks) == 1:
         return stacks[0]
     try:
-        return _pulumi(directory, "stack", "--show-name").strip()
+        return pulumi_cli.output("stack", "--show-name", directory=directory).strip()
     except UserError:
         raise UserError(
             f"No stack is selected. Name one with --stack. The stacks here are: {listed(stacks) or 'none'}."
         ) from None
-
-
-def _pulumi(directory: Path, *words: str) -> str:
-    try:
-        result = subprocess.run(
-            ["pulumi", "--non-interactive", *words],
-            cwd=directory,
-            env={**os.environ, "PULUMI_SKIP_UPDATE_CHECK": "true"},
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            timeout=120,
-            check=False,
-        )
-    except FileNotFoundError:
-        raise UserError("pulumi is not on PATH") from None
-    except subprocess.TimeoutExpired:
-        raise UserError(f"`pulumi {words[0]}` did not answer") from None
-    if result.returncode:
-        reason = result.stderr.strip().rpartition("error: ")[2].partition("\n")[0]
-        raise UserError(f"`pulumi {words[0]} {words[1]}` failed: {reason}")
-    return result.stdout
