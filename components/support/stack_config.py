@@ -1,7 +1,7 @@
 """Reads the stack's config, and keeps its secrets and this machine's paths out of the state."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,6 @@ from node_topology import settings as settings_module
 from node_topology.errors import Problem, ProblemsError, nearest
 from node_topology.names import PROJECT
 from node_topology.settings import Settings
-from node_topology.settings.base import SecretText
 from node_topology.settings.doubts import doubts, misread_numbers
 from node_topology.settings.loading import decoded
 from node_topology.settings.sensitive import unkept_secrets, with_secrets_marked
@@ -130,24 +129,3 @@ def _linked(path: str, name: str) -> str:
         link.unlink(missing_ok=True)
         link.symlink_to(folder)
     return f"./{link}"
-
-
-def concealed(values: Any) -> Any:
-    """Helm values in which each secret of the config is a Pulumi secret."""
-    if isinstance(values, dict):
-        return {key: concealed(entry) for key, entry in values.items()}
-    if isinstance(values, list):
-        return [concealed(entry) for entry in values]
-    return pulumi.Output.secret(str(values)) if isinstance(values, SecretText) else values
-
-
-def concealing(
-    _: Settings,
-) -> Callable[[pulumi.ResourceTransformationArgs], pulumi.ResourceTransformationResult | None]:
-    def transform(args: pulumi.ResourceTransformationArgs) -> pulumi.ResourceTransformationResult | None:
-        if args.type_ != "kubernetes:helm.sh/v3:Release":
-            return None
-        vars(args.props)["values"] = concealed(vars(args.props)["values"])
-        return pulumi.ResourceTransformationResult(args.props, args.opts)
-
-    return transform
