@@ -1,6 +1,8 @@
 """Writes a new Pulumi project that runs on the installed package."""
 
 import json
+import subprocess
+import sys
 from collections.abc import Mapping
 from importlib.metadata import distribution
 from pathlib import Path
@@ -12,6 +14,7 @@ from .errors import UserError
 from .names import PROJECT
 
 SCHEMA_FILE = "stack.schema.json"
+WHEEL_FOLDER = "vendor"
 TESTED = ("pulumi==3.272.0", "pulumi-command==1.2.1", "pulumi-kubernetes==4.25.0")
 _PACKAGE = "pulumi-node-topology"
 
@@ -30,6 +33,18 @@ from node_topology.components import run
 
 run()
 '''
+_IGNORED = """\
+__pycache__/
+.node-topology/
+.venv/
+env/
+venv/
+
+# Credentials. Put them into the stack's config with `pulumi config set --secret`.
+*.key
+config.json
+kubeconfig
+"""
 _STACK = f"""\
 # yaml-language-server: $schema=./{SCHEMA_FILE}
 config:
@@ -47,8 +62,8 @@ config:
   # {PROJECT}:metallb:
   #   addresses: [192.0.2.240-192.0.2.250]
 
-  # soft prefers, and bounded is soft for more than 100 nodes. strict requires, and dedicated
-  # also keeps other people's pods off the workers.
+  # With soft, a pod prefers its nodes and goes elsewhere when they are full. Above 100 nodes, use
+  # bounded. With strict, it waits for room. dedicated also keeps other people's pods off the workers.
   # {PROJECT}:topology:
   #   enforcement: soft
 
@@ -83,11 +98,13 @@ def create(directory: Path, config: Mapping[str, Any] | None = None) -> list[str
         "Pulumi.yaml": _PROJECT,
         "Pulumi.dev.yaml": _STACK if config is None else yaml.safe_dump({"config": prefixed}),
         "__main__.py": _PROGRAM,
-        "requirements.txt": "".join(f"{line}\n" for line in (_own_requirement(), *TESTED)),
+        "requirements.txt": _requirements(_own_requirement()),
         SCHEMA_FILE: json.dumps(stack_schema(), indent=2) + "\n",
     }
     if taken := [name for name in files if (directory / name).exists()]:
         raise UserError(f"{directory} already has {', '.join(taken)}. Name an empty folder, or a new one.")
+    if not (directory / ".gitignore").exists():
+        files[".gitignore"] = _IGNORED
     try:
         directory.mkdir(parents=True, exist_ok=True)
         for name, text in files.items():
@@ -95,6 +112,28 @@ def create(directory: Path, config: Mapping[str, Any] | None = None) -> list[str
     except OSError as error:
         raise UserError(f"Cannot write to {directory}: {error.strerror}. Name another folder.") from None
     return list(files)
+
+
+def local_source() -> str | None:
+    """The file:// URL from which this package was installed. No other machine has that path."""
+    _, _, url = _own_requirement().partition(" @ ")
+    return url if url.startswith(("file:", "git+file:")) else None
+
+
+def vendor(directory: Path, source: str) -> Path:
+    """Put a wheel of this package into the project, and make requirements.txt name it."""
+    folder = directory / WHEEL_FOLDER
+    command = [sys.executable, "-m", "pip", "wheel", "--quiet", "--no-deps", f"--wheel-dir={folder}", source]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    if done.returncode:
+        raise UserError("pip could not make a wheel of it: " + done.stderr.strip().rpartition("\n")[2])
+    wheel = max(folder.glob(f"{_PACKAGE.replace('-', '_')}-*.whl"), key=lambda path: path.stat().st_mtime)
+    (directory / "requirements.txt").write_text(_requirements(f"./{WHEEL_FOLDER}/{wheel.name}"))
+    return wheel.relative_to(directory)
+
+
+def _requirements(own: str) -> str:
+    return "".join(f"{line}\n" for line in (own, *TESTED))
 
 
 def _own_requirement() -> str:

@@ -43,8 +43,19 @@ def test_the_shell_completes_commands():
     assert answer.split() == ["plain,rebalance", "plain,rehearse"]
 
 
-def test_init_writes_a_config_that_loads_and_fits_its_schema_and_overwrites_nothing(tmp_path):
+def test_init_says_so_when_only_this_machine_can_install_the_project(tmp_path, monkeypatch):
+    gone = (tmp_path / "gone.whl").as_uri()
+    monkeypatch.setattr(project, "local_source", lambda: gone)
+    (tmp_path / ".gitignore").write_text("mine\n")
+    done = CliRunner().invoke(main, ["init", str(tmp_path)])
+    assert done.exit_code == 0 and f"{gone}, which only this machine has" in done.output
+    assert (tmp_path / ".gitignore").read_text() == "mine\n"
+
+
+def test_init_writes_a_config_that_loads_and_fits_its_schema_and_overwrites_nothing(tmp_path, monkeypatch):
+    monkeypatch.setattr(project, "local_source", lambda: None)
     assert CliRunner().invoke(main, ["init", str(tmp_path)]).exit_code == 0
+    assert {"__pycache__/", "*.key"} <= set((tmp_path / ".gitignore").read_text().splitlines())
     schema = json.loads((tmp_path / "stack.schema.json").read_text())
     text = (tmp_path / "Pulumi.dev.yaml").read_text()
     for variant in (text, text.replace("# node-topology:", "node-topology:").replace("#   ", "  ")):
@@ -119,10 +130,9 @@ def test_a_project_from_init_comes_up_on_the_installed_package(installed):
     command, sandbox = installed / "env" / "bin" / "node-topology", ["--dir", installed / "sandbox"]
     run(command, "init", "project", cwd=installed)
     own, *pins = (installed / "project" / "requirements.txt").read_text().splitlines()
-    assert (
-        own == f"pulumi-node-topology @ {next(installed.glob('*.whl')).as_uri()}"
-        and tuple(pins) == project.TESTED
-    )
+    (wheel,) = installed.glob("*.whl")
+    assert own == f"./vendor/{wheel.name}" and tuple(pins) == project.TESTED
+    assert (installed / "project" / own).read_bytes() == wheel.read_bytes()
     run(command, "sandbox", "up", "--offline", *sandbox, cwd=installed)
     try:
         for step in (["pulumi", "stack", "init", "dev"], ["pulumi", "up", "--yes", "--skip-preview"]):
