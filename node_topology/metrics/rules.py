@@ -72,7 +72,7 @@ def _placement(settings: Settings) -> Iterable[Json]:
         settings,
         "StrayPod",
         STRAY,
-        "The pod {{ $labels.namespace }}/{{ $labels.pod }} runs on {{ $labels.node }}, which is not of its class.",
+        "The pod {{ $labels.namespace }}/{{ $labels.pod }} runs on {{ $labels.node }}, outside its class's nodes.",
         "Run `node-topology status` for the cause, and `node-topology rebalance` to move it.",
     )
     if unlabelled := _unlabelled(settings):
@@ -87,7 +87,7 @@ def _placement(settings: Settings) -> Iterable[Json]:
         settings,
         "PlacementUnknown",
         f"absent({POD_CLASS})",
-        "kube-state-metrics does not export the labels by which the platform's pods are known.",
+        "kube-state-metrics does not export the pod labels that identify the platform's pods.",
         "Check that it runs, and that its metricLabelsAllowlist has the labels that docs/operating.md lists.",
     )
 
@@ -109,8 +109,8 @@ def _services(settings: Settings) -> Iterable[Json]:
             settings,
             "BackupStale",
             f"time() - ({last} or vector(0)) > {backup.longest_gap}",
-            "Keycloak's database has no backup as recent as its schedule asks for.",
-            "Run `node-topology status` for the cause, and `pulumi up` to take one.",
+            "Keycloak's database has missed a scheduled backup.",
+            "Run `node-topology status` for the cause, and `pulumi up` to take a backup.",
         )
     # Envoy's own count covers a certificate from any source, also one that cert-manager does not know.
     days = f'envoy_server_days_until_first_cert_expiring{{job="{job("gateways")}"}}'

@@ -31,7 +31,8 @@ class Backup(Section):
         matching(r"s3://[a-z0-9][\w.-]+(/[\w./=-]*)?", "an S3 address", "Write s3://bucket/path."),
         AfterValidator(lambda url: url.rstrip("/")),
     ]
-    """The bucket and path. Each database gets an archive of its own below it."""
+    """The bucket and path, as in `s3://backups/platform`. Each database gets a folder of its own below it, called
+    its archive."""
     endpoint: (
         Annotated[
             Text,
@@ -40,13 +41,13 @@ class Backup(Section):
         ]
         | None
     ) = None
-    """For a store other than AWS."""
+    """The URL of an S3 store other than AWS."""
     region: LabelValue | None = None
     """The bucket's region."""
     access_key_id: Secret | None = None
-    """Set it with `--secret`. Without the two keys, the database uses an IAM role."""
+    """The access key's id. Set it with `--secret`. Without an access key, the database uses an IAM role."""
     secret_access_key: Secret | None = None
-    """Set it with `--secret`."""
+    """The access key's secret. Set it with `--secret`."""
     role_arn: (
         Annotated[
             Text,
@@ -61,13 +62,14 @@ class Backup(Section):
     ) = None
     """On EKS, the IAM role for the database's ServiceAccount. Leave it out for EKS Pod Identity or the node's role."""
     schedule: Annotated[Text, AfterValidator(for_the_operator)] = Field("0 2 * * *", validate_default=True)
-    """When to take a full backup, in cron's five fields and in UTC. Changes in between are archived as they come."""
+    """When to take a full backup, in UTC, as cron's minute, hour, day, month and weekday. A sixth field goes in
+    front, and is the second. The preview says the schedule in words."""
     retention: Annotated[
         Text,
         BeforeValidator(lambda value: f"{value}d" if str(value).isdigit() else value),
         matching(r"[1-9]\d*[dwm]", "a number of days, weeks or months", "Write it like 30d, 8w or 6m."),
     ] = "30d"
-    """How far back a restore must be able to go."""
+    """How long backups are kept, as in 30d, 8w or 6m for six months."""
     restore_from: (
         Annotated[
             Text,
@@ -75,9 +77,10 @@ class Backup(Section):
         ]
         | None
     ) = None
-    """The archive from which a lost or new database is made, as the output `backup_archive` named it."""
+    """The archive to restore, as the output `backup_archive` named it."""
     restore_time: Annotated[str, BeforeValidator(_moment)] | None = None
-    """The moment to restore, in UTC unless it says otherwise. Unset, the latest."""
+    """The moment to restore, as in `2026-12-24T18:00:00Z`. A time without a zone is in UTC. By default, the latest
+    data is restored."""
 
     @property
     def longest_gap(self) -> int:

@@ -94,7 +94,7 @@ def _clearly_whole(value: Any) -> Any:
     if isinstance(value, str) and re.fullmatch(r"\s*[1-9]\d{0,2}([.,]\d{3})+\s*", value):
         digits = re.sub(r"\D", "", value)
         raise InvalidError(
-            "is ambiguous, as its separator may be a decimal point", f"Write digits only: {digits}."
+            "is ambiguous, because its separator could be a decimal point", f"Write digits only: {digits}."
         )
     if isinstance(value, bool):
         raise InvalidError("is not a number", "Write a whole number.")

@@ -10,7 +10,7 @@ from .base import ChartVersion, InvalidError, Labels, Many, Secret, Section, Sho
 
 class Charts(Section):
     directory: Text | None = None
-    """A folder of unpacked charts, each under its own name. Unset, NODE_TOPOLOGY_CHARTS."""
+    """A folder of unpacked charts, each under its own name. By default, the variable `NODE_TOPOLOGY_CHARTS`."""
     registry: (
         Annotated[
             Text,
@@ -40,7 +40,7 @@ class Images(Section):
         ]
         | None
     ) = None
-    """A mirror. It replaces the host of every image that we choose."""
+    """A mirror, which replaces the host of every image that the stack chooses."""
     pull_secret: Secret | None = None
     """A Docker config.json with the registries' credentials, for every pod. Set it with `--secret`."""
 
@@ -63,11 +63,12 @@ ValuesPath = Annotated[
 
 class ChartPods(Section):
     path: ValuesPath
-    """Where the chart takes affinity, tolerations and nodeSelector. "." is the top level."""
+    """Where the chart's values take affinity, tolerations and nodeSelector, as in `server.pod`. `.` is the top
+    level."""
     match_labels: Labels = Field(default_factory=dict)
-    """These pods' labels. Spread and rules about a workload's own pods need them."""
+    """These pods' labels. `spread`, and affinity among the same pods, need them."""
     daemon_set: bool = False
-    """Give tolerations only, so that the pods run on both classes' nodes."""
+    """Set it for a DaemonSet. Its pods get only tolerations, so that they run on the nodes of both classes."""
 
     @model_validator(mode="before")
     @classmethod
@@ -77,7 +78,7 @@ class ChartPods(Section):
 
 class UserChart(Section):
     name: ShortName
-    """The Helm release, and its key in `topology.overrides`."""
+    """The Helm release's name, and its key in `topology.overrides`."""
     chart: Text
     """A name in `repo`, an oci:// address, or a folder."""
     version: ChartVersion | None = None
@@ -85,10 +86,10 @@ class UserChart(Section):
     repo: Text | None = None
     """A Helm repository's URL."""
     namespace: ShortName | None = None
-    """Unset, the release's name."""
+    """The release's namespace. By default, its name."""
     node_class: NodeClass = Field("platform", alias="class")
-    """The class that its pods take."""
+    """The class of nodes that its pods run on."""
     paths: Annotated[Many[ChartPods], Field(min_length=1)]
-    """Each pod template of the chart: a values path, or a map."""
+    """One entry for each pod template of the chart. An entry can be just its `path`."""
     values: dict[str, Any] = Field(default_factory=dict)
-    """Helm values. The placement goes on top."""
+    """Helm values. The stack adds affinity, tolerations and nodeSelector at each of `paths`."""

@@ -12,7 +12,7 @@ from .models import Model
 # The SecurityPolicy's CRD takes no more values for a claim and for a header, and etcd no object above 1.5 MiB.
 MOST_CLIENTS: Final = 128
 MOST_MODELS_A_CLIENT: Final = 256
-_MOST_BYTES: Final = 1_400_000
+MOST_BYTES: Final = 1_400_000
 
 KEYCLOAKS_OWN = (
     "account",
@@ -26,11 +26,12 @@ KEYCLOAKS_OWN = (
 
 class Client(Section):
     name: ShortName
-    """Its client id in Keycloak, and its key in the output `clients`."""
+    """The client's id in Keycloak, and its key in the output `clients`."""
     models: Many[Text] = ()
-    """The models that it may call, by `name` or `served_name`. Unset, all of them. At most 256 either way."""
+    """The models that the client may call, by `name` or `served_name`. Without this key, it may call all of them.
+    Either way it can have at most 256."""
     tokens_per_hour: Annotated[Integer, Field(ge=1, le=2**32 - 1)] | None = None
-    """Its budget of prompt and reply tokens, over all models. Unset, it has no limit."""
+    """The client's budget of prompt and reply tokens, over all models. Without this key, it has no limit."""
     secret_version: Positive = 1
     """Raise it to give the client a new secret."""
 
@@ -77,8 +78,11 @@ def past_the_limits(clients: Sequence[Client], models: Sequence[Model]) -> Itera
             )
             yield Problem(f"clients[{index}].models", found, "List only the models that this client needs.")
     size = sum(len(f'"{name}","/v1/models/{name}",') for names in lists for name in names)
-    if size > _MOST_BYTES:
-        found = f"their lists of models make {size // 1000} kB of gateway rules, of at most {_MOST_BYTES // 1000} kB"
+    if size > MOST_BYTES:
+        found = (
+            f"the clients' lists of models make {size // 1000} kB of gateway rules, "
+            f"and the cluster can store at most {MOST_BYTES // 1000} kB"
+        )
         yield Problem(
             "clients", found, "Give more clients the same list, or shorten the models' served names."
         )
@@ -86,6 +90,6 @@ def past_the_limits(clients: Sequence[Client], models: Sequence[Model]) -> Itera
 
 class RateLimitSettings(Section):
     install: bool = True
-    """false where an Envoy Gateway of your own has global rate limiting already."""
+    """Set it to false if an Envoy Gateway of your own already has global rate limiting."""
     fail_closed: bool = False
     """Refuse the calls of clients with a budget while their tokens cannot be counted."""

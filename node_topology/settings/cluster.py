@@ -21,9 +21,9 @@ def _no_password(url: str) -> str:
 
 class ClusterSettings(Section):
     domain: Domain = "cluster.local"
-    """The domain of Services' names."""
+    """The cluster's DNS domain, as in `keycloak.keycloak.svc.cluster.local`."""
     openshift: bool | None = None
-    """Leave pods' user ids to OpenShift's security context constraints. Unset, preflight finds out."""
+    """Leave pods' user ids to OpenShift's security context constraints. By default, preflight detects OpenShift."""
     proxy: (
         Annotated[
             Text,
@@ -38,9 +38,9 @@ class ClusterSettings(Section):
     no_proxy: Many[
         Annotated[Text, matching(r"[\w.:/*\[\]-]+", "a host or a network", "Write it like .example.com.")]
     ] = ()
-    """Hosts and networks to reach without the proxy. The cluster's own Services always are."""
+    """Hosts and networks to reach without the proxy. The cluster's own Services never use it."""
     s3_ca_certificate: Text | None = None
-    """The PEM CA of the models' `s3.endpoint`, if it is a private one."""
+    """The PEM certificate of a private CA that the models' or the backups' S3 endpoint uses."""
 
     def host(self, service: str, namespace: str) -> str:
         return f"{service}.{namespace}.svc.{self.domain}"

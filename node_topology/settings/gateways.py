@@ -18,10 +18,13 @@ class Gateways(Section):
     service_annotations: dict[Text, Text] = Field(default_factory=dict)
     """Annotations for both gateways' Services, as cloud load balancers take them."""
     external_traffic_policy: Literal["Local", "Cluster"] | None = None
-    """Of those Services. Unset, Local, or Cluster where a load balancer would skip the proxies' nodes."""
+    """The `externalTrafficPolicy` of both Services. By default Local, or Cluster if the load balancer would skip
+    the nodes on which the gateways run."""
     request_timeout: Seconds = 600
-    """The longest that a call to a model may take, as in 600 or 10m. Stopping pods wait as long for their calls."""
+    """The longest that a call to a model may take, as in 600 or 10m. A pod that is stopping gets this long to
+    finish its calls."""
     max_request_size: Annotated[Bytes, AfterValidator(_within_a_window)] = "50Mi"
     """The largest request, and the largest reply that is not streamed."""
     model_hosts: bool = True
-    """Also serve each InferenceService at <name>-inference-services.models.<domain>. `init` writes false."""
+    """Also serve each InferenceService at <name>-inference-services.models.<domain>. `node-topology init` sets it
+    to false."""

@@ -69,13 +69,18 @@ def _source(value: str) -> str:
 
 def _no_template(value: str) -> str:
     if "{{" in value:
-        raise InvalidError("holds '{{', which KServe would run as a template", "Put the text in a file.")
+        raise InvalidError(
+            "holds '{{', which KServe would run as a template",
+            "Put the text into a file beside the model's weights, and pass its path.",
+        )
     return value
 
 
 def _arguments(value: Any) -> Any:
     if isinstance(value, str):
-        raise InvalidError("is one text", "Write a list, one argument an entry.")
+        raise InvalidError(
+            "is not a list", "Write a list with one argument in each entry, as in [--seed, 1]."
+        )
     return value
 
 
@@ -107,73 +112,75 @@ EnvName = Annotated[
 
 class Autoscale(Section):
     max_replicas: Positive
-    """The most replicas. `replicas` is the least."""
+    """The most replicas to scale up to. The model's `replicas` is the fewest."""
     cpu_percent: Annotated[Integer, Field(ge=1, le=100)] = 80
-    """The CPU use to aim at, as a share of the request."""
+    """The CPU use to aim at, as a percentage of the pod's request."""
 
 
 class Prefill(Section):
     replicas: Positive = 1
-    """Copies that only read prompts."""
+    """The number of replicas that only read prompts."""
     workers: Count = 0
-    """More pods for each copy, on other nodes."""
+    """More pods for each of those replicas, on other nodes."""
     cpu: Cpu | None = None
-    """Unset, the model's."""
+    """Each prefill pod's CPU request. By default, the model's `cpu`."""
     memory: Bytes | None = None
-    """Unset, the model's."""
+    """Each prefill pod's memory. By default, the model's `memory`."""
 
 
 class S3(Section):
     endpoint: (
         Annotated[Text, matching(r"https?://[\w.:-]+/?", "a URL", "Write https://host[:port].")] | None
     ) = None
-    """For a store other than AWS."""
+    """The URL of an S3 store other than AWS."""
     region: LabelValue | None = None
     """The bucket's region."""
     access_key_id: Secret
-    """Set it with `--secret`."""
+    """The access key's id. Set it with `--secret`."""
     secret_access_key: Secret
-    """Set it with `--secret`."""
+    """The access key's secret. Set it with `--secret`."""
 
 
 class Cache(Section):
     size: Bytes
-    """The claim's size. To change the revision, it must hold the old one and the new one."""
+    """The PersistentVolumeClaim's size. While you change the model's revision, it holds both revisions."""
     storage_class: Name | None = None
-    """Unset, the cluster's default."""
+    """The claim's StorageClass. By default, the cluster's default."""
     access_mode: Literal["ReadWriteMany", "ReadWriteOnce"] = "ReadWriteMany"
-    """ReadWriteOnce needs the model's `node`, since only one node can mount such a claim."""
+    """The claim's access mode. With ReadWriteOnce, also set the model's `node`, since only one node can mount the
+    claim."""
     timeout: Seconds = 7200
     """How long `up` waits for the download, as in 7200 or 2h."""
 
 
 class Model(Section):
     name: Annotated[Text, AfterValidator(_model_name)]
-    """The resource's name, and its key in `topology.overrides`."""
+    """The name of the model's Kubernetes objects, and its key in `topology.overrides`."""
     kind: Literal["LLMInferenceService", "InferenceService"] = "LLMInferenceService"
-    """Only an LLMInferenceService has a router, workers and prefill."""
+    """The KServe resource to create. Only an LLMInferenceService can have a router, workers and prefill."""
     model: Annotated[Text, AfterValidator(_source)]
     """owner/model on Hugging Face, owner/model:revision to pin it, or a pvc://, s3:// or oci:// address."""
     task: Literal["chat", "embed", "rerank"] = "chat"
     """What the model is for. It decides how vLLM runs it, its route, and how `check` calls it."""
     max_model_len: Annotated[Integer, Field(ge=1, le=100_000_000)] | None = None
-    """The most tokens of a prompt and its reply. Unset, the model's limit, or what fits if its cache is unknown."""
+    """The most tokens in a prompt and its reply together. By default, the model's own limit. Where preflight
+    cannot work out the KV cache's size, vLLM chooses a length that fits."""
     served_name: (
         Annotated[Text, matching(r"\w[\w./:-]*", "a served name", "Use letters, digits and '._/:-'.")] | None
     ) = None
-    """What clients send as "model". Unset, `name`."""
+    """The name that callers send as "model". By default, `name`."""
     replicas: Count = 1
-    """Copies of the model. 0 takes it out of the cluster, and keeps its config."""
+    """The number of replicas. With 0, the model leaves the cluster and stays in the config."""
     autoscale: Autoscale | None = None
-    """Scale on CPU use with an HPA."""
+    """Scale on CPU use with a HorizontalPodAutoscaler."""
     cpu: Cpu = "4"
-    """Each pod's request."""
+    """Each pod's CPU request."""
     memory: Bytes = "12Gi"
-    """Each pod's request and limit."""
+    """Each pod's memory request and limit."""
     shared_memory: Bytes | None = None
-    """The limit of /dev/shm, which counts towards `memory`. Unset, all of `memory`."""
+    """The size limit of /dev/shm, which counts towards `memory`. By default, all of `memory`."""
     disk: Bytes | None = None
-    """The node's disk that each pod requests. Unset, what the download needs, if the hub says."""
+    """Each pod's request for ephemeral storage. By default, the size of the download, if Hugging Face reports it."""
     cache: Cache | None = None
     """Download the files once, onto a claim that every pod mounts."""
     startup_timeout: Seconds = 1800
@@ -181,9 +188,9 @@ class Model(Section):
     runtime_class: Name | None = None
     """The pods' RuntimeClass, such as `nvidia` on k3s."""
     gpus: Count = 0
-    """Each pod's accelerators. With 0, vLLM runs on the CPU."""
+    """The number of GPUs or other accelerators for each pod. With 0, vLLM runs on the CPU."""
     accelerator: Literal["nvidia", "gaudi", "amd"] = "nvidia"
-    """Whose accelerators. gaudi and amd need `image`."""
+    """The kind of accelerator. With `gaudi` or `amd`, also set `image`."""
     mig: (
         Annotated[
             Text, matching(r"(\d+c\.)?\d+g\.\d+gb(\.me)?", "a MIG profile", "Write one such as 1g.5gb.")
@@ -192,41 +199,47 @@ class Model(Section):
     ) = None
     """An NVIDIA MIG profile, in place of whole GPUs."""
     gpu_product: LabelValue | None = None
-    """Run only on nodes whose accelerator has this product label."""
+    """Run only on nodes with this accelerator, as in the node label `nvidia.com/gpu.product`."""
     node: Annotated[Name, Field(max_length=63)] | None = None
     """Run only on the node with this `kubernetes.io/hostname`."""
     tensor_parallel: Positive | None = None
-    """Split each copy over this many devices. Unset, `gpus`."""
+    """Split each replica over this many devices. By default, `gpus`."""
     workers: Count = 0
-    """More data-parallel pods for each copy. Installs LeaderWorkerSet."""
+    """More data-parallel pods for each replica. The stack then installs LeaderWorkerSet."""
     prefill: Prefill | None = None
-    """Read prompts in separate pods."""
+    """Read prompts in separate pods. It needs `gpus`, or an `image` that has NIXL."""
     router: bool | None = None
-    """An LLMInferenceService's cache-aware router, a platform pod. Unset, on except for pvc://, oci:// and rerank."""
+    """Send each call to the replica that has its prompt cached. The router is a pod on the platform's nodes. By
+    default it is on, except for `pvc://` and `oci://` sources and for `task: rerank`."""
     exclusive_cpus: bool = False
-    """Whole CPUs with requests equal to limits, so that the kubelet can pin the pod."""
+    """Request whole CPUs with equal limits, so that the kubelet can pin the pod to them."""
     huge_pages: dict[Literal["2Mi", "1Gi"], Bytes] = Field(default_factory=dict)
     """Memory in huge pages, by page size."""
     rollout: Literal["auto", "surge", "stop-first"] = "auto"
-    """Whether a change starts the new copy beside the old. auto does where there is room."""
+    """How a change replaces pods. `surge` starts a new pod before it stops an old one, `stop-first` does the
+    reverse, and `auto` surges if a node has room."""
     image: Image | None = None
-    """An image that has the `vllm` command."""
+    """An image that has the `vllm` command, in place of the default one."""
     run_as_user: Annotated[Integer, Field(ge=1, le=2**31 - 1)] | None = None
-    """vLLM's user id. Unset, 1000, but an InferenceService with an `image` or a pvc:// source keeps the image's."""
+    """vLLM's user id. By default 1000, except that an InferenceService with an `image` or a `pvc://` source keeps
+    the image's user."""
     args: Annotated[
         tuple[Annotated[ProcessText, AfterValidator(_one_argument)], ...], BeforeValidator(_arguments)
     ] = ()
-    """More arguments for `vllm serve`. Each can be set with `--secret`."""
+    """More arguments for `vllm serve`, one in each entry. Each can be set with `--secret`."""
     env: dict[EnvName, ProcessText] = Field(default_factory=dict)
-    """More variables, which may be secrets. The download also gets *_proxy, HF_*, AWS_*, S3_* and STORAGE_*."""
+    """More environment variables. Each can be set with `--secret`. The download also gets those named `*_proxy`,
+    `HF_*`, `AWS_*`, `S3_*` and `STORAGE_*`."""
     hf_token: Secret | None = None
-    """For a gated model. Set it with `--secret`."""
+    """The Hugging Face token for a gated or private model. Set it with `--secret`."""
     s3: S3 | None = None
     """Credentials for an s3:// source."""
     kserve_download: bool | None = None
-    """Let KServe add the download step. Unset, only if KServe is not ours or `kserve.values` configures storage."""
+    """Let KServe add the init container that downloads the model, in place of the stack's own. By default it is
+    true only with `kserve.install: false`, or if `kserve.values` configures storage."""
     always_report_usage: bool | None = None
-    """Have vLLM report its tokens in every stream. Unset, only if a client with a budget may call the model."""
+    """Have vLLM report the tokens used in every streamed reply. By default it is true only if a client with a
+    budget may call the model."""
 
     @property
     def is_llm(self) -> bool:
@@ -295,18 +308,22 @@ class Model(Section):
             if not self.gpus and getattr(self, key) != type(self).model_fields[key].default:
                 raise InvalidError("is set, but gpus is 0", "Set gpus to 1 or more.", key)
         if self.mig and self.accelerator != "nvidia":
-            raise InvalidError(f"is NVIDIA's, not {self.accelerator}'s", "Remove it.", "mig")
+            raise InvalidError(
+                f"is only for NVIDIA GPUs, but accelerator is {self.accelerator}", "Remove it.", "mig"
+            )
         if self.accelerator != "nvidia" and not self.image:
             raise InvalidError(
                 f"has no default for {self.accelerator}", "Name the vLLM image for your driver.", "image"
             )
         if self.gpus and self.tensor_parallel and self.tensor_parallel > self.gpus:
             found = f"{self.tensor_parallel} is more than the pod's {self.gpus} gpus"
-            raise InvalidError(found, "Raise gpus, or lower it.", "tensor_parallel")
+            raise InvalidError(found, "Raise gpus, or lower tensor_parallel.", "tensor_parallel")
         for key, cpu in (("cpu", self.cpu), ("prefill.cpu", self.prefill and self.prefill.cpu)):
             if self.exclusive_cpus and cpu and quantity.parse(cpu) % 1000:
                 whole = quantity.parse(cpu) // 1000 + 1
-                raise InvalidError(f"{cpu} is not whole, as exclusive_cpus needs", f"Write {whole}.", key)
+                raise InvalidError(
+                    f"{cpu} is not a whole number, which exclusive_cpus needs", f"Write {whole}.", key
+                )
         for size, amount in self.huge_pages.items():
             if quantity.parse(amount) % quantity.parse(size):
                 raise InvalidError(
@@ -318,11 +335,15 @@ class Model(Section):
     def _shape_is_consistent(self) -> Self:
         for key in ("workers", "prefill"):
             if getattr(self, key) and not self.is_llm:
-                raise InvalidError("is not for an InferenceService", "Set kind: LLMInferenceService.", key)
+                raise InvalidError(
+                    "cannot be used with an InferenceService", "Set kind: LLMInferenceService.", key
+                )
         if self.prefill and self.router is False:
             raise InvalidError("is false, but prefill needs the router", "Remove one of the two.", "router")
         if self.autoscale and self.workers:
-            raise InvalidError("cannot scale a model with workers", "Use replicas.", "autoscale")
+            raise InvalidError(
+                "cannot scale a model with workers", "Remove autoscale, and set replicas.", "autoscale"
+            )
         if self.autoscale and self.autoscale.max_replicas < self.replicas:
             found = f"{self.autoscale.max_replicas} is less than replicas, {self.replicas}"
             raise InvalidError(found, "Raise it.", "autoscale.max_replicas")
@@ -335,7 +356,7 @@ class Model(Section):
             found = (
                 f"{self.shared_memory} is more than the pod's memory of {self.memory}, which it is part of"
             )
-            raise InvalidError(found, "Raise memory, or lower it.", "shared_memory")
+            raise InvalidError(found, "Raise memory, or lower shared_memory.", "shared_memory")
         return self
 
     @model_validator(mode="after")

@@ -13,19 +13,20 @@ class MonitoringSettings(Service):
     enabled: bool = False
     """Scrape the platform and the models, and add the alerts and the dashboard."""
     install: bool = True
-    """false gives them to the cluster's own Prometheus Operator, in place of kube-prometheus-stack."""
+    """Set it to false to use the cluster's own Prometheus Operator, in place of kube-prometheus-stack."""
     labels: Labels = Field(default_factory=dict)
     """Labels for the PodMonitors and the PrometheusRule, by which a Prometheus of your own selects them."""
     prometheus_namespace: ShortName | None = None
-    """Where a Prometheus of your own runs, for `network_policies`. Unset, its operator's namespace."""
+    """The namespace of a Prometheus of your own, which `network_policies` lets in. By default, its operator's
+    namespace."""
     storage: Bytes = "20Gi"
     """The size of each new Prometheus volume."""
     storage_class: Name | None = None
-    """Unset, the cluster's default."""
+    """The volumes' StorageClass. By default, the cluster's default."""
     retention: Annotated[Text, matching(r"[1-9]\d*[hdwy]", "a duration", "Write it like 15d or 8w.")] = "15d"
     """How long metrics are kept."""
     retention_size: Bytes | None = None
-    """Prometheus deletes its oldest metrics beyond this size. Unset, 80% of its smallest volume."""
+    """Prometheus deletes its oldest metrics beyond this size. By default, 80% of its smallest volume."""
     alert_after: Seconds = 600
     """How long a problem must last before its alert fires, as in 600 or 10m."""
 

@@ -9,6 +9,7 @@ from pydantic import SecretStr
 from pydantic.fields import FieldInfo
 
 from .base import Section, section_in
+from .clients import MOST_BYTES, MOST_CLIENTS, MOST_MODELS_A_CLIENT
 from .stack import Settings
 
 _INTRODUCTION = """\
@@ -19,9 +20,35 @@ _INTRODUCTION = """\
 Keys go under `config:` in `Pulumi.<stack>.yaml`, each top-level one with the prefix `node-topology:`. Each stack
 has its own. To set one from the shell, run `pulumi config set --path topology.enforcement strict`, with `--secret`
 for a secret. `no`, `off` and `"False"` all mean false, a number may be quoted, and a key pasted from Kubernetes
-YAML, such as `tolerationSeconds`, is read as its snake_case. Any other key is an error.
+YAML, such as `tolerationSeconds`, is read as `toleration_seconds`. Any other key is an error.
+
+A key that is empty or has no effect gets a warning. So does a value that YAML changes, such as `1.10` without quotes,
+which it reads as 1.1. A client's empty `models` is an error, because the default would allow every model.
 
 The cluster is the one that `kubernetes:kubeconfig`, `kubernetes:context` or `KUBECONFIG` names.
+
+## Secrets
+
+`--secret` works for every key of the type secret, for each entry of a model's `env` and `args`, and for each Helm
+value. These are encrypted in the state and hidden in previews. A model gets them through the Secret `<name>-env`, and
+restarts when one changes. Any other key ends up in plain text, so `--secret` on it gets a warning.
+
+Pulumi tells a program only which top-level keys hold a secret, so the program reads `Pulumi.<stack>.yaml` to see which
+values below them are plain. If such a key comes from an ESC environment or `--config-file`, all of its variables,
+arguments and Helm values count as secrets.
+
+## Limits
+
+| What | At most | Why |
+|---|---|---|
+| Entries in `clients` | {clients} | Envoy Gateway's SecurityPolicy takes no more values for one claim. |
+| Models that one of `clients` may call | {models} | The SecurityPolicy takes no more values for one header. |
+| The gateway's rules for all clients | {rules} kB | etcd stores no object above 1.5 MiB. |
+| The whole config, as JSON | 128 KiB | Pulumi passes it in one environment variable, which Linux limits. |
+
+Clients with the same models share their rules. In each different list, a model takes 17 bytes and twice the length of
+its served name. A config past one of the first three limits is refused. Past the last one, Pulumi cannot start the
+program and fails with `argument list too long`, so every run warns from 80% of it.
 """
 _SUFFIXES: dict[Any, str] = {tuple: "[]", dict: ".<name>"}
 _SCALARS: dict[Any, str] = {
@@ -36,7 +63,9 @@ _SCALARS: dict[Any, str] = {
 def markdown() -> str:
     places: dict[type[Section], list[str]] = {}
     _visit(Settings, "", places)
-    parts = [_INTRODUCTION]
+    parts = [
+        _INTRODUCTION.format(clients=MOST_CLIENTS, models=MOST_MODELS_A_CLIENT, rules=MOST_BYTES // 1000)
+    ]
     for section, paths in places.items():
         rows = [_row(name, field) for name, field in section.model_fields.items()]
         where = f"Under {', '.join(f'`{path}`' for path in paths)}.\n\n" if section is not Settings else ""
@@ -65,7 +94,7 @@ def _row(name: str, field: FieldInfo) -> str:
     else:
         empty = default is None or isinstance(default, Section) or default in ((), {}, "")
         shown = "" if empty else f"`{json.dumps(default).strip(chr(34))}`"
-    meaning = (field.description or "").replace("<", "&lt;")
+    meaning = " ".join((field.description or "").split()).replace("<", "&lt;")
     return f"| `{field.alias or name}` | {_type(field.annotation)} | {shown} | {meaning} |"
 
 

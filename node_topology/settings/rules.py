@@ -15,7 +15,7 @@ Weight = Annotated[Integer, Field(ge=1, le=100)]
 def _not_the_class(key: str) -> str:
     if key == CLASS_LABEL:
         raise InvalidError(
-            "is the label that the policy itself sets and selects by",
+            "is the label with which this stack marks the class of each node",
             "Use another key. To keep pods on the nodes of their class, set topology.enforcement: strict.",
         )
     return key
@@ -34,11 +34,11 @@ class Toleration(Section):
     key: Key
     """The taint's key. A toleration without one would also tolerate dead nodes, so it is required."""
     operator: Literal["Equal", "Exists"] | None = None
-    """Equal when there is a value, otherwise Exists."""
+    """By default Equal if there is a value, and otherwise Exists."""
     value: LabelValue | None = None
     """The taint's value."""
     effect: Effect | None = None
-    """Unset, every effect."""
+    """The taint's effect. By default, every effect."""
     toleration_seconds: Annotated[Integer, Field(ge=0, lt=2**53)] | None = None
     """How long a pod stays after a NoExecute taint appears."""
 
@@ -63,14 +63,14 @@ class Taint(Section):
     value: LabelValue = ""
     """The taint's value."""
     effect: Effect = "NoSchedule"
-    """What it does to pods that do not tolerate it."""
+    """What the taint does to pods that do not tolerate it."""
 
 
 class Expression(Section):
     key: Key
     """A label's key."""
     operator: Literal["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"] = "In"
-    """Gt and Lt are for node labels only."""
+    """How the label is compared with `values`. Gt and Lt are for node labels only."""
     values: Many[LabelValue] = ()
     """At least one for In and NotIn; one whole number for Gt and Lt."""
 
@@ -88,7 +88,7 @@ class Expression(Section):
 
 class NodeTerm(Section):
     match_expressions: Annotated[Many[Expression], Field(min_length=1)]
-    """All must hold."""
+    """Conditions on a node's labels, which must all hold."""
 
 
 class PreferredNodeTerm(NodeTerm):
@@ -98,9 +98,9 @@ class PreferredNodeTerm(NodeTerm):
 
 class NodeAffinity(Section):
     required: Many[NodeTerm] = ()
-    """One term must hold, as well as whatever the class requires."""
+    """A node must match one of these terms, as well as whatever the class requires."""
     preferred: Many[PreferredNodeTerm] = ()
-    """Added to the class's preference."""
+    """Terms that are added to the preference for the class's nodes."""
 
 
 class PodTerm(Section):
@@ -111,7 +111,7 @@ class PodTerm(Section):
     match_expressions: Many[Expression] = ()
     """More conditions on the other pods' labels."""
     namespaces: Many[ShortName] = ()
-    """Where the other pods are. Unset, the pod's own namespace."""
+    """The other pods' namespaces. By default, the pod's own."""
 
     @model_validator(mode="after")
     def _no_comparisons(self) -> Self:
@@ -132,9 +132,10 @@ class PreferredPodTerm(PodTerm):
 
 class PodAffinity(Section):
     required: Many[PodTerm] = ()
-    """All must hold."""
+    """Terms that must all hold."""
     preferred: Many[PreferredPodTerm] = ()
-    """Even at weight 1, a term can outweigh the class's preference."""
+    """Terms that the scheduler tries to meet. Even at weight 1, one can outweigh the preference for the class's
+    nodes."""
 
 
 class Spread(Section):
@@ -162,7 +163,7 @@ class Rules(Section):
     """What a class and an override have in common."""
 
     tolerations: Many[Toleration] = ()
-    """Added to the policy's own."""
+    """More tolerations, beside those that the stack sets."""
     node_affinity: NodeAffinity = NodeAffinity()
     """Terms on node labels."""
     pod_affinity: PodAffinity = PodAffinity()

@@ -23,7 +23,7 @@ def for_the_operator(text: str) -> str:
         why = str(error).lower() or "that date never comes"
         raise InvalidError(f"is not a cron schedule that can run ({why})", _FIX) from None
     if re.search(r"#|(?<!ju)l", schedule) or re.search(r"(?<!/)7", fields[-1]):
-        raise InvalidError("has L, # or the weekday 7, which CloudNativePG's cron does not take", _FIX)
+        raise InvalidError("has L, # or the weekday 7, which CloudNativePG does not accept", _FIX)
     return schedule
 
 

@@ -34,8 +34,8 @@ def _no_placement(values: dict[str, Any]) -> dict[str, Any]:
     for key, value in values.items():
         if key in _PLACEMENT_KEYS:
             raise InvalidError(
-                f"sets {key}, but the topology policy places these pods",
-                "Remove it, and write the rule under topology.overrides.",
+                f"sets {key}, which this stack sets itself from `topology`",
+                f"Remove {key}, and write the rule under topology.overrides.",
             )
         if isinstance(value, dict):
             _no_placement(value)
@@ -45,7 +45,7 @@ def _no_placement(values: dict[str, Any]) -> dict[str, Any]:
 def _client_secret(secret: SecretStr) -> SecretStr:
     if not re.fullmatch(r"[\w.~-]{16,255}", secret.get_secret_value(), re.ASCII):
         raise InvalidError(
-            "is too short, too long, or has characters that Keycloak's realm import would change",
+            "is too short, too long, or has characters that Keycloak would change when it imports the secret",
             "Use 16 to 255 letters, digits and '._~-'.",
         )
     return secret
@@ -66,11 +66,11 @@ HttpsUrl = Annotated[
 
 class Service(Section):
     install: bool = True
-    """false uses the one that the cluster has, and destroy leaves it."""
+    """Set it to false to use the copy that the cluster already has. `pulumi destroy` leaves that copy."""
     values: HelmValues = Field(default_factory=dict)
-    """More Helm values, on top of ours."""
+    """More Helm values, which override the stack's."""
     version: ChartVersion | None = None
-    """Another version of its charts than the tested one."""
+    """The version of the service's charts, if you want another than the tested one."""
 
     @model_validator(mode="after")
     def _values_need_an_install(self) -> Self:
@@ -86,28 +86,30 @@ class Service(Section):
 
 class MetalLBSettings(Service):
     addresses: AddressPool = ()
-    """Free addresses on the nodes' network, two at least. With none, our MetalLB exposes nothing."""
+    """At least two free addresses on the nodes' network, as in `192.0.2.240-192.0.2.250`. Without them, the
+    gateways answer only inside the cluster."""
     auto_assign: bool = True
     """Whether other LoadBalancer Services get these addresses too, without asking for the pool by name."""
 
 
 class PostgreSQLSettings(Service):
     install: bool = True
-    """false uses the cluster's CloudNativePG operator. The database is ours either way."""
+    """Set it to false to use the cluster's CloudNativePG operator. The stack still creates the database."""
     instances: Positive | None = None
-    """Unset: 1, or 2 with high_availability, and never fewer than there are."""
+    """The number of PostgreSQL pods. By default 1, or 2 with `high_availability`, and never fewer than already run."""
     storage: Bytes = "10Gi"
-    """Each instance's volume. It can grow but not shrink."""
+    """The size of each instance's volume. It can grow but not shrink."""
     storage_class: Name | None = None
-    """Unset, the cluster's default."""
+    """The volumes' StorageClass. By default, the cluster's default."""
     cpu: Cpu = "500m"
-    """Each instance's request."""
+    """Each instance's CPU request."""
     memory: Bytes = "1Gi"
-    """Each instance's request."""
+    """Each instance's memory request."""
     protect: bool = True
-    """Refuse `pulumi destroy`. To allow it, set false and run `pulumi up` first."""
+    """Refuse `pulumi destroy`. To allow it, set this to false and run `pulumi up` first."""
     start_empty: Text | None = None
-    """After the database's volumes are lost, the word that `pulumi up` names for going on without the data."""
+    """Go on with an empty database after its volumes were lost. `pulumi up` prints the value to set, such as
+    `lost-1a2b3c4d`. A later loss needs a new value."""
     backup: Backup | None = None
     """Archive the database to S3."""
 
@@ -121,27 +123,29 @@ class KServeSettings(Service):
 
 class KeycloakSettings(Section):
     install: bool = True
-    """false trusts the Keycloak at `url`, and installs no database."""
+    """Set it to false to accept the tokens of an existing Keycloak at `url`. No database is installed then."""
     url: HttpsUrl | None = None
     """With install: false, the existing Keycloak's address."""
     ca_certificate: Text | None = None
     """The PEM CA of that Keycloak's certificate, if it is a private one."""
     realm: Identifier = "inference"
-    """The realm that issues tokens. It is imported once."""
+    """The realm that issues tokens. Keycloak creates it only at its first start."""
     client_id: Identifier = "inference-api"
-    """The client, and the audience that tokens must have."""
+    """The stack's own client, which may call every model. Tokens must have this name as their audience."""
     client_secret: Annotated[Secret, AfterValidator(_client_secret)] | None = None
-    """Unset, one is made. Set it with `--secret`."""
+    """That client's secret. By default the stack generates one. Set it with `--secret`."""
     admin_password: Secret | None = None
-    """The password that `admin` has now, if it is not the one that the stack made. Set it with `--secret`."""
+    """The current password of `admin`, if you changed it or restored another stack's database. Set it with
+    `--secret`."""
     changed_by_hand: bool = False
-    """Accept one change of realm, client_id or client_secret, because Keycloak has been given it by hand."""
+    """Set it to true after you have changed the realm, client id or client secret in Keycloak itself, so that `up`
+    accepts the same change in this config. It allows one change."""
     admin_console: bool = True
-    """Serve the admin console at the gateway too. false, which `init` writes, serves only the realm."""
+    """Publish Keycloak's admin console at the gateway. `node-topology init` sets it to false."""
     replicas: Positive | None = None
-    """Unset: 1, or 2 with high_availability."""
+    """The number of Keycloak pods. By default 1, or 2 with `high_availability`."""
     image: Image | None = None
-    """Unset, the tested version."""
+    """Keycloak's image. By default, the tested version."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -176,9 +180,9 @@ class Tls(Section):
     certificate: Text | None = None
     """A PEM certificate chain of your own, for the domain and auth.<domain>."""
     key: Secret | None = None
-    """Its PEM key. Set it with `--secret`."""
+    """That certificate's PEM key. Set it with `--secret`."""
     ca_certificate: Text | None = None
-    """With your own issuer or certificate, the CA that the `ca_certificate` output gives to clients."""
+    """The CA of your own issuer or certificate. Clients get it from the output `ca_certificate`."""
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
@@ -197,6 +201,6 @@ class Tls(Section):
 
 class Preflight(Section):
     check_fit: bool = True
-    """false turns "fits on no node" into a warning, for a cluster that autoscales from zero."""
+    """Set it to false on a cluster that adds nodes on demand. A pod that fits on no node is then only a warning."""
     check_size: bool = True
     """Ask the Hugging Face hub whether each new or changed model exists and fits its memory."""

@@ -30,35 +30,35 @@ _RENAME = "Rename it, so that each name is used once."
 
 class Settings(Section):
     node_topology_enabled: bool = True
-    """Label the nodes and give pods their node affinity. Tolerations stay when it is off."""
+    """Label the nodes and give pods their node affinity. When it is false, pods keep their tolerations."""
     domain: Domain = "ai.internal"
     """Models answer at this name, and Keycloak at auth.<domain>."""
     high_availability: bool = False
-    """Two replicas of every service that allows it, on different nodes, with disruption budgets."""
+    """Run two replicas of every service that allows it, on different nodes, with disruption budgets."""
     topology: Topology = Topology()
-    """Placement."""
+    """Which nodes run the platform, and which run the models."""
     models: tuple[Model, ...] = ()
     """The models to serve."""
     clients: tuple[Client, ...] = ()
-    """Up to 128 more clients, each with its own credentials, models and budget."""
+    """Up to 128 applications or teams, each with its own credentials, models and token budget."""
     network_policies: bool = False
     """Let only the gateway, a model's own pods and Prometheus reach a model's pods."""
     workloads: tuple[UserChart, ...] = ()
-    """Helm charts of your own, placed by the same policy."""
+    """Helm charts of your own, whose pods are placed like the platform's or the models'."""
     cert_manager: Service = Service()
-    """cert-manager."""
+    """cert-manager, which issues the certificates of gateways and webhooks."""
     metallb: MetalLBSettings = MetalLBSettings()
-    """MetalLB. With a cloud load balancer, set install: false."""
+    """MetalLB, which gives the gateways their addresses. With a cloud load balancer, set `install: false`."""
     postgresql: PostgreSQLSettings = PostgreSQLSettings()
     """The CloudNativePG operator and Keycloak's database."""
     keycloak: KeycloakSettings = KeycloakSettings()
-    """Keycloak."""
+    """Keycloak, which issues the tokens that callers send."""
     envoy_gateway: Service = Service()
-    """Envoy Gateway."""
+    """Envoy Gateway, which runs the gateways' proxies."""
     envoy_ai_gateway: Service = Service()
-    """Envoy AI Gateway."""
+    """Envoy AI Gateway, which routes each call by the model that it names."""
     kserve: KServeSettings = KServeSettings()
-    """KServe."""
+    """KServe, which runs the models' pods."""
     lws: Service = Service()
     """LeaderWorkerSet, needed only when a model has workers."""
     barman_cloud: Service = Service()
@@ -68,17 +68,17 @@ class Settings(Section):
     rate_limit: RateLimitSettings = RateLimitSettings()
     """The service that counts tokens, needed only when a client has a budget."""
     gateways: Gateways = Gateways()
-    """The two gateways."""
+    """The gateway for the models and the gateway for Keycloak."""
     tls: Tls = Tls()
     """The gateways' certificates. By default a private CA issues them."""
     charts: Charts = Charts()
-    """Where the platform's charts come from. By default, their makers."""
+    """Where the platform's charts come from. By default, each project's own repository."""
     images: Images = Images()
-    """Where images come from. By default, their makers."""
+    """Where images come from. By default, each project's own registry."""
     cluster: ClusterSettings = ClusterSettings()
     """The cluster's DNS domain, its proxy, and whether it is OpenShift."""
     preflight: Preflight = Preflight()
-    """The checks before an install."""
+    """The checks at the start of every preview and `up`."""
 
     @property
     def auth_host(self) -> str:

@@ -23,7 +23,7 @@ def _linux_only(selector: dict[str, str], key: str) -> None:
 
 class ClassRules(Rules):
     nodes: Many[Text] = ()
-    """The class's nodes, by name. Unset, roles decide."""
+    """The class's nodes, by name. By default, each node's role decides its class."""
     node_selector: KeyedLabels = Field(default_factory=dict)
     """The class's nodes, by label."""
     pod_node_selector: KeyedLabels = Field(default_factory=dict)
@@ -56,7 +56,8 @@ class ClassRules(Rules):
 
 class Override(Rules):
     enforcement: Literal["soft", "strict"] | None = None
-    """Whether this component must stay on its class's nodes, whatever `topology.enforcement` says."""
+    """`strict` keeps this component on its class's nodes and `soft` only prefers them, whatever
+    `topology.enforcement` says."""
     node_selector: KeyedLabels = Field(default_factory=dict)
     """Labels that a node must have to run this component's pods."""
 
@@ -70,11 +71,11 @@ class Priorities(Section):
     enabled: bool = False
     """Create a PriorityClass for each class, and use it."""
     platform: Priority = 1_000_000
-    """The platform's priority."""
+    """The priority of the platform's pods."""
     inference: Priority = 1_000
-    """The models' priority."""
+    """The priority of the models' pods."""
     preempt: bool = False
-    """Let our pods evict pods of lower priority."""
+    """Let the stack's pods evict pods of lower priority."""
 
     @model_validator(mode="after")
     def _platform_first(self) -> Self:
@@ -88,17 +89,19 @@ class Priorities(Section):
 
 class Topology(Section):
     enforcement: Enforcement = "soft"
-    """soft prefers, bounded limits where platform pods spill, strict requires, dedicated also taints workers."""
+    """With `soft`, a pod prefers its class's nodes and goes elsewhere when they are full. `bounded` is `soft` with
+    a limit on where platform pods can go, for more than 100 nodes. With `strict`, a pod waits for room.
+    `dedicated` is `strict` with a taint that keeps other pods off the workers."""
     platform: ClassRules = ClassRules()
-    """The platform's services. By default they run on the control plane."""
+    """The nodes and rules for the platform's services. By default they run on the control plane."""
     inference: ClassRules = ClassRules()
-    """The models. By default they run on the other Linux nodes."""
+    """The nodes and rules for the models. By default they run on the other Linux nodes."""
     overrides: dict[str, Override] = Field(default_factory=dict)
-    """Rules for one component, model or workload, on top of its class's."""
+    """More rules for one component, model or workload, by its name."""
     label_joining_nodes: bool = True
-    """Where the API server has MutatingAdmissionPolicy, give nodes their class as they register."""
+    """Label each new node as it registers, if the API server has MutatingAdmissionPolicy."""
     priority: Priorities = Priorities()
-    """PriorityClasses."""
+    """PriorityClasses for the platform's pods and the models' pods."""
 
     def of(self, node_class: NodeClass) -> ClassRules:
         return self.platform if node_class == PLATFORM else self.inference

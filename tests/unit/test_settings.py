@@ -222,7 +222,7 @@ def test_values_mean_what_they_say():
             "InferenceService",
             "LLMInferenceService",
         ),
-        (model(args="--a 1"), "models[0].args", "is one text", "list"),
+        (model(args="--a 1"), "models[0].args", "is not a list", "list"),
         (model(huge_pages={"1Gi": "1500Mi"}), "models[0].huge_pages", "1500Mi", "Round"),
     ],
 )
