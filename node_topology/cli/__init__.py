@@ -12,7 +12,7 @@ COULD_NOT_TELL = 2
 _COMMANDS = {
     "demo": "Install the platform in a sandbox and show where each pod lands.",
     "init": "Start a Pulumi project on the installed package.",
-    "diff": "Show what a preview changes of labels and placement.",
+    "diff": "Summarise a preview: downtime, models, clients and placement.",
     "check": "Log in and call each model through the gateway.",
     "status": "Show where pods run, and why any is off its nodes.",
     "rebalance": "Move stray pods back to their nodes.",

@@ -1,4 +1,4 @@
-"""`node-topology diff`: what a preview changes of labels and placement."""
+"""`node-topology diff`: what a preview changes, for a reviewer."""
 
 from dataclasses import asdict
 
@@ -13,7 +13,7 @@ from ..diff import markdown_text, preview, table_text
 @click.option("-o", "--output", type=click.Choice(["table", "markdown", "json"]), default="table")
 @click.pass_context
 def command(ctx: click.Context, stack: str | None, output: str) -> None:
-    """Run `pulumi preview`, and show the labels and rules that change, the pods that restart and any downtime.
+    """Run `pulumi preview`, and show any downtime, and the models, clients and placement that change.
 
     Exits 0 when nothing would change, 1 when something would, and 2 when it could not tell.
     """

@@ -1,6 +1,7 @@
-"""A preview's placement changes, short enough for a pull request."""
+"""What a preview changes, short enough for a pull request."""
 
-from .changes import Changes, RuleChange
+from .changes import Changes
+from .placement import RuleChange
 from .preview import preview
 from .text import markdown_text, rule_lines, table_text
 

@@ -1,71 +1,91 @@
-"""Reads the output of `pulumi preview --json`. It takes only placement rules from it, and so never a secret."""
+"""What a preview changes, as a reviewer needs it. It copies a few named fields, none of which is a secret."""
 
-import json
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, Final, Literal, Self
+from typing import Literal, Self
 
 from ..names import Json
-from ..scheduler.terms import PREFERRED, REQUIRED
-from ..serving.model_pods import FINGERPRINT_ANNOTATION
+from .clients import ClientSummary, clients
+from .downtime import downtime, restarts
+from .models import ModelSummary, key, models
+from .placement import RuleChange, rule_changes
+from .steps import OPERATIONS, after, before, steps_of
 
-OPERATIONS: Final = ("create", "update", "replace", "delete")
-_FIELDS = ("affinity", "nodeSelector", "tolerations", "topologySpreadConstraints", "priorityClassName")
 _LABELS = "node-topology:index:NodeLabels"
-# By a resource's type, the inputs whose change replaces its pods. A release's other values may.
-_POD_INPUTS: Final[dict[str, tuple[tuple[str, ...], ...]]] = {
-    "Release": (("values",), ("version",)),
-    "StatefulSet": (("spec", "template"),),
-    "Deployment": (("spec", "template"),),
-    "Cluster": tuple(("spec", key) for key in (*_FIELDS, "imageName", "resources")),
-    "EnvoyProxy": (
-        *(("spec", "provider", "kubernetes", "envoyDeployment", key) for key in ("pod", "container")),
-        ("spec", "shutdown"),
-    ),
-    "InferenceService": (("metadata", "annotations"),),
-    "LLMInferenceService": (
-        ("metadata", "annotations", FINGERPRINT_ANNOTATION),
-        ("spec", "router", "scheduler", "template"),
-    ),
-}
+
+Change = Literal["add", "remove", "change"]
 
 
-@dataclass(frozen=True, order=True)
-class RuleChange:
-    resource: str
-    path: str
-    change: Literal["add", "remove"]
-    rules: tuple[str, ...]
+@dataclass(frozen=True)
+class ModelChange:
+    name: str
+    change: Change
+    old: ModelSummary | None
+    new: ModelSummary | None
+    restarts: bool
+
+
+@dataclass(frozen=True)
+class ClientChange:
+    name: str
+    change: Change
+    old: ClientSummary | None
+    new: ClientSummary | None
 
 
 @dataclass(frozen=True)
 class Changes:
-    counts: dict[str, int]
-    """Of resources, by operation."""
-    placement: list[RuleChange]
-    nodes: list[str]
-    """The changes of labels and taints, in words."""
+    downtime: list[str]
+    """The calls that will fail, in sentences."""
+    models: list[ModelChange]
+    clients: list[ClientChange]
+    warnings: list[str]
+    """Those of the preview."""
     restarts: list[str]
     """The resources whose pods are replaced."""
-    warnings: list[str]
-    """Preflight's, which name any downtime."""
+    deletes: list[str]
+    """The resources that are deleted."""
+    nodes: list[str]
+    """The changes of labels and taints, in words."""
+    placement: list[RuleChange]
+    counts: dict[str, int]
+    """The number of resources for each operation."""
 
     @classmethod
-    def of(cls, plan: Json) -> Self:
-        steps = [step for step in plan.get("steps", ()) if step["op"] in OPERATIONS]
-        kept = [step for step in steps if step["op"] in ("update", "replace")]
-        counts, said = Counter(step["op"] for step in steps), plan.get("diagnostics", ())
+    def of(cls, preview: Json) -> Self:
+        """`preview` is the output of `pulumi preview --json --show-sames`."""
+        steps, said = steps_of(preview), preview.get("diagnostics", ())
+        counts = Counter(step.operation for step in steps)
+        restarted = after(filter(restarts, steps))
+        old_models, new_models = models(before(steps)), models(after(steps))
+        old_clients, new_clients = clients(before(steps)), clients(after(steps))
+        model_changes = []
+        restarted_models = {key(one) for one in restarted if one.kind.endswith("InferenceService")}
+        for name in sorted(old_models | new_models, key=lambda name: name[::-1]):
+            old, new = old_models.get(name), new_models.get(name)
+            if old != new or name in restarted_models:
+                model_changes.append(
+                    ModelChange(name[1], _change(old, new), old, new, name in restarted_models)
+                )
+        pairs = {name: (old_clients.get(name), new_clients.get(name)) for name in old_clients | new_clients}
         return cls(
-            counts={name: counts[name] for name in OPERATIONS},
-            placement=sorted(change for step in kept for change in _rule_changes(step)),
-            nodes=[one["message"].strip() for one in said if f"::{_LABELS}::" in one.get("urn", "")],
-            restarts=sorted(_name(step) for step in kept if _restarts(step)),
+            downtime=list(downtime(steps, old_models, new_models)),
+            models=model_changes,
+            clients=[
+                ClientChange(name, _change(*pair), *pair)
+                for name, pair in sorted(pairs.items())
+                if pair[0] != pair[1]
+            ],
             warnings=[
                 one["message"].strip().removeprefix("warning: ")
                 for one in said
                 if one["severity"] == "warning"
             ],
+            restarts=sorted(one.name for one in restarted),
+            deletes=sorted(one.name for one in before(step for step in steps if not step.new)),
+            nodes=[one["message"].strip() for one in said if f"::{_LABELS}::" in one.get("urn", "")],
+            placement=sorted(change for step in steps for change in rule_changes(step)),
+            counts={name: counts[name] for name in OPERATIONS},
         )
 
     @property
@@ -73,70 +93,5 @@ class Changes:
         return ", ".join(f"{count} to {name}" for name, count in self.counts.items()) + "."
 
 
-def _name(step: Json) -> str:
-    return str(step["urn"].rpartition("::")[2])
-
-
-def _inputs(step: Json) -> tuple[Json, Json]:
-    return step["oldState"].get("inputs", {}), step["newState"].get("inputs", {})
-
-
-def _at(value: Any, path: tuple[str, ...]) -> Any:
-    for key in path:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value
-
-
-def _restarts(step: Json) -> bool:
-    old, new = _inputs(step)
-    paths = _POD_INPUTS.get(step["newState"]["type"].rpartition(":")[2], ())
-    return any(step["op"] == "replace" or _at(old, path) != _at(new, path) for path in paths)
-
-
-def _rule_changes(step: Json) -> Iterator[RuleChange]:
-    old, new = (dict(_rules_by_path(inputs, "")) for inputs in _inputs(step))
-    for path in old.keys() | new.keys():
-        before, after = old.get(path, []), new.get(path, [])
-        if removed := tuple(rule for rule in before if rule not in after):
-            yield RuleChange(_name(step), path, "remove", removed)
-        if added := tuple(rule for rule in after if rule not in before):
-            yield RuleChange(_name(step), path, "add", added)
-
-
-def _rules_by_path(fields: Json, prefix: str) -> Iterator[tuple[str, list[str]]]:
-    for key, value in fields.items():
-        if key in _FIELDS:
-            yield prefix + key, list(_rules(key, value))
-        elif isinstance(value, dict):
-            yield from _rules_by_path(value, f"{prefix}{key}.")
-
-
-def _rules(key: str, value: Any) -> Iterator[str]:
-    if isinstance(value, list):
-        for entry in value:
-            yield (
-                f"tolerates {entry['key']}" if key == "tolerations" and "key" in entry else json.dumps(entry)
-            )
-    elif not isinstance(value, dict):
-        yield str(value)
-    elif key == "nodeSelector":
-        yield from (f"{label}={wanted}" for label, wanted in value.items())
-    elif key == "nodeAffinity":
-        yield from (f"{_term(one['preference'])} ({one['weight']})" for one in value.get(PREFERRED, ()))
-        if required := value.get(REQUIRED):
-            yield "requires " + " or ".join(map(_term, required["nodeSelectorTerms"]))
-    elif key == "affinity":  # the database's holds its selector and tolerations too
-        yield from (rule for inner, part in value.items() for rule in _rules(inner, part))
-    else:
-        yield from (
-            f"{key} by {one['podAffinityTerm']['topologyKey']} ({one['weight']})"
-            for one in value.get(PREFERRED, ())
-        )
-        yield from (f"requires {key} by {one['topologyKey']}" for one in value.get(REQUIRED, ()))
-
-
-def _term(term: Json) -> str:
-    return ", ".join(
-        " ".join([one["key"].rpartition("/")[2], one["operator"], *one.get("values", ())])
-        for one in term.get("matchExpressions", ())
-    )
+def _change(old: object, new: object) -> Change:
+    return "change" if old and new else "add" if new else "remove"

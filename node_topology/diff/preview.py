@@ -14,11 +14,10 @@ def preview(stack: str | None) -> Changes:
         plan = json.loads(done.stdout)
     except ValueError:
         raise pulumi_cli.failure(done) from None
-    if done.returncode:
-        errors = [one["message"].strip() for one in plan.get("diagnostics", ()) if one["severity"] == "error"]
-        raise (
-            UserError("\n".join(["`pulumi preview` failed.", *errors]))
-            if errors
-            else pulumi_cli.failure(done)
-        )
-    return Changes.of(plan)
+    if not done.returncode:
+        return Changes.of(plan)
+    if errors := [
+        one["message"].strip() for one in plan.get("diagnostics", ()) if one["severity"] == "error"
+    ]:
+        raise UserError("\n".join(["`pulumi preview` failed.", *errors]))
+    raise pulumi_cli.failure(done)

@@ -1,11 +1,14 @@
 """The changes for a terminal, and as Markdown for a pull request."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 
-from ..audit.layout import columns, heading, paragraphs, wrapped
+from ..audit.layout import columns, counted, heading, paragraphs, wrapped
 from ..kube.text import printable
-from .changes import Changes
+from .changes import Changes, ClientChange, ModelChange
+from .clients import ClientSummary
+from .models import ModelSummary
 
 _HEADER = ("RESOURCE", "DIFF", "RULES (WEIGHT)")
 
@@ -16,7 +19,7 @@ def rule_lines(changes: Changes) -> list[str]:
 
 def table_text(changes: Changes) -> str:
     lists = ([heading(title), *(wrapped(line, 2) for line in lines)] for title, lines in _lists(changes))
-    return paragraphs([[changes.summary], *lists, rule_lines(changes)])
+    return paragraphs([*lists, rule_lines(changes), [f"Resources: {changes.summary}"]])
 
 
 def markdown_text(changes: Changes) -> str:
@@ -25,7 +28,7 @@ def markdown_text(changes: Changes) -> str:
     )
     rows = [map(str.capitalize, _HEADER), ["---"] * 3, *(map(_literal, row) for row in _rows(changes))]
     table = [f"| {' | '.join(row)} |" for row in rows] if changes.placement else []
-    return paragraphs([[changes.summary], *lists, table])
+    return paragraphs([*lists, table, [f"Resources: {changes.summary}"]])
 
 
 def _rows(changes: Changes) -> list[list[str]]:
@@ -37,11 +40,66 @@ def _rows(changes: Changes) -> list[list[str]]:
 
 def _lists(changes: Changes) -> Iterator[tuple[str, list[str]]]:
     found = {
+        "Downtime": changes.downtime,
+        "Models": _grouped([(one.name, _model_text(one)) for one in changes.models]),
+        "Clients": _grouped([(one.name, _client_text(one)) for one in changes.clients]),
         "Warnings": [" ".join(warning.split()) for warning in changes.warnings],
+        "Resources whose pods restart": [", ".join(changes.restarts)] if changes.restarts else [],
+        "Resources that are deleted": [", ".join(changes.deletes)] if changes.deletes else [],
         "Labels and taints": changes.nodes,
-        "Pods that restart": [", ".join(changes.restarts)] if changes.restarts else [],
     }
     return ((title, lines) for title, lines in found.items() if lines)
+
+
+def _grouped(texts: list[tuple[str, str]]) -> list[str]:
+    """A new model changes every client that may call all models, and that takes only one line."""
+    names = defaultdict(list)
+    for name, text in texts:
+        names[text].append(name)
+    return [f"{', '.join(group)}: {text}." for text, group in names.items()]
+
+
+def _model_text(change: ModelChange) -> str:
+    old, new = change.old, change.new
+    if not (old and new):
+        (model,) = filter(None, (old, new))
+        verb = "added" if new else "removed"
+        return f'{verb} ({model.source}, served as "{model.served_name}", {_replicas(model)})'
+    pairs = {
+        "source ": (old.source, new.source),
+        "served as ": (f'"{old.served_name}"', f'"{new.served_name}"'),
+        "": (_replicas(old), _replicas(new)),
+    }
+    parts = [f"{label}{first} -> {second}" for label, (first, second) in pairs.items() if first != second]
+    return "; ".join([*parts, *(["pods restart"] if change.restarts else ())])
+
+
+def _replicas(model: ModelSummary) -> str:
+    if model.max_replicas > model.replicas:
+        return f"{model.replicas} to {model.max_replicas} replicas"
+    return counted(model.replicas, "replica")
+
+
+def _client_text(change: ClientChange) -> str:
+    old, new = change.old, change.new
+    if not (old and new):
+        (client,) = filter(None, (old, new))
+        verb = "added (may" if new else "removed (could"
+        return f"{verb} call {', '.join(client.models) or 'no model'}; budget {_budget(client)})"
+    parts = []
+    if gained := [name for name in new.models if name not in old.models]:
+        parts.append(f"may now also call {', '.join(gained)}")
+    if lost := [name for name in old.models if name not in new.models]:
+        parts.append(f"may no longer call {', '.join(lost)}")
+    if old.tokens_per_hour != new.tokens_per_hour:
+        parts.append(f"budget {_budget(old)} -> {_budget(new)}")
+    if old.secret_version != new.secret_version:
+        parts.append("new secret, so the old one stops working")
+    return "; ".join(parts)
+
+
+def _budget(client: ClientSummary) -> str:
+    return f"{client.tokens_per_hour:,} tokens an hour" if client.tokens_per_hour else "unlimited"
 
 
 def _literal(text: str) -> str:

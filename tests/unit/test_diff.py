@@ -1,8 +1,17 @@
 """`node-topology diff`, on the steps of a preview. tests/stack runs it on the real engine."""
 
-from node_topology.diff import Changes, markdown_text
+import json
+from dataclasses import asdict
+
+import click
+import pytest
+
+from node_topology.diff import Changes, markdown_text, table_text
 from node_topology.policy import TopologyPolicy
 from node_topology.settings import Topology
+from tests.components import mocks
+from tests.docs.manual import blocks
+from tests.reference import BACKUP, BASE, QWEN, SMOL
 
 
 def step(name, kind, old, new):
@@ -24,10 +33,122 @@ def test_only_the_rules_that_differ_are_shown_and_a_new_count_restarts_nothing()
     ]
     warning = {"severity": "warning", "message": "warning: models[0]: <b>|@all\n  Fix: Wait.\n"}
     assert markdown_text(Changes.of({"steps": steps, "diagnostics": [warning]})).splitlines() == [
-        "0 to create, 2 to update, 0 to replace, 0 to delete.",
-        *("", "**Warnings**", "", r"- models\[0\]: \<b\>\|\@all Fix: Wait."),
-        *("", "**Pods that restart**", "", "- metallb-release", ""),
+        *("**Warnings**", "", r"- models\[0\]: \<b\>\|\@all Fix: Wait."),
+        *("", "**Resources whose pods restart**", "", "- metallb-release", ""),
         "| Resource | Diff | Rules (weight) |",
         "| --- | --- | --- |",
         "| metallb-release | + values.controller.affinity | requires workload-class In platform or fallback Exists |",
+        *("", "Resources: 0 to create, 2 to update, 0 to replace, 0 to delete."),
     ]
+
+
+def changes(old, new, replaced=(), **options):
+    """Between the resources that the program registers for two configs."""
+    before, after = (
+        {one.name: {"type": one.type, "inputs": one.inputs} for one in registered}
+        for registered in (mocks.register({**BASE, **old}), mocks.register({**BASE, **new}, **options))
+    )
+    steps = []
+    for name in before | after:
+        first, second = before.get(name), after.get(name)
+        kept = "replace" if name in replaced else "same" if first == second else "update"
+        operation = kept if first and second else "create" if second else "delete"
+        steps.append({"op": operation, "urn": f"urn::{name}", "oldState": first, "newState": second})
+    return Changes.of({"steps": steps})
+
+
+def section(found, title):
+    parts = {part.split("\n")[0]: part for part in click.unstyle(table_text(found)).split("\n\n")}
+    return [line.strip() for line in parts.get(title, "").replace("\n    ", " ").splitlines()[1:]]
+
+
+def test_the_manuals_example_is_real_output():
+    search = {"name": "search", "models": ["smol"], "tokens_per_hour": 1_000_000}
+    old = {"clients": [search, {"name": "assistant"}]}
+    new = {
+        "models": [{**QWEN, "model": "Qwen/Qwen2.5-1.5B-Instruct"}],
+        "clients": [{**search, "models": ["qwen"], "tokens_per_hour": 5_000_000}, {"name": "assistant"}],
+    }
+    text = click.unstyle(table_text(changes(old, new)))
+    assert blocks("text", "reviewing.md") == [text.partition("\nResources whose")[0]]
+    assert "smol-server" in text.partition("Resources that are deleted")[2]
+
+
+@pytest.mark.parametrize("model", [QWEN, SMOL], ids=["LLMInferenceService", "InferenceService"])
+@pytest.mark.parametrize(
+    ("keys", "old", "new"),
+    [
+        ({}, "hf://a/one", "hf://a/two:v2"),
+        ({"cache": {"size": "10Gi"}}, "hf://a/one", "hf://a/two"),
+        ({"kserve_download": True}, "hf://a/one", "s3://bucket/two"),
+        ({}, "pvc://claim/one", "oci://registry.example.com/two:1"),
+    ],
+)
+def test_a_new_source_is_named_wherever_the_download_is(model, keys, old, new):
+    found = changes(*({"models": [{**model, **keys, "model": source}]} for source in (old, new)))
+    assert section(found, "Models") == [f"{model['name']}: source {old} -> {new}; pods restart."]
+    assert not found.downtime
+
+
+def test_credentials_in_a_source_are_not_shown():
+    spec = {"model": {"uri": "https://me:hunter2@example.com/m.tar?sig=hunter2"}}
+    found = Changes.of({"steps": [step("m", "LLMInferenceService", {"spec": "[secret]"}, {"spec": spec})]})
+    assert found.models[0].new.source == "https://example.com/m.tar?..."
+    assert "hunter2" not in json.dumps(asdict(found))
+
+
+def test_models_that_come_are_parked_scale_or_get_another_name():
+    scale = {"autoscale": {"max_replicas": 4}}
+    old = [QWEN, SMOL, {**QWEN, "name": "parked"}, {**SMOL, "name": "chat"}, {**SMOL, "name": "same"}]
+    new = [
+        *({**QWEN, **scale, "replicas": 2}, {**SMOL, **scale}, {**old[2], "replicas": 0}),
+        *({**old[3], "served_name": "chat-v2"}, old[4], {**QWEN, "name": "added", "replicas": 3}),
+    ]
+    found = changes({"models": old}, {"models": new})
+    assert section(found, "Models") == [
+        'added: added (hf://Qwen/Qwen2.5-0.5B-Instruct, served as "added", 3 replicas).',
+        'chat: served as "chat" -> "chat-v2"; pods restart.',
+        'parked: removed (hf://Qwen/Qwen2.5-0.5B-Instruct, served as "parked", 1 replica).',
+        "qwen: 1 replica -> 2 to 4 replicas.",
+        "smol: 1 replica -> 1 to 4 replicas.",
+    ]
+    assert [text.split()[2] for text in found.downtime] == ['"chat"', '"parked"']
+
+
+def test_clients_that_come_go_or_change():
+    old = [{"name": name} for name in ("a", "b", "rotated")] + [{"name": "gone", "tokens_per_hour": 10}]
+    new = [*old[:2], {"name": "rotated", "models": ["qwen", "smol"], "secret_version": 2}]
+    new.append({"name": "new", "models": ["big"], "tokens_per_hour": 2000})
+    found = changes({"clients": old}, {"clients": new, "models": [QWEN, SMOL, {**QWEN, "name": "big"}]})
+    assert section(found, "Clients") == [
+        "a, b: may now also call big.",
+        "gone: removed (could call qwen, smol; budget 10 tokens an hour).",
+        "new: added (may call big; budget 2,000 tokens an hour).",
+        "rotated: new secret, so the old one stops working.",
+    ]
+    assert asdict(found)["clients"][0]["new"]["models"] == ("big", "qwen", "smol")
+
+
+def grown(model, **keys):
+    return {"models": [{**model, **keys}]}, {"models": [{**model, **keys, "memory": "32Gi"}]}
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "options", "said"),
+    [
+        (*grown(QWEN), {}, []),
+        (*grown(QWEN), {"stop_first": ["qwen"]}, ["its only replica stops"]),
+        (*grown(SMOL), {"stop_first": ["smol"]}, ["its only replica stops"]),
+        (*grown(SMOL, replicas=2), {"stop_first": ["smol"]}, []),
+        (*grown(QWEN, replicas=2, gpus=1, prefill={}), {"stop_first": ["qwen"]}, ["its only replica stops"]),
+        (*grown(QWEN, gpus=1, workers=1), {}, ["its only replica stops"]),
+        (*grown(QWEN, replicas=2), {"replaced": ["qwen-server"]}, ["creates it again"]),
+        ({}, {"gateways": {"max_request_size": "20Mi"}}, {}, ["all of its routers"]),
+        ({}, {"domain": "ai.example.org"}, {}, ["Keycloak's only pod", "auth.ai.example.org"]),
+        ({}, {"postgresql": {"backup": BACKUP}}, {}, ["Keycloak's database"]),
+        ({"high_availability": True}, {"high_availability": True, "keycloak": {"image": "a/b:1"}}, {}, []),
+    ],
+)
+def test_downtime_is_named_only_where_no_other_pod_answers(old, new, options, said):
+    found = changes(old, new, **options).downtime
+    assert len(found) == len(said) and all(words in " ".join(found) for words in said), found

@@ -1,0 +1,80 @@
+"""Which steps of a preview restart pods, and which of them make calls fail."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Final
+
+from ..names import DATABASE_NAMESPACE, KEYCLOAK_NAMESPACE
+from ..serving.model_pods import COLLECTIONS, FINGERPRINT_ANNOTATION, STOP_FIRST_ANNOTATION
+from .models import ModelKey, ModelSummary, key
+from .placement import FIELDS
+from .steps import Resource, Step, at
+
+_ROUTER: Final = ("spec", "router", "scheduler", "template")
+_FINGERPRINT: Final = ("metadata", "annotations", FINGERPRINT_ANNOTATION)
+_ISSUER: Final = ("spec", "jwt", "providers", 0, "issuer")
+# By a resource's kind, the inputs whose change replaces its pods. Not every value of a release does.
+_POD_INPUTS: Final[dict[str, tuple[tuple[str, ...], ...]]] = {
+    "Release": (("values",), ("version",)),
+    "StatefulSet": (("spec", "template"),),
+    "Deployment": (("spec", "template"),),
+    "Cluster": tuple(("spec", key) for key in (*FIELDS, "imageName", "resources", "plugins", "env")),
+    "EnvoyProxy": (
+        *(("spec", "provider", "kubernetes", "envoyDeployment", key) for key in ("pod", "container")),
+        ("spec", "shutdown"),
+    ),
+    "InferenceService": (("metadata", "annotations"),),
+    "LLMInferenceService": (_FINGERPRINT, _ROUTER),
+}
+_NO_TOKENS: Final = "Until it is back, nobody can get a token, and the gateway may refuse valid ones."
+
+Models = Mapping[ModelKey, ModelSummary]
+
+
+def restarts(step: Step) -> bool:
+    if not (step.old and step.new):
+        return False
+    paths = _POD_INPUTS.get(step.new.kind, ())
+    return any(step.operation == "replace" or step.old.at(*path) != step.new.at(*path) for path in paths)
+
+
+def downtime(steps: Sequence[Step], old_models: Models, new_models: Models) -> Iterator[str]:
+    """In sentences."""
+    served = {model.served_name for model in new_models.values()}
+    for name, model in sorted(old_models.items()):
+        if model.served_name not in served:
+            why = f"is now served as {new_models[name].served_name}" if name in new_models else "is removed"
+            yield f'Calls to "{model.served_name}" will fail from now on, because the model {model.name} {why}.'
+    for step in steps:
+        if not (step.old and step.new):
+            continue
+        old, new = step.old, step.new
+        if new.kind in COLLECTIONS and key(old) == key(new):
+            replicas = min(models[key(new)].replicas for models in (old_models, new_models))
+            if reason := _model_is_down(step.operation, old, new, replicas):
+                yield f"The model {key(new)[1]} is down until its new pods are ready, because {reason}."
+        elif new.kind == "SecurityPolicy" and old.at(*_ISSUER) != new.at(*_ISSUER):
+            yield f"Tokens from {old.at(*_ISSUER)} will be refused. Callers must get theirs from {new.at(*_ISSUER)}."
+        elif not restarts(step):
+            continue
+        elif (new.kind, key(new)[0]) == ("StatefulSet", KEYCLOAK_NAMESPACE) and old.at(
+            "spec", "replicas"
+        ) == 1:
+            yield f"Keycloak's only pod restarts. {_NO_TOKENS}"
+        elif (new.kind, key(new)[0]) == ("Cluster", DATABASE_NAMESPACE) and old.at("spec", "instances") == 1:
+            yield f"The only instance of Keycloak's database restarts. {_NO_TOKENS}"
+
+
+def _model_is_down(operation: str, old: Resource, new: Resource, replicas: int) -> str | None:
+    if operation == "replace":
+        return "Pulumi deletes it and creates it again"
+    stops_first = new.at("metadata", "annotations", STOP_FIRST_ANNOTATION) or new.at(
+        "spec", "predictor", "deploymentStrategy"
+    )
+    stages = [(new.at("spec"), replicas), (new.at("spec", "prefill"), old.at("spec", "prefill", "replicas"))]
+    # A LeaderWorkerSet always stops a group of pods before it starts the new one.
+    alone = any(count == 1 and (stops_first or at(stage, "worker")) for stage, count in stages if stage)
+    if alone and old.at(*_FINGERPRINT) != new.at(*_FINGERPRINT):
+        return "its only replica stops before the new one starts"
+    if old.at(*_ROUTER) and new.at(*_ROUTER) and old.at(*_ROUTER) != new.at(*_ROUTER):
+        return "KServe stops all of its routers at once"
+    return None
