@@ -1,4 +1,4 @@
-"""Failures that a user can mend. They are printed as they are, never as a traceback."""
+"""Failures that a user can fix. They are printed as they are, never as a traceback."""
 
 import difflib
 from collections.abc import Iterable

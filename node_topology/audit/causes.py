@@ -218,9 +218,7 @@ class _Diagnoser:
                 return Diagnosis("no-room", detail, self._more_room())
             case Filter.ANTI_AFFINITY | Filter.SPREAD:
                 return self._kept_apart(detail)
-        fix = (
-            f"Read its events with `kubectl describe pod -n {self.pod.namespace}`, and remove that obstacle."
-        )
+        fix = f"Read its events with `kubectl describe pod -n {self.pod.namespace}`, and fix what they name."
         return Diagnosis("other-constraint", detail, fix)
 
     def _outscored(self, feasible: NodeSet) -> Diagnosis | None:
@@ -255,7 +253,7 @@ class _Diagnoser:
         elif pod.is_primary:
             fix = f"It is a database primary. Switch over to a replica, then run {_REBALANCE}."
         elif pod.eviction_objection:
-            fix = "Delete it when it can be spared. `rebalance` leaves it, because {}.".format(
+            fix = "Delete the pod at a quiet time. `rebalance` does not move it, because {}.".format(
                 *pod.eviction_objection
             )
         elif self._restarts_with_a_gap():
@@ -308,8 +306,8 @@ class _Diagnoser:
     def _unselected(self, left: NodeSet) -> Diagnosis:
         rules, nodes = self.pod.node_rules, self.cache.nodes
         by_selector = not nodes.matching(rules.selector) & left
-        asked = rules.selector if by_selector else [r for term in rules.required or () for r in term]
-        unmet = [r for r in asked if not nodes.meeting(r) & left] or asked
+        required = rules.selector if by_selector else [r for term in rules.required or () for r in term]
+        unmet = [r for r in required if not nodes.meeting(r) & left] or required
         what = "node selector" if by_selector else "required node affinity"
         return Diagnosis(
             "other-constraint",
@@ -352,7 +350,7 @@ class _Diagnoser:
                 f"{detail}, and {lost} unhealthy (the node's allocatable is below its capacity)",
                 f"Read the log of the device plugin on {names[node]}, and reset or replace the device.",
             )
-        others = f", the most of {left.bit_count()} {self.kind}s" if left & (left - 1) else ""
+        others = f", and none of the {left.bit_count()} {self.kind}s has more" if left & (left - 1) else ""
         return Diagnosis("no-room", detail + others, self._more_room())
 
     def _more_room(self) -> str:

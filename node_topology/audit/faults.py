@@ -30,6 +30,6 @@ def _not_created(snapshot: Snapshot) -> Iterator[Fault]:
         elif kind == "Job":  # it may be between two tries
             continue
         else:
-            detail = "It has fewer pods than replicas, and no event that says why was read."
+            detail = "It has fewer pods than replicas, and no event was found that says why."
             fix = f"Read its events with `kubectl describe {kind.lower()} -n {namespace} {name}`."
         yield Fault("not-created", kind, namespace, name, missing.component, detail, fix)

@@ -60,7 +60,7 @@ def prometheus_text(report: Report) -> str:
         ),
         _gauge(
             "free",
-            "What no pod requests on the ready nodes of a class, in cores, bytes or pieces.",
+            "What no pod requests on the ready nodes of a class, in cores, bytes, or numbers of pods and devices.",
             (
                 ({"class": c, "resource": name}, in_units(amount))
                 for (c, name), amount in sorted(free.items())

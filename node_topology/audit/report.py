@@ -248,7 +248,7 @@ def _expected_classes(cache: SchedulerCache) -> tuple[Mapping[str, NodeClass | N
         FALLBACK_LABEL in labels_of(n) for n in nodes.values()
     ):
         notes.append(
-            "Every fallback node has left, so platform pods cannot spill. `pulumi up` chooses new ones."
+            "All fallback nodes are gone, so platform pods have nowhere else to run. `pulumi up` chooses new ones."
         )
     return classes.by_node, notes
 

@@ -38,7 +38,7 @@ def verdict(report: Report) -> str:
         else "No platform or model pods found"
     ]
     parts += [counted(strays, "stray")] * bool(strays)
-    parts += [f"{apart} kept apart by design"] * bool(apart)
+    parts += [f"{apart} placed elsewhere to keep replicas apart"] * bool(apart)
     parts += [f"{counts['pending']} Pending"] * bool(counts["pending"])
     parts += [f"{counted(mislabelled, 'node')} mislabelled"] * bool(mislabelled)
     return f"{counted(len(report.faults), 'fault')} found. " * bool(report.faults) + ", ".join(parts) + "."

@@ -30,7 +30,8 @@ def findings(report: Report, lead_in: str = "") -> Iterator[list[str]]:
         yield [heading(sentence(gateway.detail), "red"), wrapped(_title(gateway), 2), _fix(gateway.fix)]
     yield [
         heading(lead_in + verdict(report), "red" if report.exit_code else "green"),
-        *["A stray is a pod that runs on a node outside its class."] * bool(report.counts()["stray"]),
+        *["A stray is a pod that runs outside the nodes meant for it, such as Keycloak on a worker."]
+        * bool(report.counts()["stray"]),
         _policy(report),
         *(wrapped(f"Note: {note}") for note in report.notes),
     ]
@@ -60,7 +61,7 @@ def _policy(report: Report) -> str:
     if not report.enabled:
         return "The placement policy is off, so any node will do."
     if not report.published:
-        return f"No published policy was found, so {report.enforcement} enforcement is assumed."
+        return f"The ConfigMap node-topology-policy was not found, so {report.enforcement} enforcement is assumed."
     return f"Enforcement is {report.enforcement}."
 
 

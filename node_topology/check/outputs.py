@@ -36,9 +36,9 @@ class Endpoints:
     @classmethod
     def of_outputs(cls, outputs: Json) -> Self:
         if not all(outputs.get(key) for key in ("api_url", "api_address", "token_url", "client_id")):
-            raise UserError("The stack's outputs have no gateway address. Run `pulumi up` to its end first.")
+            raise UserError("The stack's outputs have no gateway address. Let `pulumi up` finish first.")
         if not isinstance(outputs.get("models"), list):
-            raise UserError("The stack's outputs do not list its models. Run `pulumi up` to its end first.")
+            raise UserError("The stack's outputs do not list its models. Let `pulumi up` finish first.")
         tasks = {name: outputs.get("model_tasks", {}).get(name, "chat") for name in outputs["models"]}
         if unknown := set(tasks.values()) - TASKS.keys():
             raise UserError(f"This release cannot check the task {min(unknown)}. Upgrade node-topology.")

@@ -110,13 +110,11 @@ class _Client:
         if not reply.status:
             self._require_whole(reply, "AI gateway", "AI gateway")
         if 200 <= reply.status < 300:
-            detail = f"A call with no token got HTTP {reply.status}, not 401, so nothing guards this model."
+            detail = f"A call with no token got HTTP {reply.status}, not 401, so anyone can call this model."
             raise _HopError("token rule", detail, "Run `pulumi up` now to restore the SecurityPolicy.")
         if reply.status != 401:
             detail = f"A call with no token should get 401, and got {_said(reply)}"
-            fix = (
-                f"{_STATUS}, which says whether the token rule is there. Check any proxy before the gateway."
-            )
+            fix = f"{_STATUS}, which says whether the SecurityPolicy is there. Check any proxy before the gateway."
             raise _HopError("AI gateway", detail, fix)
         return time.monotonic() - began
 
@@ -137,7 +135,7 @@ class _Client:
             raise _HopError(gateway, f"The certificate at {where} was refused: {reply.error}", fix)
         if reply.fault == "unreachable":
             fix = (
-                "Run this from a machine that reaches the address. If metallb.addresses is empty, only pods do. "
+                "Run this from a machine that reaches the address. If metallb.addresses is empty, only pods can. "
                 f"{_STATUS} to see whether the gateway's proxy runs."
             )
             raise _HopError(gateway, f"No TLS connection to {where}: {reply.error}", fix)
@@ -147,11 +145,11 @@ class _Client:
         match reply.fault:
             case "slow":
                 what = "The reply did not end" if reply.status else "No reply came"
-                fix = "Read its pod's log, or allow more time with --timeout."
+                fix = "Read the log of the pod that replied, or allow more time with --timeout."
                 raise _HopError(server, f"{what} within {self._seconds:g} seconds.", fix)
             case "long":
-                detail = f"The reply is longer than {https.MOST_BYTES // 2**20} MiB, which no real answer is."
-                raise _HopError(server, detail, "Read its pod's log.")
+                detail = f"The reply is longer than {https.MOST_BYTES // 2**20} MiB, far more than this call needs."
+                raise _HopError(server, detail, "Read the log of the pod that replied.")
             case "broken":
                 detail = f"The connection broke before the reply's end ({reply.error})."
                 raise _HopError(gateway, detail, f"{_STATUS}, and try again.")

@@ -42,7 +42,7 @@ def _chat(reply: Reply) -> float:
             first = seconds
     if first is None:
         raise NoAnswerError(
-            f"The reply held no token: {reply.body.decode(errors='replace') or 'it is empty'}"
+            f"The reply held no generated text: {reply.body.decode(errors='replace') or 'it is empty'}"
         )
     if not finished:
         raise NoAnswerError("The stream stopped before the model had finished.")

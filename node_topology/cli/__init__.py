@@ -11,14 +11,14 @@ COULD_NOT_TELL = 2
 
 _COMMANDS = {
     "demo": "Install the platform in a sandbox and show where each pod lands.",
-    "init": "Start a Pulumi project on the installed package.",
+    "init": "Start a Pulumi project, with an example config.",
     "diff": "Summarise a preview: downtime, models, clients and placement.",
     "check": "Log in and call each model through the gateway.",
-    "status": "Show where pods run, and why any is off its nodes.",
-    "rebalance": "Move stray pods back to their nodes.",
+    "status": "Show what is broken, where pods run, and why any is misplaced.",
+    "rebalance": "Move misplaced pods back to the nodes meant for them.",
     "rehearse": "Try the stack, a change or a drain on a copy of the cluster.",
     "images": "List every image and chart that a config needs.",
-    "sandbox": "Run a real control plane on loopback.",
+    "sandbox": "Run a local Kubernetes control plane to try the stack on.",
 }
 
 

@@ -50,7 +50,11 @@ def command(
         click.echo(json.dumps({"ok": ok, "steps": list(map(asdict, steps))}, indent=2))
     elif chosen:
         answered = sum(step.ok and step.step == endpoints.tasks.get(step.model or "") for step in steps)
-        guarded = "" if all(step.hop != "token rule" for step in steps) else " The token rule does not work."
+        guarded = (
+            ""
+            if all(step.hop != "token rule" for step in steps)
+            else " The gateway's token check does not work."
+        )
         click.echo(f"{answered} of {len(chosen)} models answered.{guarded}")
     else:
         click.echo("The stack has no models, so only the login was checked.")

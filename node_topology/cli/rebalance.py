@@ -29,7 +29,7 @@ from ..rebalance.run import DEFAULT_TIMEOUT
 def command(
     ctx: click.Context, yes: bool, output: str, timeout: int, kubeconfig: str | None, context: str | None
 ) -> None:
-    """Move stray pods back to their nodes, one at a time. It is safe to stop at any moment.
+    """Move pods that run on the wrong class of node, one at a time. You can stop it at any moment.
 
     Exits 0 when nothing needs doing, 1 when something does, and 2 when it could not tell.
     """
@@ -41,7 +41,9 @@ def command(
         with Cluster(Target(kubeconfig, context)) as cluster:
             outcome = rebalance(cluster, timeout=timeout, progress=progress) if yes else preview(cluster)
     except KeyboardInterrupt:
-        raise UserError("Stopped. A move that had begun finishes by itself. Run it again to go on.") from None
+        raise UserError(
+            "Stopped. A move that had begun finishes by itself. Run this command again to go on."
+        ) from None
     click.echo(json_text(outcome.as_json()) if output == "json" else "\n".join(_lines(outcome, yes)))
     ctx.exit(outcome.exit_code)
 
@@ -67,7 +69,7 @@ def _lines(outcome: Outcome, made: bool) -> Iterator[str]:
         yield ""
     yield from (wrapped(f"Note: {note}") for note in outcome.report.notes)
     if outcome.report.faults:
-        yield "Moving pods mends no fault. `node-topology status` says what they are."
+        yield "Moving pods does not fix the faults. Run `node-topology status` to see them."
     now = verdict(outcome.report)
     if not outcome.moves:
         yield f"Nothing to move. {now}"

@@ -44,14 +44,17 @@ def unwinding() -> Iterator[None]:
 
 @click.group()
 def command() -> None:
-    """Run a real control plane on loopback."""
+    """Run a local Kubernetes control plane to try the stack on. No container runs in it."""
 
 
 @command.command()
 @_directory
 @click.option("--shape", metavar="NAME", help=f"A synthetic cluster: {', '.join(shapes.SHAPES)}.")
 @click.option(
-    "--nodes", "nodes_file", type=click.Path(path_type=Path), help="What `kubectl get nodes -o json` printed."
+    "--nodes",
+    "nodes_file",
+    type=click.Path(path_type=Path),
+    help="A file with the output of `kubectl get nodes -o json`.",
 )
 @charts_option
 @offline_option
@@ -75,7 +78,7 @@ def up(
 @_directory
 @click.argument("words", nargs=-1, required=True, metavar="-- CMD...")
 def execute(directory: Path | None, words: tuple[str, ...]) -> None:
-    """Run a command that sees the sandbox: its kubeconfig, programs, Pulumi backend and charts."""
+    """Run a command with the sandbox's kubeconfig, programs, Pulumi backend and charts."""
     env = Sandbox.attach(_chosen(directory)).env()
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and the command would inherit that
     try:

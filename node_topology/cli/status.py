@@ -40,7 +40,7 @@ def command(
     kubeconfig: str | None,
     context: str | None,
 ) -> None:
-    """Show what is broken, where pods run, and why any is off its nodes. Nothing is written.
+    """Show what is broken, where pods run, and why any is on the wrong class of node. Nothing is written.
 
     Exits 0 when nothing needs doing, 1 when something does, and 2 when it could not tell.
     """

@@ -46,7 +46,7 @@ def images(chart: UserChart, project: Path) -> set[str]:
 def _within(value: object) -> Iterator[str]:
     if isinstance(value, dict) and value.get("kind") != "CustomResourceDefinition":
         if isinstance(value.get("image"), dict) and "reference" not in value["image"]:
-            raise UserError("One of its resources gives an image in parts, which only its operator can join.")
+            raise UserError("One of its resources has `image` as a map, such as a repository and a tag.")
         for image in (value.get("image"), value.get("imageName")):
             if name := image.get("reference") if isinstance(image, dict) else image:  # a volume's is a map
                 yield str(name)

@@ -49,8 +49,8 @@ def _replacement(controller: Controller, pod: Json) -> Json:
 
 
 def _may_create_pods(cluster: Cluster, namespace: str) -> bool:
-    asked = {"resourceAttributes": {"namespace": namespace, "verb": "create", "resource": POD.plural}}
-    return bool(cluster.create(ACCESS_REVIEW.path(), {"spec": asked})["status"]["allowed"])
+    review = {"resourceAttributes": {"namespace": namespace, "verb": "create", "resource": POD.plural}}
+    return bool(cluster.create(ACCESS_REVIEW.path(), {"spec": review})["status"]["allowed"])
 
 
 def _within_quotas(cluster: Cluster, namespace: str) -> bool:

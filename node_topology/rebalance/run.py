@@ -87,7 +87,7 @@ def rebalance(
         if misses[path] >= most_tries(len(snapshot.nodes)):
             given_up[path] = (
                 f"it was moved {counted(misses[path], 'time')}, and the scheduler chose a node outside its class. "
-                "To leave it no choice, set topology.enforcement: strict"
+                "To forbid that, set topology.enforcement: strict"
             )
             mark_missed(cluster, new, preferred_digest(cache, move.pod))
         elif spare[path] <= 0:  # the run ends even while something else keeps making strays

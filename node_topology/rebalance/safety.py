@@ -67,14 +67,14 @@ class Safety:
 
     def _workload(self, pod: Pod) -> Controller:
         if pod.owner is None:
-            raise Unsafe("it has no controller, so nothing would make it again")
+            raise Unsafe("it has no controller, so nothing would create it again")
         if pod.owner.kind == "Job":
             raise Unsafe("it belongs to a Job, which ends by itself and would lose its work")
         if "leaderworkerset.sigs.k8s.io/name" in pod.labels:
             raise Unsafe("it is part of a LeaderWorkerSet group, which would restart as a whole")
         path = path_of(pod.owner, pod.namespace)
         if path is None:
-            raise Unsafe(f"its controller, a {pod.owner.kind}, is not known to make it again")
+            raise Unsafe(f"its controller, a {pod.owner.kind}, is not known to create it again")
         try:
             workload = self._read(path)
         except ApiError as error:

@@ -14,7 +14,7 @@ def _no_password(url: str) -> str:
     if "@" in url:
         raise InvalidError(
             "holds a password, which would be visible in every pod's spec",
-            "Let the cluster's addresses use the proxy without one.",
+            "Remove it, and let the cluster's addresses use the proxy without a password.",
         )
     return url
 

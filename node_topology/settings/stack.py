@@ -125,7 +125,9 @@ class Settings(Section):
         for name, service in self.services.items():
             if service.version and self.charts.directory:
                 found = "has no effect, because the charts come from charts.directory"
-                yield Problem(f"{name}.version", found, "Remove it, and unpack that version into the folder.")
+                yield Problem(
+                    f"{name}.version", found, "Remove the key, and unpack that version into the folder."
+                )
         classes: dict[str, str] = {model.name: INFERENCE for model in self.models}
         classes |= {chart.name: chart.node_class for chart in self.workloads}
         for name, override in self.topology.overrides.items():

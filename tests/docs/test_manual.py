@@ -98,6 +98,14 @@ def test_the_python_example_places_its_deployment(monkeypatch):
     assert exporter.inputs["spec"]["template"]["spec"]["affinity"] == {"nodeAffinity": PLATFORM_TERMS}
 
 
+def test_what_the_manual_lists_on_platform_exists():
+    given = set()
+    mocks.register(OPERATED, extend=lambda platform: given.update(dir(platform)))
+    table = (ROOT / "docs" / "python-api.md").read_text().partition("| On `platform`")[2].partition("\n\n")[0]
+    documented = {name for row in table.splitlines()[2:] for name in re.findall(r"`(\w+)", row.split("|")[1])}
+    assert {"options", "policy", "model_gateway", "monitoring"} <= documented <= given
+
+
 def test_every_component_is_documented():
     assert [
         name for name in COMPONENTS if f"`{name}`" not in (ROOT / "docs" / "placement.md").read_text()

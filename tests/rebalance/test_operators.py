@@ -102,7 +102,7 @@ def test_a_rollouts_new_pod_must_reach_its_nodes_while_the_old_one_runs(by_revis
     ("options", "reason"),
     [
         ({"owner": "Job"}, "ends by itself"),
-        ({"owner": "Shop"}, "not known to make it again"),
+        ({"owner": "Shop"}, "not known to create it again"),
         ({"owner": "StatefulSet"}, "is gone"),
         ({"owner": "StatefulSet", "labels": {"leaderworkerset.sigs.k8s.io/name": "web"}}, "as a whole"),
     ],

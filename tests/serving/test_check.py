@@ -168,7 +168,7 @@ def test_another_refusal_than_401_is_quoted_and_not_called_an_open_gateway(gatew
     gateway.refusal = (status, "from a proxy")
     done = gateway.check("--model=talk")
     assert done.exit_code == 1 and f"got HTTP {status}: from a proxy" in done.output
-    assert "nothing guards" not in done.output and "does not work" not in done.output
+    assert "anyone can call" not in done.output and "does not work" not in done.output
 
 
 def test_an_open_gateway_fails_even_when_nobody_can_log_in(gateway):

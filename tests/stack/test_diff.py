@@ -35,5 +35,10 @@ def test_it_names_the_models_and_clients_that_change_and_shows_no_secret(new_pro
     assert (gone["change"], gone["old"]["source"]) == ("remove", f"hf://{SMOL['model']}")
     assistant, search = found["clients"]
     assert (assistant["old"]["models"], assistant["new"]["models"]) == (["chat", "smol"], ["chat"])
-    assert search["old"] == {"name": "search", "models": ["chat"], "tokens_per_hour": 1000, "secret_version": 1}
+    assert search["old"] == {
+        "name": "search",
+        "models": ["chat"],
+        "tokens_per_hour": 1000,
+        "secret_version": 1,
+    }
     assert search["new"] == {**search["old"], "tokens_per_hour": 5000, "secret_version": 2}
