@@ -16,6 +16,7 @@ def command(directory: Path) -> None:
     files = project.create(directory)
     click.echo(f"Wrote {', '.join(files)}.")
     if source := project.local_source():
+        click.echo("Building a wheel of this package, since it was installed from a local path.")
         try:
             wheel = project.vendor(directory, source)
             click.echo(f"Wrote {wheel}. Commit it too, so that other machines can install this project.")
