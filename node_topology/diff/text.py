@@ -43,12 +43,16 @@ def _lists(changes: Changes) -> Iterator[tuple[str, list[str]]]:
         "Downtime": changes.downtime,
         "Models": _grouped([(one.name, _model_text(one)) for one in changes.models]),
         "Clients": _grouped([(one.name, _client_text(one)) for one in changes.clients]),
-        "Warnings": [" ".join(warning.split()) for warning in changes.warnings],
+        "Warnings": [_one_line(warning) for warning in changes.warnings],
         "Resources whose pods restart": [", ".join(changes.restarts)] if changes.restarts else [],
         "Resources that are deleted": [", ".join(changes.deletes)] if changes.deletes else [],
         "Labels and taints": changes.nodes,
     }
     return ((title, lines) for title, lines in found.items() if lines)
+
+
+def _one_line(warning: str) -> str:
+    return " ".join(re.sub(r"\.?\n\s*Fix:", ". Fix:", warning).split())
 
 
 def _grouped(texts: list[tuple[str, str]]) -> list[str]:

@@ -20,7 +20,8 @@ def test_it_names_the_models_and_clients_that_change_and_shows_no_secret(new_pro
     qwen = {**QWEN, "served_name": "chat", "rollout": "stop-first"}
     project.up({**BASE, "models": [qwen, SMOL], "clients": [search, {"name": "assistant"}]})
     done = diff()
-    assert (done.returncode, done.stdout.split()[0]) == (0, "Resources:"), done.stdout + done.stderr
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert not {"Downtime", "Models", "Clients"} & set(done.stdout.splitlines())
 
     clients = [{**search, "tokens_per_hour": 5000, "secret_version": 2}, {"name": "assistant"}]
     project.configure({**BASE, "models": [{**qwen, "model": "a/b"}], "clients": clients})

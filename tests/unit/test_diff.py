@@ -33,7 +33,7 @@ def test_only_the_rules_that_differ_are_shown_and_a_new_count_restarts_nothing()
     ]
     warning = {"severity": "warning", "message": "warning: models[0]: <b>|@all\n  Fix: Wait.\n"}
     assert markdown_text(Changes.of({"steps": steps, "diagnostics": [warning]})).splitlines() == [
-        *("**Warnings**", "", r"- models\[0\]: \<b\>\|\@all Fix: Wait."),
+        *("**Warnings**", "", r"- models\[0\]: \<b\>\|\@all. Fix: Wait."),
         *("", "**Resources whose pods restart**", "", "- metallb-release", ""),
         "| Resource | Diff | Rules (weight) |",
         "| --- | --- | --- |",
