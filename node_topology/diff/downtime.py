@@ -31,7 +31,7 @@ Models = Mapping[ModelKey, ModelSummary]
 
 
 def restarts(step: Step) -> bool:
-    if not (step.old and step.new):
+    if step.operation == "same" or not (step.old and step.new):
         return False
     paths = _POD_INPUTS.get(step.new.kind, ())
     return any(step.operation == "replace" or step.old.at(*path) != step.new.at(*path) for path in paths)
