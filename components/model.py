@@ -9,7 +9,7 @@ import pulumi
 from node_topology.kube.objects import pruned
 from node_topology.names import DOWNLOAD_LABEL, PROJECT, Json
 from node_topology.readiness.waiting import Awaited
-from node_topology.serving import cache, download, model_pods, network_policy
+from node_topology.serving import cache, download, model_pods, network_policy, secret_variables
 from node_topology.serving.model_pods import Size
 from node_topology.settings import Gateways, Model
 from node_topology.workloads import Workload
@@ -83,6 +83,7 @@ class ModelComponent(Component):
         sources = [
             self._account(),
             self._s3_ca(),
+            self._secret_variables(),
             self._pull_secret(args.images, self.namespace, args.model.name),
         ]
         self._needs: After = [
@@ -138,6 +139,13 @@ class ModelComponent(Component):
             f"{self.namespace}/{cache.job_name(model)}",
         )
         return self._job("download", full_name, spec, model.cache.timeout, [claim, *after])
+
+    def _secret_variables(self) -> pulumi.Resource | None:
+        """The Secret to which its pods refer for the secret values of `env` and `args`."""
+        model = self._args.model
+        if not (data := secret_variables.data(model)):
+            return None
+        return self._secret("env", f"{self.namespace}/{secret_variables.secret_name(model)}", data)
 
     def _s3_ca(self) -> pulumi.Resource | None:
         args = self._args
