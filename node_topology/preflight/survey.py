@@ -173,7 +173,7 @@ class Survey:
 
     @cached_property
     def sizes(self) -> Sizes:
-        return size_models(self.settings, self.live, self.nodes)
+        return size_models(self.settings, self.live, self.nodes_with_devices, self.policy)
 
     @cached_property
     def serving_pods(self) -> dict[str, list[Pods]]:

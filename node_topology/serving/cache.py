@@ -68,7 +68,7 @@ def job_pod(
     in_use: Sequence[str] | None,
 ) -> Json:
     """Without its placement. It removes the folders that are not `in_use`, or none if that is not known."""
-    container = download.container(model, images, cluster, "1", _MEMORY)
+    container = download.container(model, images, cluster, "1", _MEMORY, weights)
     container |= {
         "command": ["python3", "-c", literal(_SCRIPT)],
         "args": [source(model, weights), folder(model), *(["*"] if in_use is None else in_use)],

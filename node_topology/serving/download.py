@@ -15,7 +15,7 @@ from ..settings import ClusterSettings, Images, Model
 from ..settings.cluster import AWS_CREDENTIAL_HOSTS
 from .containers import LAST_LOG_LINES, RESTRICTED, fixed_resources
 from .secret_variables import environment
-from .weights import NOT_DOWNLOADED
+from .weights import NOT_DOWNLOADED, Weights
 
 NAME: Final = "storage-initializer"
 FOLDER: Final = "/mnt/models"
@@ -56,11 +56,13 @@ def volumes(model: Model, cluster: ClusterSettings) -> list[Json]:
     return found
 
 
-def container(model: Model, images: Images, cluster: ClusterSettings, cpu: str, memory: str) -> Json:
+def container(
+    model: Model, images: Images, cluster: ClusterSettings, cpu: str, memory: str, weights: Weights | None
+) -> Json:
     """Ours in full, or else what to lay over KServe's. It runs before vLLM, so the model's memory is free for it."""
     own = {
         "HF_XET_HIGH_PERFORMANCE": str(int(quantity.parse(memory) >= _FAST_FROM)),
-        "STORAGE_IGNORE_PATTERNS": json.dumps(NOT_DOWNLOADED),
+        "STORAGE_IGNORE_PATTERNS": json.dumps([*NOT_DOWNLOADED, *(weights.skipped if weights else ())]),
     }
     passed = {k: v for k, v in model.env.items() if k.startswith(_PASSED_ON) or k.lower().endswith("_proxy")}
     shared = {"name": NAME, **fixed_resources(min(cpu, "2", key=quantity.parse), memory)}

@@ -1,29 +1,42 @@
-"""Asks the Hugging Face hub about a model as its pods would: with their token, and never this user's own."""
+"""Asks the Hugging Face hub about models as their pods would: with their token, and never this user's own.
+
+The hub's client sleeps through a rate limit when it downloads a file, so each file is read with one plain request.
+"""
 
 import json
 import logging
 import os
-import tempfile
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
-from pathlib import Path
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from multiprocessing.pool import ThreadPool
 
+from ..names import Json
 from ..settings import Model
-from .weights import Weights, is_downloaded, measure
+from .weights import Weights, further_configs, is_downloaded, measure
 
-_SECONDS = 10
+REQUEST_SECONDS = 8.0
+TOTAL_SECONDS = 25.0
+_LARGEST_CONFIG = 8 * 2**20
 
 
-class RefusedError(Exception):
+@dataclass(frozen=True)
+class Refusal:
     """The download would fail. `key` is the model's key at fault."""
 
-    def __init__(self, key: str, found: str, fix: str) -> None:
-        super().__init__(found)
-        self.key, self.found, self.fix = key, found, fix
+    key: str
+    found: str
+    fix: str
 
 
-class NoAnswerError(Exception):
-    """The hub could not be reached, or did not say."""
+@dataclass(frozen=True)
+class NoAnswer:
+    why: str
+    for_all: bool = True
+    """Whether the hub would do no better for another model."""
+
+
+Answer = Weights | Refusal | NoAnswer | None
+"""None if the repository is not in a form that we can size."""
 
 
 def may_ask(model: Model) -> bool:
@@ -32,55 +45,106 @@ def may_ask(model: Model) -> bool:
     return model.model.startswith("hf://") and (not offline or "HF_ENDPOINT" in os.environ)
 
 
-def weights_of(model: Model) -> Weights | None:
-    """None if the repository is not in a form that we can size."""
-    import huggingface_hub as hub  # it is slow to import, and an unchanged preview does not need it
-    from huggingface_hub import errors
-    from huggingface_hub.utils.tqdm import disable_progress_bars
+def ask(models: Sequence[Model]) -> dict[str, Answer]:
+    """By model's name, within TOTAL_SECONDS for all of them."""
+    if not models:
+        return {}
+    late = NoAnswer(f"it took more than {TOTAL_SECONDS:g} seconds")
+    answers: dict[str, Answer] = {}
+    down: dict[str | None, NoAnswer] = {}
 
-    disable_progress_bars()
-    logging.getLogger(hub.__name__).setLevel(logging.ERROR)
-    repository, _, pinned = model.model.removeprefix("hf://").partition(":")
+    def one(model: Model) -> None:
+        answer = answers[model.name] = down.get(_endpoint(model)) or _answer(model)
+        if isinstance(answer, NoAnswer) and answer.for_all:
+            down[_endpoint(model)] = answer
+
+    # Unlike an executor's, these threads do not keep the program from ending.
+    with ThreadPool(8) as pool:
+        pool.map_async(one, models, chunksize=1).wait(TOTAL_SECONDS)
+    return {model.name: answers.get(model.name, late) for model in models}
+
+
+def _endpoint(model: Model) -> str | None:
+    return os.environ.get("HF_ENDPOINT") or model.env.get("HF_ENDPOINT")
+
+
+def _answer(model: Model) -> Answer:
+    from huggingface_hub import constants, errors  # slow to import, and an unchanged preview does not need it
+
+    logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
+    repository, _, revision = model.model.removeprefix("hf://").partition(":")
     token = model.hf_token.get_secret_value().strip() if model.hf_token else model.env.get("HF_TOKEN")
-    api = hub.HfApi(
-        endpoint=os.environ.get("HF_ENDPOINT") or model.env.get("HF_ENDPOINT"), token=token or False
-    )
-    revision = pinned or None
-
-    def size(path: str) -> int:
-        url = hub.hf_hub_url(repository, path, revision=revision, endpoint=api.endpoint)
-        return api.get_hf_file_metadata(url=url, timeout=_SECONDS).size or 0
-
+    endpoint = (_endpoint(model) or constants.ENDPOINT).rstrip("/")
     try:
-        about = api.model_info(repository, revision=revision, files_metadata=True, timeout=_SECONDS)
-        listed = {one.rfilename: one.size for one in about.siblings or () if is_downloaded(one.rfilename)}
-        if "config.json" not in listed:
-            return None
-        with tempfile.TemporaryDirectory() as cache:
-            path = api.hf_hub_download(
-                repository, "config.json", revision=revision, cache_dir=cache, etag_timeout=_SECONDS
-            )
-            config = json.loads(Path(path).read_bytes())
-        with ThreadPoolExecutor(8) as pool:  # a mirror may list the files without their sizes
-            sizes = pool.map(lambda path: listed[path] or size(path), listed)
-            files = dict(zip(listed, sizes, strict=True))
+        weights, commit = _Repository(endpoint, repository, revision or None, token).measured()
     except errors.GatedRepoError:
-        raise RefusedError(
+        return Refusal(
             "hf_token",
             f"{repository} is gated, and {'this token does not open it' if token else 'no token is set'}",
-            f"Accept its terms at {api.endpoint}/{repository}, and set a read token of that account with --secret.",
-        ) from None
+            f"Accept its terms at {endpoint}/{repository}, and set a read token of that account with --secret.",
+        )
     except errors.RevisionNotFoundError:
         fix = "Write one of its branches, tags or commits after the colon."
-        raise RefusedError("model", f"{repository} has no revision {pinned}", fix) from None
+        return Refusal("model", f"{repository} has no revision {revision}", fix)
     except errors.RepositoryNotFoundError:
         fix = "Check its spelling. If it is private, set hf_token to a token that can read it."
-        raise RefusedError("model", f"the hub has no model {repository} that it will show us", fix) from None
-    except (
-        Exception
-    ) as error:  # a proxy, a firewall or a mirror can fail in any way, and none may stop an install
+        return Refusal("model", f"the Hugging Face hub has no model {repository}, or it is private", fix)
+    except Exception as error:  # a proxy or a mirror can fail in any way, and none may stop an install
         # Only the kind of error is shown, since its text can hold a signed URL.
         status = getattr(getattr(error, "response", None), "status_code", None)
-        raise NoAnswerError(f"HTTP {status}" if status else type(error).__name__) from None
-    weights = measure(config, files) if isinstance(config, dict) else None
-    return replace(weights, commit=about.sha or "") if weights and model.cache else weights
+        unreachable = any(kind.__name__ == "TransportError" for kind in type(error).__mro__)
+        return NoAnswer(f"HTTP {status}" if status else type(error).__name__, unreachable or status == 429)
+    return replace(weights, commit=commit) if weights and model.cache else weights
+
+
+@dataclass(frozen=True)
+class _Repository:
+    endpoint: str
+    name: str
+    revision: str | None
+    token: str | None
+
+    def measured(self) -> tuple[Weights | None, str]:
+        """Its weights, and the commit that its revision is at."""
+        from huggingface_hub import HfApi
+
+        api = HfApi(endpoint=self.endpoint, token=self.token or False)
+        about = api.model_info(
+            self.name, revision=self.revision, files_metadata=True, timeout=REQUEST_SECONDS
+        )
+        listed = {one.rfilename: one.size for one in about.siblings or () if is_downloaded(one.rfilename)}
+        if "config.json" not in listed or not (config := self._json("config.json")):
+            return None, ""
+        further = {path: self._json(path) for path in further_configs(config, listed)}
+
+        def size(path: str) -> int:
+            return api.get_hf_file_metadata(url=self._url(path), timeout=REQUEST_SECONDS).size or 0
+
+        files = {path: known or 0 for path, known in listed.items()}
+        if missing := [path for path, known in listed.items() if known is None]:  # a mirror may list no sizes
+            with ThreadPool(8) as pool:
+                files |= zip(missing, pool.map(size, missing), strict=True)
+        return measure(config, files, further), about.sha or ""
+
+    def _url(self, path: str) -> str:
+        from huggingface_hub import hf_hub_url
+
+        return hf_hub_url(self.name, path, revision=self.revision, endpoint=self.endpoint)
+
+    def _json(self, path: str) -> Json:
+        """Empty if the file is too large, or is no JSON object."""
+        from huggingface_hub import get_session, hf_raise_for_status
+
+        headers = {"Authorization": f"Bearer {self.token}"} if self.token else {}
+        url, body = self._url(path), bytearray()
+        with get_session().stream("GET", url, headers=headers, timeout=REQUEST_SECONDS) as response:
+            for chunk in response.iter_bytes() if response.is_success else ():
+                body += chunk
+                if len(body) > _LARGEST_CONFIG:
+                    return {}
+            hf_raise_for_status(response)
+        try:
+            content = json.loads(body)
+        except ValueError:
+            return {}
+        return content if isinstance(content, dict) else {}

@@ -15,7 +15,8 @@ from ..settings import ClusterSettings, Gateways, Images, Model
 from ..workloads import Workload
 from . import cache, download, secret_variables, sizing, vllm
 from .containers import LAST_LOG_LINES, SECCOMP, fixed_resources
-from .sizing import Size as Size
+from .size import Size as Size
+from .weights import Weights
 
 FINGERPRINT_ANNOTATION: Final = "node-topology/pods"
 """On a model's resource. It changes exactly when the serving pods do."""
@@ -69,10 +70,10 @@ def serving(
     size: Size | None = None,
     cluster: ClusterSettings | None = None,
 ) -> list[Pods]:
-    drain = (gateways or Gateways()).request_timeout
+    drain, weights = (gateways or Gateways()).request_timeout, size.weights if size else None
     found = []
     for path, (workload, count) in workloads(model).items():
-        spec = _spec(model, images, cluster or ClusterSettings(), path, drain, size)
+        spec = _spec(model, images, cluster or ClusterSettings(), path, drain, weights)
         found.append(Pods(workload, policy.placement(workload) | _stamped(model, spec, size), count, path))
     return found
 
@@ -183,11 +184,11 @@ def _stamped(model: Model, spec: Json, size: Size | None) -> Json:
 
 
 def _spec(
-    model: Model, images: Images, cluster: ClusterSettings, path: str, drain: int, size: Size | None
+    model: Model, images: Images, cluster: ClusterSettings, path: str, drain: int, weights: Weights | None
 ) -> Json:
     stage = model.prefill if path.startswith("prefill.") else None
     cpu, memory = (stage and stage.cpu) or model.cpu, (stage and stage.memory) or model.memory
-    server, starters = vllm.Server(model, images, cpu, memory, size, bool(cluster.openshift)), []
+    server, starters = vllm.Server(model, images, cpu, memory, weights, bool(cluster.openshift)), []
     if not model.is_llm:
         container = vllm.predictor_container(server, drain)
     elif model.prefill and path == "template":
@@ -204,7 +205,7 @@ def _spec(
         mount |= {"subPath": cache.folder(model)} if model.cache else {}
         container["volumeMounts"] = [*container.get("volumeMounts", ()), mount]
     if not (model.cache or download.is_mounted(model)) and (download.is_ours(model) or model.is_llm):
-        starters.append(download.container(model, images, cluster, cpu, memory))
+        starters.append(download.container(model, images, cluster, cpu, memory, weights))
     return pruned(
         {
             "serviceAccountName": download.account(model),

@@ -36,12 +36,8 @@ class Server:
     images: Images
     cpu: str
     memory: str
-    size: sizing.Size | None
+    weights: Weights | None
     openshift: bool = False
-
-    @property
-    def weights(self) -> Weights | None:
-        return self.size.weights if self.size else None
 
     @property
     def user(self) -> Json:
@@ -114,7 +110,7 @@ def _arguments(server: Server) -> list[str]:
         own["--runner"] = "pooling"
     if model.max_model_len:
         own["--max-model-len"] = str(model.max_model_len)
-    elif sizing.has_auto_length(model, server.size):
+    elif sizing.has_auto_length(model, server.weights):
         own["--max-model-len"] = "auto"
     # AI Gateway asks for a stream's usage only in chat, so a streamed completion would cost nothing.
     switches = ["--enable-force-include-usage"] if model.always_report_usage else []
@@ -174,7 +170,7 @@ def _environment(server: Server, own: dict[str, str]) -> list[Json]:
     # Above the hour that Envoy keeps an idle connection, or a request could meet vLLM closing it.
     own = {"VLLM_HTTP_TIMEOUT_KEEP_ALIVE": "3700", **own}
     if not model.gpus:
-        if "--kv-cache-memory-bytes" not in model.flags:  # the variable would override it
+        if sizing.CACHE_FLAG not in model.flags:  # the variable would override it
             cache = sizing.cpu_cache(model, server.memory, sizing.needs(model, server.weights))
             own[sizing.CACHE_VARIABLE] = str(cache)
         # Left alone, vLLM binds a thread to every core of the node, whatever the pod asked for.

@@ -61,7 +61,9 @@ def test_every_pod_spec_of_a_large_model_is_counted():
 
 def test_arguments_stay_text_through_the_kubelet_and_the_presets_eval():
     typed = ['{"a": "b c"}', "$(echo no)", "`echo no`; echo no", "it's $HOME", "*"]
-    sent = [arg.replace("$$", "$") for arg in first(args=typed, gpus=1)["containers"][0]["args"]]
+    sent = [
+        arg.replace("$$", "$") for arg in first(args=typed, gpus=1, image="vllm")["containers"][0]["args"]
+    ]
     script = """eval "exec printf '%s\\n' $@" """
     assert subprocess.check_output(["bash", "-c", script, "--", *sent], text=True).splitlines() == typed
 
@@ -107,7 +109,7 @@ def test_a_secret_is_in_no_spec_and_a_new_one_changes_the_pods(kind):
 
 def test_a_secret_argument_stays_one_word_through_the_presets_eval():
     fields = {"args": ["--key", SecretStr(SECRET)], "gpus": 1}
-    sent = [arg.replace("$$", "$") for arg in first(**fields)["containers"][0]["args"]]
+    sent = [arg.replace("$$", "$") for arg in first(**fields, image="vllm")["containers"][0]["args"]]
     env = secret_variables.data(Model(name="m", model="a/b", **fields))
     command = ["/bin/bash", "-c", """eval "printf '%s\\n' $@" """, "--", *sent]
     assert subprocess.check_output(command, text=True, env=env).splitlines() == ["--key", SECRET]

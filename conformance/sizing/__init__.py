@@ -1,0 +1,1 @@
+"""Sizing, judged by vLLM's own code on real models' configs. It needs no cluster, no GPU and no weights."""
