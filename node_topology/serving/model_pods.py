@@ -17,6 +17,7 @@ from . import cache, download, secret_variables, sizing, vllm
 from .containers import LAST_LOG_LINES, SECCOMP, fixed_resources
 from .size import Size as Size
 from .weights import Weights
+from .workers import has_own_command, with_command
 
 FINGERPRINT_ANNOTATION: Final = "node-topology/pods"
 """On a model's resource. It changes exactly when the serving pods do."""
@@ -197,6 +198,8 @@ def _spec(
         starters.append({**sidecar, "restartPolicy": "Always", **fixed_resources("500m", "256Mi")})
     else:
         container = vllm.llm_container(server, model.port if path.endswith("template") else None)
+    if has_own_command(model):
+        container = with_command(container, model, drain, leader=path == "template")
     shared = {"medium": "Memory", "sizeLimit": model.shared_memory or memory}
     volumes: list[Json] = [{"name": "dshm", "emptyDir": shared}]
     if download.is_ours(model):
