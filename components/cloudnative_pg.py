@@ -76,6 +76,9 @@ def cluster_spec(args: CloudNativePGArgs) -> Json:
             }
         ),
     }
+    if instances > 1 and settings.install:  # somebody's own operator may be older than the field
+        # A commit waits for a replica while one is ready, so a failover loses no user who was stored.
+        spec["postgresql"] = {"synchronous": {"method": "any", "number": 1, "dataDurability": "preferred"}}
     if settings.backup:
         spec |= database_backup.cluster_fields(settings.backup, args.archive, owner)
     return spec | placement | at("imagePullSecrets", args.images.pull_secrets("postgresql"))

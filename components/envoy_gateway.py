@@ -76,10 +76,13 @@ class EnvoyGateway(Component):
 
     controllers: list[pulumi.Resource | None]
     """What a Gateway must wait for."""
+    at_pin: bool
+    """Whether it is installed here at the pinned version, so that the pinned Envoy suits it."""
 
     def __init__(self, name: str, args: EnvoyGatewayArgs, opts: pulumi.ResourceOptions | None = None) -> None:
         super().__init__("EnvoyGateway", name, opts)
         self.namespace = args.namespace
+        self.at_pin = args.settings.install and args.settings.version in (None, versions.GATEWAY.version)
         self.controllers = [args.extension and args.extension.release]
         if args.settings.install:
             after = [

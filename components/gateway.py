@@ -3,12 +3,14 @@
 There are two. Keycloak has its own, because nobody could fetch a token from behind the rule that wants one.
 """
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import pulumi
 
 from node_topology import names, workloads
+from node_topology.catalog.envoy_gateway import PROXY_IMAGE
 from node_topology.kube.objects import pruned
 from node_topology.names import PROJECT, Json
 from node_topology.serving.containers import RESTRICTED
@@ -28,6 +30,7 @@ _API = "gateway.networking.k8s.io"
 _ENVOY_API = "gateway.envoyproxy.io"
 _FILTERS = "envoy.filters.http"
 _AI_API = "aigateway.envoyproxy.io"
+_SILENT_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -74,9 +77,11 @@ class GatewayArgs(Args):
 
 def proxy_spec(args: GatewayArgs) -> Json:
     policy, workload = args.policy, args.plane.workload
+    pinned = {"image": args.images.of(PROXY_IMAGE)}
+    its_own = {"imageRepository": args.images.mirrored(PROXY_IMAGE.partition(":")[0])}
     container = {
         "resources": workload.resources,
-        "imageRepository": args.images.mirrored("docker.io/envoyproxy/envoy"),
+        **(pinned if args.envoy.at_pin else its_own),
         # In place of the default, which has a user id. The shutdown manager gets it too.
         "securityContext": RESTRICTED if args.cluster.openshift else None,
     }
@@ -104,7 +109,7 @@ def proxy_spec(args: GatewayArgs) -> Json:
         ),
     }
     kubernetes = {"envoyService": pruned(service), "envoyDeployment": pruned(deployment)}
-    spec: Json = {"provider": {"type": "Kubernetes", "kubernetes": kubernetes}}
+    spec: Json = {"provider": {"type": "Kubernetes", "kubernetes": kubernetes}, "bootstrap": _bootstrap()}
     if args.token:
         # Envoy cuts calls this long after its pod is deleted, and after any change that adds or moves a router.
         spec["shutdown"] = {"drainTimeout": duration(args.settings.request_timeout)}
@@ -112,6 +117,25 @@ def proxy_spec(args: GatewayArgs) -> Json:
         # and list the models, before any token was checked.
         spec["filterOrder"] = [{"name": f"{_FILTERS}.custom_response", "after": f"{_FILTERS}.jwt_authn"}]
     return spec
+
+
+def _bootstrap() -> Json:
+    """Envoy drops a connection to a pod that has gone silent, as on a lost node. Linux would keep it for 15 minutes.
+
+    No policy reaches the connections to the routers, which AI Gateway adds last, so this is set for every socket.
+    """
+    socket, tcp = 1, 6  # the levels, and the options' numbers, are Linux's
+    options = [
+        (socket, 9, 1),  # SO_KEEPALIVE, for a call that is waiting for its answer
+        (tcp, 4, _SILENT_SECONDS),  # TCP_KEEPIDLE
+        (tcp, 5, 1),  # TCP_KEEPINTVL
+        (tcp, 18, 1000 * _SILENT_SECONDS),  # TCP_USER_TIMEOUT
+    ]
+    listed = [dict(zip(("level", "name", "int_value"), one, strict=True)) for one in options]
+    return {
+        "type": "Merge",
+        "value": json.dumps({"cluster_manager": {"upstream_bind_config": {"socket_options": listed}}}),
+    }
 
 
 def gateway_spec(plane: DataPlane, secret: str) -> Json:

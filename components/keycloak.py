@@ -115,6 +115,8 @@ def stateful_set_spec(args: KeycloakArgs) -> Json:
         "ports": [{"name": name, "containerPort": port} for name, port in ports.items()],
         "startupProbe": probe("started", 2, 300),
         "readinessProbe": probe("ready", 10, 3),
+        # It goes on taking logins while the gateway learns that it is stopping.
+        "lifecycle": {"preStop": {"sleep": {"seconds": 5}}},
         "livenessProbe": probe("live", 10, 3),
         "resources": {**workloads.KEYCLOAK.resources, "limits": {"memory": "2000Mi"}},
         "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},

@@ -10,6 +10,7 @@ from node_topology.catalog.kserve import PROXY_IMAGE
 from node_topology.names import Json
 from node_topology.settings import KServeSettings
 
+from . import router_preset
 from .lws import LeaderWorkerSet
 from .support.base import After, Component, ServiceArgs
 from .support.values import at, merged, placed, rolled
@@ -108,6 +109,13 @@ class KServe(Component):
                 "llm-release", versions.KSERVE_LLM, args, llm_values(args), after
             )
             after = [controller, self.llm_controller]
-            self.ready = [self._release("presets", versions.KSERVE_PRESETS, args, preset_values(args), after)]
+            presets = self._release("presets", versions.KSERVE_PRESETS, args, preset_values(args), after)
+            self.ready = [presets, self._router_preset(args, after)]
             self._budget(workloads.KSERVE_LLM, args.policy.replicas(workloads.KSERVE_LLM))
         self.register_outputs({})
+
+    def _router_preset(self, args: KServeArgs, after: After) -> pulumi.Resource | None:
+        if args.settings.version not in (None, versions.KSERVE.version):  # it is written for the pinned one
+            return None
+        body = {"spec": router_preset.spec(args.images)}
+        return self._object("router-preset", router_preset.KIND, router_preset.FULL_NAME, body, after=after)

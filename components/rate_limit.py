@@ -53,10 +53,13 @@ def envoy_gateway_values(args: RateLimitArgs) -> Json:
         "resources": SERVICE.resources,
         "securityContext": RESTRICTED if args.cluster.openshift else None,
     }
+    pod = args.policy.placement(SERVICE)
+    priority = at("value.spec.template.spec.priorityClassName", pod.get("priorityClassName"))
     deployment = {
         "replicas": args.policy.replicas(SERVICE),
         "strategy": args.policy.rollout(SERVICE),
-        "pod": args.policy.placement(SERVICE),
+        "pod": pod,
+        "patch": priority,  # before 1.9.2, Envoy Gateway ignores the pod's own field
         "container": pruned(container),
     }
     store = f"{args.cluster.host(STORE.name, STORE.namespace)}:{_PORT}"

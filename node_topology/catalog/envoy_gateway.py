@@ -12,7 +12,10 @@ _OWNER: Final = "gateway.envoyproxy.io/owning-gateway"
 SOURCE: Final = "oci://docker.io/envoyproxy"
 CRDS_CHART: Final = Chart("gateway-crds-helm", "v1.9.0", SOURCE, "eg-crds", GATEWAY_NAMESPACE, _KEY)
 CHART: Final = Chart("gateway-helm", CRDS_CHART.version, SOURCE, "eg", GATEWAY_NAMESPACE, _KEY)
+# The chart's own default is 1.39.0, which lacks security fixes and several to ext_proc.
+PROXY_IMAGE: Final = "docker.io/envoyproxy/envoy:distroless-v1.39.3"
 OLDEST_KUBERNETES: Final = (1, 32)
+SUPPORTED_KUBERNETES: Final = (1, 33)
 OLDEST_GATEWAY_API: Final = (1, 5)
 
 CONTROLLER: Final = CHART.deployment(
@@ -54,7 +57,7 @@ ENTRY: Final = Entry(
     key=_KEY,
     title="Envoy Gateway",
     charts=(CRDS_CHART, CHART),
-    images=(f"docker.io/envoyproxy/gateway:{CHART.version}", "docker.io/envoyproxy/envoy:distroless-v1.39.0"),
+    images=(f"docker.io/envoyproxy/gateway:{CHART.version}", PROXY_IMAGE),
     workloads=(CONTROLLER, CERTGEN),
     matches=(
         PodMatch(_KEY, "control-plane", ("envoy-gateway",)),

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ..catalog import CHARTS, SERVICES
-from ..catalog.envoy_gateway import OLDEST_KUBERNETES
+from ..catalog.envoy_gateway import OLDEST_KUBERNETES, SUPPORTED_KUBERNETES
 from ..errors import Problem
 from ..kube import kinds
 from ..kube.cluster import ApiError, Cluster
@@ -35,6 +35,11 @@ def version(survey: Survey) -> Iterator[Problem]:
     if major_minor(found) < OLDEST_KUBERNETES:
         fix = f"Upgrade the cluster to {'.'.join(map(str, OLDEST_KUBERNETES))} or later."
         yield Problem("cluster", f"Kubernetes {found} is too old for Envoy Gateway", fix, code="too-old")
+    elif major_minor(found) < SUPPORTED_KUBERNETES:
+        fix = f"Upgrade the cluster to {'.'.join(map(str, SUPPORTED_KUBERNETES))} or later."
+        yield Problem(
+            "cluster", f"Envoy Gateway's makers do not support Kubernetes {found}", fix, warning=True
+        )
 
 
 def rights(survey: Survey) -> Iterator[Problem]:

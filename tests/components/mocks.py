@@ -124,7 +124,7 @@ def register(config, stop_first=(), extend=None):
         missing=[],
         service_namespaces={chart.service: chart.namespace for chart in CHARTS},
         foreign_gateway_api=False,
-        database_instances=1,
+        database_instances=2 if loaded.high_availability else 1,
         stop_first=frozenset(stop_first),
         clear=[],
         awaited=[],

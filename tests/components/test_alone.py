@@ -36,7 +36,7 @@ def test_each_component_makes_every_namespace_that_it_uses():
             made.add((parent, one.inputs["metadata"]["name"]))
         elif namespace := one.inputs.get("metadata", one.inputs).get("namespace"):
             used.add((parent, namespace))
-    assert made == used and len(made) == 16
+    assert made == used and len(made) == 17
 
 
 def test_the_manuals_program_waits_for_its_model():

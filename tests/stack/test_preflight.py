@@ -105,6 +105,16 @@ def test_what_an_older_stack_publishes_by_default_is_warned_of(check):
     assert check(keycloak={}, gateways={})[1].keys() == {"keycloak.admin_console", "gateways.model_hosts"}
 
 
+def test_a_kubernetes_that_envoy_gateway_does_not_support_is_a_warning(check, cluster, monkeypatch):
+    real_get = cluster.get
+    old = {"gitVersion": "v1.32.9"}
+    monkeypatch.setattr(
+        cluster, "get", lambda path, **more: old if path == "/version" else real_get(path, **more)
+    )
+    errors, warnings = check()
+    assert not errors and "1.33 or later" in warnings["cluster"]
+
+
 def test_everything_is_reported_at_once(check, cluster, monkeypatch):
     real_get = cluster.get
     monkeypatch.setattr(

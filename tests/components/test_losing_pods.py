@@ -1,0 +1,43 @@
+"""The settings by which calls outlast a pod or a node. conformance/failures shows them at work."""
+
+import json
+
+import pytest
+
+from node_topology.catalog.envoy_gateway import PROXY_IMAGE
+from tests.components.mocks import register
+from tests.reference import BASE, OPERATED, QWEN
+
+
+def inputs(**config):
+    return {one.name: one.inputs for one in register({**BASE, "models": [QWEN], **config})}
+
+
+@pytest.mark.parametrize(
+    ("envoy_gateway", "image"), [({}, PROXY_IMAGE), ({"version": "v1.8.3"}, None), ({"install": False}, None)]
+)
+def test_envoy_is_pinned_only_for_the_pinned_envoy_gateway_and_always_drops_silent_pods(envoy_gateway, image):
+    found = inputs(envoy_gateway=envoy_gateway)
+    for spec in (found[f"{name}-gateway-proxy"]["spec"] for name in ("ai", "platform")):
+        assert spec["provider"]["kubernetes"]["envoyDeployment"]["container"].get("image") == image
+        options = json.loads(spec["bootstrap"]["value"])["cluster_manager"]["upstream_bind_config"]
+        assert {"level": 6, "name": 18, "int_value": 10_000} in options["socket_options"]
+
+
+def test_the_router_pauses_without_a_program_and_only_the_pinned_kserve_gets_that_preset():
+    (router,) = inputs()["kserve-router-preset"]["spec"]["router"]["scheduler"]["template"]["containers"]
+    assert router["lifecycle"] == {"preStop": {"sleep": {"seconds": 15}}}
+    assert "kserve-router-preset" not in inputs(kserve={"version": "v0.21.0"})
+
+
+def test_a_commit_waits_for_a_replica_only_where_there_is_one():
+    assert "postgresql" not in inputs()["postgresql-cluster"]["spec"]
+    replicated = inputs(high_availability=True)["postgresql-cluster"]["spec"]["postgresql"]
+    assert replicated["synchronous"]["dataDurability"] == "preferred"
+
+
+def test_the_rate_limit_service_gets_its_priority_by_a_patch():
+    found = inputs(**OPERATED | {"topology": {"platform": {"priority_class": "high"}}})
+    kubernetes = found["envoy-gateway-release"]["values"]["config"]["envoyGateway"]["provider"]["kubernetes"]
+    patch = kubernetes["rateLimitDeployment"]["patch"]
+    assert patch["value"]["spec"]["template"]["spec"] == {"priorityClassName": "high"}
