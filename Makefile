@@ -5,13 +5,16 @@ READY := .venv/.ready
 # A folder of the real charts, unpacked, each under its own name.
 export CHARTS
 
-.PHONY: demo test setup lint docs bench conformance
+.PHONY: demo test slow setup lint docs bench conformance
 
 demo: $(READY)
 	@$(BIN)/node-topology demo $(if $(CHARTS),--charts "$(CHARTS)")
 
 test: $(READY)
 	$(BIN)/pytest -m "not slow"
+
+slow: $(READY)
+	$(BIN)/pytest -m slow
 
 setup: $(READY)
 
@@ -28,7 +31,8 @@ bench: $(READY)
 	$(BIN)/python -m benchmarks $(ONLY)
 
 conformance: $(READY)
-	$(BIN)/python -m conformance $(if $(ONLY),--only $(ONLY)) $(if $(CHARTS),--charts "$(CHARTS)")
+	$(BIN)/python -m conformance $(if $(ONLY),--only $(ONLY)) $(if $(CHARTS),--charts "$(CHARTS)") \
+		$(if $(CLUSTER),--cluster "$(CLUSTER)")
 
 $(READY): pyproject.toml requirements.txt requirements-dev.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.11")'

@@ -1,58 +1,65 @@
-"""Runs each scenario's tests in namespaces of their own, where there is only loopback."""
+"""Runs each scenario's tests: those of the platform on real nodes, and the others on this machine."""
 
 import argparse
 import os
 import subprocess
 import sys
-import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 from node_topology.errors import UserError
 
-from .harness import build, images, launch
+from .harness import build, launch
+from .nodes.options import Options
 
-_SCENARIOS = {
-    "operators": "conformance/test_*.py",
-    "serving": "conformance/serving",
-    "operating": "conformance/operating",
-    "upgrade": "conformance/upgrade",
+# The upgrade comes first, since it needs a cluster that has not had today's CRDs.
+_ON_NODES = {
+    "upgrade": Options(images=("released",), pod_security="baseline"),
+    "operators": Options(),
+    "serving": Options(),
+    "operating": Options(images=("backups", "budgets", "monitoring"), network_policy=True),
+    "failures": Options(images=("backups",), network_policy=True),
+}
+_LOCAL = {
     "shapes": "conformance/shapes",
-    "slow": "tests",
-    "pulumi": "tests/stack/test_life_cycle.py tests/stack/test_recovery.py",
+    "sizing": "conformance/sizing",
+    "pulumi": "tests/stack/test_life_cycle.py tests/stack/test_recovery.py conformance/engine",
 }
 _NONE_SELECTED = 5
+
+
+def _run(name: str, options: argparse.Namespace, for_pytest: list[str], env: dict[str, str]) -> int:
+    paths = _LOCAL.get(name, f"conformance/{name}")
+    pytest = [sys.executable, "-m", "pytest", "-v", f"--override-ini=testpaths={paths}", *for_pytest]
+    # The tests of sizing need no charts, and those of the engine keep the quick stand-ins.
+    charts = "" if name in ("sizing", "pulumi") else str(launch.real_charts(options.charts))
+    env = env | {"CHARTS": charts}
+    if name == "pulumi":
+        env["NODE_TOPOLOGY_PULUMI"] = str(build.current_pulumi())
+    if name in _LOCAL:
+        return subprocess.call(pytest, cwd=launch.ROOT, env=os.environ | env)
+    if name == "upgrade":
+        env["RELEASED_CHARTS"] = str(launch.released_charts(Path(charts)))
+    logs = options.logs and str(options.logs.absolute() / name)
+    return launch.run(pytest, replace(_ON_NODES[name], logs=logs), env, options.cluster)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m conformance", epilog="Other arguments go to pytest.")
     parser.add_argument("--charts", type=Path, metavar="DIR", help="the real charts; default: download them")
-    parser.add_argument("--only", choices=_SCENARIOS, help="run one scenario")
+    parser.add_argument("--cluster", type=Path, metavar="FILE", help="the kubeconfig of a disposable cluster")
+    parser.add_argument(
+        "--logs", type=Path, metavar="DIR", help="keep the logs of the local nodes and their pods"
+    )
+    parser.add_argument("--only", choices=[*_ON_NODES, *_LOCAL], help="run one scenario")
     options, for_pytest = parser.parse_known_args()
-    chosen = [options.only] if options.only else list(_SCENARIOS)
+    chosen = [options.only] if options.only else [*_ON_NODES, *(() if options.cluster else _LOCAL)]
     try:
-        enter = launch.namespace()
-        folder = launch.real_charts(options.charts)
-        launch.prepare(folder, serving="serving" in chosen, operating="operating" in chosen)
-        own: dict[str, dict[str, str]] = {}
-        if "upgrade" in chosen:
-            with tempfile.TemporaryDirectory() as scratch:
-                images.released(Path(scratch))
-            own["upgrade"] = {"RELEASED_CHARTS": str(launch.released_charts(folder))}
-        own["slow"] = {"PYTEST_ADDOPTS": "-m slow", "CHARTS": ""}
-        if "pulumi" in chosen:  # these tests are about the engine, so they keep the quick stand-in charts
-            own["pulumi"] = {"NODE_TOPOLOGY_PULUMI": str(build.current_pulumi()), "CHARTS": ""}
+        env = launch.check(options.cluster) if chosen[0] in _ON_NODES else {}
+        codes = {_run(name, options, for_pytest, env) for name in chosen}
     except UserError as error:
         sys.exit(str(error))
-    pytest, env = [*enter, sys.executable, "-m", "pytest", "-v"], os.environ | {"CHARTS": str(folder)}
-    codes = {
-        subprocess.call(
-            [*pytest, f"--override-ini=testpaths={_SCENARIOS[name]}", *for_pytest],
-            cwd=Path(__file__).parents[1],
-            env=env | own.get(name, {}),
-        )
-        for name in chosen
-    }
-    sys.exit(max(codes - {_NONE_SELECTED}, default=_NONE_SELECTED))
+    sys.exit(max(codes - {_NONE_SELECTED}, default=_NONE_SELECTED, key=abs))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The real operators, built from their Go modules at the charts' versions and kept in the sandbox's cache.
+"""The real operators and the container runtime, built from their Go modules at the charts' versions, and cached.
 
 The two programs under go/ are ours. They take their dependencies' versions from the module that they use.
 """
@@ -37,6 +37,19 @@ class GoProgram:
         return programs.go_build(name, self.module, self.version, main=main)
 
 
+CONTAINERD = GoProgram(
+    "containerd",
+    "github.com/containerd/containerd/v2",
+    "v2.2.10",
+    "cmd/containerd",
+    ("no_btrfs", "no_devmapper", "no_zfs", "no_tracing"),
+)
+SHIM = replace(CONTAINERD, name="containerd-shim-runc-v2", package="cmd/containerd-shim-runc-v2")
+LOCAL_PATH = GoProgram("local-path-provisioner", "github.com/rancher/local-path-provisioner", "v0.0.37", ".")
+# It enforces NetworkPolicies with iptables alone. This version has known security flaws, so it is for tests only.
+KUBE_ROUTER = GoProgram(
+    "kube-router", "github.com/cloudnativelabs/kube-router/v2", "v2.1.0", "cmd/kube-router"
+)
 KSERVE = GoProgram("kserve-manager", "github.com/kserve/kserve", "v0.20.0", "cmd/manager")
 LLMISVC = GoProgram("kserve-llmisvc", KSERVE.module, KSERVE.version, "cmd/llmisvc")
 LWS = GoProgram("lws", "sigs.k8s.io/lws", "v0.8.0", "cmd")
@@ -45,11 +58,11 @@ RELEASED_ENVOY_GATEWAY = replace(ENVOY_GATEWAY, version="v1.8.3")  # what the up
 AI_GATEWAY = GoProgram("ai-gateway", "github.com/envoyproxy/ai-gateway", "v1.0.0", "cmd/controller")
 CNPG = GoProgram("cloudnative-pg", "github.com/cloudnative-pg/cloudnative-pg", "v1.30.0", "cmd/manager")
 METALLB = GoProgram("metallb", "go.universe.tf/metallb", "v0.16.1", "controller")
+SPEAKER = replace(METALLB, name="metallb-speaker", package="speaker")
 CERT_MANAGER = GoProgram("cert_manager", "github.com/cert-manager/cert-manager", "v1.21.1")
-XDS_CLIENT = GoProgram("xds", ENVOY_GATEWAY.module, ENVOY_GATEWAY.version)
 EXT_PROC = GoProgram("extproc", AI_GATEWAY.module, AI_GATEWAY.version, "cmd/extproc")
 # llm-d's router is built on this picker. Its own module is not to be had at the version of KServe's presets.
-PICKER = GoProgram("endpoint-picker", "sigs.k8s.io/gateway-api-inference-extension", "v1.5.0", "cmd/epp")
+PICKER = GoProgram("epp", "sigs.k8s.io/gateway-api-inference-extension", "v1.5.0")
 # At the version in Envoy Gateway's go.mod. The commit of its image is not to be had as a module.
 RATE_LIMIT = GoProgram(
     "ratelimit", "github.com/envoyproxy/ratelimit", "v1.4.1-0.20260122083618-3fb702589d36", "src/service_cmd"

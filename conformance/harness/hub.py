@@ -1,4 +1,4 @@
-"""A Hugging Face hub on loopback that serves folders, for the real client libraries."""
+"""A Hugging Face hub that serves folders, for the real client libraries."""
 
 import hashlib
 import json
@@ -32,9 +32,9 @@ class Hub:
     """The method, path and Authorization header of each."""
 
     @contextmanager
-    def serving(self, port: int = 0) -> Iterator["Hub"]:
-        with ThreadingHTTPServer(("127.0.0.1", port), type("Handler", (_Handler,), {"hub": self})) as server:
-            self.url = f"http://127.0.0.1:{server.server_port}"
+    def serving(self, port: int = 0, address: str = "127.0.0.1") -> Iterator["Hub"]:
+        with ThreadingHTTPServer((address, port), type("Handler", (_Handler,), {"hub": self})) as server:
+            self.url = f"http://{address}:{server.server_port}"
             threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
             try:
                 yield self

@@ -8,12 +8,12 @@ import sys
 from importlib.metadata import distributions
 from pathlib import Path
 
-from node_topology.catalog import versions
+from node_topology.catalog import envoy_gateway, versions
 from node_topology.sandbox import cache
 
 from .servers import conda_prefix
 
-ENVOY_VERSION = "1.39.0"  # Envoy Gateway's default
+ENVOY_VERSION = envoy_gateway.PROXY_IMAGE.rpartition("-v")[2]
 VLLM_VERSION = versions.VLLM_CPU_IMAGE.rpartition(":v")[2]
 DOWNLOADER_VERSION = versions.DOWNLOAD_IMAGE.rpartition(":v")[2]
 CHAT = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -59,6 +59,15 @@ def vllm() -> Path:
     return cache.entry(f"programs/vllm-{VLLM_VERSION}", install)
 
 
+def vllm_environment() -> dict[str, str]:
+    prefix = vllm()
+    return {
+        "PATH": f"{prefix}/bin:/usr/bin:/bin",
+        "LD_PRELOAD": f"{prefix}/lib/libtcmalloc_minimal.so.4:{prefix}/lib/libiomp5.so",  # as its image does
+        "VLLM_NO_USAGE_STATS": "1",
+    }
+
+
 def downloader() -> Path:
     """A folder for PYTHONPATH, with the library that is all of KServe's storage initializer but its entry script."""
 
@@ -95,11 +104,14 @@ def models() -> dict[str, Path]:
 
 def _model(name: str) -> Path:
     def fetch(folder: Path) -> None:
-        from huggingface_hub import snapshot_download
+        from huggingface_hub import hf_hub_download, list_repo_files
 
         cache.say(f"Downloading {name}, once")
-        wanted = ["*.json", "*.txt", "model.safetensors"]
-        snapshot_download(name, local_dir=folder, allow_patterns=wanted, ignore_patterns=["onnx/*", "runs/*"])
+        for file in list_repo_files(name):
+            if file.endswith((".json", ".txt", "model.safetensors")) and not file.startswith(
+                ("onnx/", "runs/")
+            ):
+                hf_hub_download(name, file, local_dir=folder)
 
     return cache.entry(f"models/{name}", fetch)
 

@@ -1,28 +1,26 @@
-"""Gets what the real programs need while there is a network, and gives the command that enters where there is none."""
+"""Gets what the tests need while there is a network, and runs a command beside a cluster: new nodes, or the user's."""
 
+import os
 import subprocess
 import sys
 import tempfile
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from node_topology.errors import UserError
-from node_topology.sandbox import Sandbox, charts
+from node_topology.kube.cluster import Cluster, Target
+from node_topology.sandbox import Sandbox, charts, programs
 from node_topology.sandbox.environment import offline_by_default
 from tests.release import unpack
 
-from . import build, images, inference, servers
+from ..nodes import launch as nodes
+from ..nodes.options import Options
+from . import disposable, inference, servers
 
-# A PID namespace too, so that no process outlives the run. The shell is its init, and reaps orphans.
-_APART = ("--map-root-user", "--net", "--mount-proc", "--pid", "--fork", "--kill-child")
-_INIT = '"$0" link set lo up && "$@"; exit $?'
-
-
-def namespace() -> list[str]:
-    enter = [servers.need("unshare"), *_APART, "/bin/sh", "-c", _INIT, servers.need("ip")]
-    trial = subprocess.run([*enter, "true"], capture_output=True, text=True, check=False)
-    if trial.returncode:
-        raise UserError(f"{trial.stderr.strip()}\nAllow user namespaces: the real operators run only in one.")
-    return enter
+ROOT = Path(__file__).parents[2]
+_OWN_HOSTS = (
+    'cat /etc/hosts >"$CONFORMANCE_HOSTS" && mount --bind "$CONFORMANCE_HOSTS" /etc/hosts && exec "$@"'
+)
 
 
 def real_charts(given: Path | None) -> Path:
@@ -36,7 +34,7 @@ def real_charts(given: Path | None) -> Path:
 
 
 def released_charts(folder: Path) -> Path:
-    """The last release's charts: those in `released/` of the given folder, or else downloaded at its pins."""
+    """The first release's charts: those in `released/` of the given folder, or else downloaded at its pins."""
     if (folder / "released").is_dir():
         return charts.checked(folder / "released")
     script = "from node_topology.sandbox import charts; print(charts.best(offline=False))"
@@ -47,17 +45,29 @@ def released_charts(folder: Path) -> Path:
         )
 
 
-def prepare(folder: Path, *, serving: bool, operating: bool = False) -> None:
-    servers.java_home()
-    build.XDS_CLIENT.path()
-    if operating:
-        images.operating()
-    if serving or operating:
-        for program in ("curl", "jq"):
-            servers.need(program)
-        images.serving()
-        inference.models()
+def check(kubeconfig: Path | None) -> dict[str, str]:
+    """Refuses a machine or a cluster on which the suite cannot run. Gives the variables for a run."""
+    for program in ("curl", "jq", "unshare"):
+        servers.need(program)
+    if not kubeconfig:
+        nodes.check()
+        return {}
+    with Cluster(Target(str(kubeconfig)), kubectl=str(programs.find("kubectl"))) as cluster:
+        return {"CLUSTER": str(kubeconfig.absolute()), "CONFORMANCE_WIPE": "1"} | disposable.require_mark(
+            cluster
+        )
+
+
+def run(command: Sequence[str], options: Options, env: Mapping[str, str], kubeconfig: Path | None) -> int:
+    inference.models()
+    inference.backup_tools()
     with tempfile.TemporaryDirectory() as scratch:
-        images.catalogue(Path(scratch))
-        # This fetches the control plane, Pulumi and its plugins.
-        Sandbox.start(Path(scratch, "sandbox"), charts=folder).stop()
+        Sandbox.start(
+            Path(scratch, "sandbox")
+        ).stop()  # this fetches the control plane, Pulumi and its plugins
+        whole = {**os.environ, **env, "CONFORMANCE_HOSTS": f"{scratch}/hosts"}
+        if kubeconfig:
+            apart = ["unshare", "--map-root-user", "--mount", "sh", "-c", _OWN_HOSTS, "sh"]
+            return subprocess.call([*apart, *command], cwd=ROOT, env=whole)
+    nodes.prepare(options)
+    return nodes.run(options, command, whole)

@@ -1,6 +1,5 @@
 """Fetches the servers that are not Go programs, at the versions of the images that we deploy."""
 
-import os
 import shutil
 import tarfile
 from pathlib import Path
@@ -8,6 +7,7 @@ from pathlib import Path
 from node_topology.catalog import rate_limit, versions
 from node_topology.errors import UserError
 from node_topology.sandbox import cache, conda
+from node_topology.sandbox.programs import KUBERNETES_VERSION
 
 KEYCLOAK_VERSION = versions.KEYCLOAK_IMAGE.rpartition(":")[2]
 RELEASED_KEYCLOAK_VERSION = "26.6.4"  # what the upgrade scenario starts from
@@ -51,14 +51,21 @@ def valkey() -> Path:
     )
 
 
+def java() -> Path:
+    return cache.entry("programs/openjdk-21", lambda prefix: conda_prefix("Java", prefix, "openjdk=21"))
+
+
+def node() -> Path:
+    """A prefix that has the kubelet, kube-proxy, runc and CoreDNS in bin/, and the CNI plugins in lib/cni."""
+    packages = (f"kubernetes-node={KUBERNETES_VERSION}", "runc=1.4.1", "cni-plugins=1.3.0", "coredns=1.8.4")
+    return cache.entry(
+        f"programs/kubernetes-node-{KUBERNETES_VERSION}",
+        lambda prefix: conda_prefix("a node's programs", prefix, *packages),
+    )
+
+
 def conda_prefix(what: str, prefix: Path, *packages: str) -> None:
     conda.install(what, prefix, packages, fix="")
-
-
-def java_home() -> Path:
-    if home := os.environ.get("JAVA_HOME"):
-        return Path(home).resolve()
-    return Path(need("java")).resolve().parents[1]
 
 
 def need(program: str) -> str:

@@ -1,34 +1,55 @@
-"""A person's account in Keycloak's master realm, by which a test tells that the database kept its data."""
+"""Keycloak's master realm: its administrator, and a person's account by which a test tells that no data was lost.
 
-import json
+The gateway does not always publish that realm, so these requests go to Keycloak's Service.
+"""
 
-from node_topology.names import Json
+from typing import Any
 
-from . import login
-from .stack import Stack
+import httpx2 as httpx
+
+from node_topology.names import KEYCLOAK_NAMESPACE, Json
+
+from .platform import Platform
 
 USER = {"username": "kept-user", "password": "stored-before-the-change"}
 
 
-def token(stack: Stack, outputs: Json, **user: str) -> str:
-    url = f"{outputs['keycloak_url']}/realms/master/protocol/openid-connect/token"
-    status, answer = login.ask_for_token(
-        stack.cluster, url, grant_type="password", client_id="admin-cli", **user
-    )
-    assert status == 200, answer
-    return str(answer["access_token"])
+def request(
+    platform: Platform, method: str, path: str, target: str = "service/keycloak", **more: Any
+) -> httpx.Response:
+    headers = {"Host": f"auth.{platform.domain}", "X-Forwarded-Proto": "https"}
+    with (
+        platform.stack.forwarded(KEYCLOAK_NAMESPACE, target, 8080) as url,
+        httpx.Client(base_url=url, headers=headers, trust_env=False, timeout=120) as client,
+    ):
+        return client.request(method, path, **more)
 
 
-def as_admin(
-    stack: Stack, outputs: Json, method: str, path: str, body: Json | None = None
-) -> tuple[int, bytes]:
-    admin = token(stack, outputs, username="admin", password=outputs["keycloak_admin_password"])
-    headers = {"Authorization": f"Bearer {admin}", "Content-Type": "application/json"}
-    url = f"{outputs['keycloak_url']}/admin/{path}"
-    return login.through_gateway(stack.cluster, method, url, json.dumps(body) if body else None, headers)
+def administrator(platform: Platform) -> dict[str, str]:
+    return {key: platform.outputs[f"keycloak_admin_{key}"] for key in ("username", "password")}
 
 
-def add(stack: Stack, outputs: Json, user: dict[str, str]) -> None:
+def token(platform: Platform, user: dict[str, str], target: str = "service/keycloak") -> str:
+    form = {"grant_type": "password", "client_id": "admin-cli", **user}
+    answer = request(platform, "POST", "/realms/master/protocol/openid-connect/token", target, data=form)
+    assert answer.status_code == 200, answer.text
+    return str(answer.json()["access_token"])
+
+
+def as_admin(platform: Platform, method: str, path: str, body: Json | None = None) -> httpx.Response:
+    headers = {"Authorization": f"Bearer {token(platform, administrator(platform))}"}
+    answer = request(platform, method, f"/admin/{path}", json=body, headers=headers)
+    assert answer.is_success, answer.text
+    return answer
+
+
+def add(platform: Platform, user: dict[str, str]) -> None:
     credentials = [{"type": "password", "value": user["password"]}]
     body = {"username": user["username"], "enabled": True, "credentials": credentials}
-    assert as_admin(stack, outputs, "POST", "realms/master/users", body)[0] == 201
+    as_admin(platform, "POST", "realms/master/users", body)
+
+
+def lasting_token(platform: Platform) -> str:
+    """From now on the platform's tokens last two hours, so that a test of calls needs no login."""
+    as_admin(platform, "PUT", "realms/inference", {"accessTokenLifespan": 7200})
+    return platform.new_token()

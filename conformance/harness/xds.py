@@ -1,19 +1,12 @@
-"""The configuration that the real Envoy Gateway, with the AI Gateway's extension, serves to a proxy.
+"""The configuration that a running Envoy has. It shows for every route at once whether it demands a token."""
 
-It shows for every route at once whether it demands a token, also where no Envoy runs.
-"""
-
-import base64
-import json
-import subprocess
-import tempfile
 from dataclasses import dataclass
-from pathlib import Path
 
-from node_topology.kube.cluster import Cluster
+import httpx2 as httpx
+
 from node_topology.names import GATEWAY_NAMESPACE, Json
 
-from . import build, inputs
+from .stack import Stack
 
 JWT_FILTER = "envoy.filters.http.jwt_authn"
 
@@ -35,23 +28,25 @@ class ProxyConfig:
         return dict(jwt["providers"][provider]) if provider else None
 
 
-def proxy_config(cluster: Cluster, namespace: str, gateway: str) -> ProxyConfig:
-    base = f"/api/v1/namespaces/{GATEWAY_NAMESPACE}"
-    address = cluster.get(f"{base}/services/envoy-gateway")["spec"]["clusterIP"]
-    credentials = cluster.get(f"{base}/secrets/envoy")["data"]
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch, "certificates")
-        inputs.write(folder, {name: base64.b64decode(value) for name, value in credentials.items()})
-        command = [str(build.XDS_CLIENT.path()), f"{address}:18000", f"{namespace}/{gateway}", str(folder)]
-        output = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
-    resources = [json.loads(line) for line in output.splitlines()]
+def proxy_config(stack: Stack, namespace: str, gateway: str) -> ProxyConfig:
+    pods = stack.ready(f"envoy-{namespace}-{gateway}"[:40])
+    assert pods
+    with stack.forwarded(GATEWAY_NAMESPACE, f"pod/{pods[0]['metadata']['name']}", 19000) as url:
+        parts = httpx.get(f"{url}/config_dump", trust_env=False, timeout=60).json()["configs"]
+    dump = {key: value for part in parts for key, value in part.items()}
+    listeners = [
+        one["active_state"]["listener"] for one in dump["dynamic_listeners"] if "active_state" in one
+    ]
     managers = [
         network_filter["typed_config"]
-        for resource in resources
-        for chain in filter(None, [*resource.get("filter_chains", ()), resource.get("default_filter_chain")])
+        for listener in listeners
+        for chain in filter(None, [*listener.get("filter_chains", ()), listener.get("default_filter_chain")])
         for network_filter in chain["filters"]
+    ]
+    hosts = [
+        host for one in dump["dynamic_route_configs"] for host in one["route_config"].get("virtual_hosts", ())
     ]
     return ProxyConfig(
         [each for manager in managers if "rds" in manager for each in manager["http_filters"]],
-        [route for each in resources for host in each.get("virtual_hosts", ()) for route in host["routes"]],
+        [route for host in hosts for route in host["routes"]],
     )

@@ -1,21 +1,16 @@
-"""One cluster for the scenario. Its files run in the order of their numbers, and the last turns everything off."""
-
-import os
-from pathlib import Path
+"""The platform, once everything has been turned on in place. The last file turns it all off again."""
 
 import pytest
 
-from ..harness import s3
+from ..harness import s3, users
+from ..harness.platform import empty
 from . import scenario
 
 
 @pytest.fixture(scope="session")
 def platform(tmp_path_factory):
-    if not os.environ.get("CHARTS"):
-        pytest.fail("Run the scenario with `make conformance ONLY=operating`.")
-    with (
-        s3.serving(scenario.BUCKET),
-        scenario.running(tmp_path_factory.mktemp("real"), Path(os.environ["CHARTS"])) as started,
-    ):
-        started.stack.up(**scenario.ON)
-        yield started
+    with s3.serving(), empty(tmp_path_factory.mktemp("platform")) as platform:
+        platform.install(**scenario.OFF)
+        users.add(platform, users.USER)
+        platform.stack.up(**scenario.ON)
+        yield platform

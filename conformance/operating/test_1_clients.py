@@ -1,32 +1,29 @@
 """Through the real Envoy, each client reaches its own models within its own budget, and no further."""
 
-import json
 import sys
 import time
 
 import pytest
 
-from node_topology.kube.objects import labels_of
 from tests.docs.manual import blocks
 
-from ..harness import login, users
-from ..harness.stack import eventually
-from ..serving.platform import DOMAIN, chat
+from ..harness import users
+from ..harness.models import chat
+from ..harness.platform import DOMAIN, OWN_HOST
+from ..harness.waiting import eventually
 from . import scenario
 
 CHAT, EMBEDDINGS = "/v1/chat/completions", "/v1/embeddings"
-OWN_HOST = f"plain-inference-services.models.{DOMAIN}"
 EMBED = {"model": "plain", "input": "Hello"}
 
 
 @pytest.fixture
 def tokens(platform):
-    return {name: scenario.token(platform, one) for name, one in platform.stack.outputs()["clients"].items()}
+    return {name: platform.new_token(one) for name, one in platform.stack.outputs()["clients"].items()}
 
 
 def call(platform, token, path, body=None, host=DOMAIN, headers=None):
-    with platform.client(headers={"Authorization": f"Bearer {token}", **(headers or {})}) as client:
-        return client.request("POST" if body else "GET", f"https://{host}{path}", json=body)
+    return platform.call(path, body, host, token, headers=headers)
 
 
 def left(platform, token):
@@ -47,17 +44,17 @@ def test_an_allowed_model_answers_and_another_gets_403(platform, tokens):
 def test_the_stacks_own_client_still_calls_everything(platform):
     assert platform.call(CHAT, chat("qwen")).status_code == 200
     assert platform.call(EMBEDDINGS, EMBED, OWN_HOST).status_code == 200
-    platform.stack.run(sys.executable, "-m", "node_topology", "check", NODE_TOPOLOGY_IN_SANDBOX="")
+    platform.stack.cli("check")
 
 
 def test_no_header_route_or_host_opens_another_model(platform, tokens):
-    (server,) = [pod for pod in platform.pods("qwen-kserve-") if "router" not in pod.name]
+    (server,) = platform.stack.ready("qwen-kserve-(?!router)")
     claims = {"x-ai-eg-model": "plain", "x-client-id": "lavish"}
     assert call(platform, tokens["search"], CHAT, chat("qwen"), headers=claims).status_code == 403
     for name in ("search", "frugal"):  # these routes count no tokens
         assert call(platform, tokens[name], EMBEDDINGS, EMBED, OWN_HOST, claims).status_code == 403
         assert call(platform, tokens[name], "/llm-services/qwen/v1/models", headers=claims).status_code == 403
-    elsewhere = {"x-gateway-destination-endpoint": f"{server.address}:8000"}
+    elsewhere = {"x-gateway-destination-endpoint": f"{server['status']['podIP']}:8000"}
     assert call(platform, tokens["search"], EMBEDDINGS, EMBED, headers=elsewhere).json()["model"] == "plain"
     assert call(platform, tokens["search"], CHAT, {**chat("qwen"), "Model": "plain"}).status_code in (
         403,
@@ -68,7 +65,7 @@ def test_no_header_route_or_host_opens_another_model(platform, tokens):
 def test_every_kind_of_reply_is_charged_and_a_spent_budget_gets_429_while_others_go_on(platform):
     time.sleep(wait if (wait := 3600 - time.time() % 3600) < 120 else 0)  # the count starts again on the hour
     clients = platform.stack.outputs()["clients"]
-    frugal, lavish = (scenario.token(platform, clients[name]) for name in ("frugal", "lavish"))
+    frugal, lavish = (platform.new_token(clients[name]) for name in ("frugal", "lavish"))
     completion = {"model": "qwen", "prompt": "Hello", "max_tokens": 8, "ignore_eos": True, "stream": True}
     quiet = {"stream": True, "stream_options": {"include_usage": False}}
     before, others = left(platform, frugal), left(platform, lavish)
@@ -111,7 +108,7 @@ def test_the_manuals_client_gets_an_answer(platform):
 def test_one_up_rotates_a_secret_and_shuts_a_removed_client_out(platform):
     stack, before = platform.stack, platform.stack.outputs()["clients"]
     search, _, lavish = scenario.CLIENTS
-    unexpired = scenario.token(platform, before["frugal"])
+    unexpired = platform.new_token(before["frugal"])
     stack.up(clients=[{**search, "secret_version": 2}, lavish])
     after = stack.outputs()["clients"]
 
@@ -121,34 +118,8 @@ def test_one_up_rotates_a_secret_and_shuts_a_removed_client_out(platform):
     eventually(refused, 20)
     assert after.keys() == {"search", "lavish"} and after["lavish"] == before["lavish"]
     for gone in ("search", "frugal"):
-        form = {"grant_type": "client_credentials", **before[gone]}
-        assert login.ask_for_token(stack.cluster, platform.outputs["token_url"], **form)[0] == 401
-    assert call(platform, scenario.token(platform, after["search"]), EMBEDDINGS, EMBED).status_code == 200
-    assert left(platform, scenario.token(platform, after["lavish"])) > 1_000_000 - scenario.BUDGET
-    listed = json.loads(users.as_admin(stack, platform.outputs, "GET", "realms/inference/clients")[1])
+        assert platform.login(before[gone]).status_code == 401
+    assert call(platform, platform.new_token(after["search"]), EMBEDDINGS, EMBED).status_code == 200
+    assert left(platform, platform.new_token(after["lavish"])) > 1_000_000 - scenario.BUDGET
+    listed = users.as_admin(platform, "GET", "realms/inference/clients").json()
     assert "frugal" not in {one["clientId"] for one in listed}
-
-
-def test_the_network_policies_admit_every_connection_that_was_made_and_not_keycloak(platform):
-    """No network plugin runs here, so the policies are read against the connections that the pods really made."""
-    policies = platform.stack.items("networking.k8s.io/v1", "networkpolicies")
-
-    def selects(selector, pod):
-        return selector["matchLabels"].items() <= labels_of(pod.spec).items()
-
-    def admits(policy, pod):
-        own = {"matchLabels": {"kubernetes.io/metadata.name": policy["metadata"]["namespace"]}}
-        return any(
-            [pod.namespace] == list(peer.get("namespaceSelector", own)["matchLabels"].values())
-            and selects(peer["podSelector"], pod)
-            for peer in policy["spec"]["ingress"][0]["from"]
-        )
-
-    callers = set()
-    for policy in policies:
-        for caller, callee in list(platform.real.kubelet.connections):
-            if caller and selects(policy["spec"]["podSelector"], callee):
-                assert admits(policy, caller), (caller.name, callee.name)
-                callers.add(caller.namespace)
-        assert not admits(policy, *platform.pods("keycloak-0"))
-    assert len(policies) == 2 and callers == {"envoy-gateway-system", "llm-services", "platform-monitoring"}

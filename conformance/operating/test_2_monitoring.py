@@ -1,28 +1,26 @@
 """A real Prometheus, set up by its real operator, scrapes the real programs and fires our alerts."""
 
-import http.client
 import json
-from urllib.parse import urlencode
+
+import httpx2 as httpx
 
 from node_topology import names
 from node_topology.kube.kinds import CERTIFICATE, CONFIG_MAP, NODE, POD
 from node_topology.recovery import backups
 from node_topology.sandbox import shapes
 
-from ..harness import images
-from ..harness.stack import eventually
-from ..serving.platform import chat
-from . import scenario
+from ..harness import disposable
+from ..harness.models import chat
+from ..harness.waiting import eventually
 
 NAMESPACE = "platform-monitoring"
 
 
 def query(platform, expression):
-    connection = http.client.HTTPConnection("localhost")
-    connection.sock = platform.pods("prometheus-")[0].network.connect("127.0.0.1", images.PROMETHEUS_PORT)
-    connection.request("GET", f"/api/v1/query?{urlencode({'query': expression})}")
-    answer = json.load(connection.getresponse())
-    connection.close()
+    with platform.stack.forwarded(NAMESPACE, "service/prometheus-operated", 9090) as url:
+        answer = httpx.get(
+            f"{url}/api/v1/query", params={"query": expression}, trust_env=False, timeout=60
+        ).json()
     assert answer["status"] == "success", answer
     return [{**one["metric"], "value": one["value"][1]} for one in answer["data"]["result"]]
 
@@ -61,10 +59,10 @@ def test_every_query_of_the_dashboard_returns_data(platform):
     (text,) = platform.stack.cluster.get(CONFIG_MAP.path(NAMESPACE, "node-topology-dashboard"))[
         "data"
     ].values()
-    token = scenario.token(platform, platform.stack.outputs()["clients"]["lavish"])
+    token = platform.new_token(platform.stack.outputs()["clients"]["lavish"])
 
     def check():
-        with platform.client(headers={"Authorization": f"Bearer {token}"}) as client:
+        with platform.client(token) as client:
             client.post(
                 f"{platform.outputs['api_url']}/chat/completions", json=chat("qwen")
             ).raise_for_status()
@@ -88,7 +86,7 @@ def test_the_pods_are_placed_and_the_stray_alert_agrees_with_status(platform):
         return strays
 
     def move_grafana(*, cordoned):
-        for node in ("cp-1", "cp-2", "cp-3"):
+        for node in disposable.node_names(cluster, control_plane=True):
             cluster.patch(NODE.path(name=node), {"spec": {"unschedulable": cordoned}})
         (pod,) = cluster.items(POD.path(NAMESPACE), labels="app.kubernetes.io/name=grafana")
         cluster.delete(POD.path(NAMESPACE, pod["metadata"]["name"]))
@@ -103,8 +101,8 @@ def test_the_pods_are_placed_and_the_stray_alert_agrees_with_status(platform):
 
 
 def test_a_model_that_restarts_is_reported_down_and_downloads_nothing(platform):
-    (server,), before = platform.pods("plain-predictor"), len(platform.hub.requests)
-    platform.stack.cluster.delete(POD.path(server.namespace, server.name))
+    (server,), before = platform.stack.ready("plain-predictor"), len(platform.hub.requests)
+    platform.stack.cluster.delete(POD.path(names.PREDICTOR_NAMESPACE, server["metadata"]["name"]))
     firing(platform, "ModelDown", "model", {"plain"})
     eventually(lambda: firing(platform, "ModelDown", "model", set()))
     assert platform.hub.requests[before:] == []
@@ -134,5 +132,4 @@ def test_the_list_for_a_mirror_has_every_image_of_every_pod(platform):
 
 
 def test_the_next_preview_is_empty(platform):
-    preview = platform.stack.pulumi("preview", "--diff", "--expect-no-changes", check=False)
-    assert preview.returncode == 0, preview.stdout
+    platform.stack.assert_unchanged()

@@ -1,16 +1,13 @@
 """A user of the real Keycloak comes back from the archive, after the database and its volume have been deleted."""
 
-import re
-
 from node_topology import names
 from node_topology.kube.kinds import CLAIM
 from node_topology.recovery import backups
 from tests.docs.manual import blocks
 
 from ..harness import s3, users
-from ..harness.stack import eventually
-from ..serving.platform import chat
-from . import scenario
+from ..harness.models import chat
+from ..harness.waiting import eventually
 
 LATER = {"username": "later-user", "password": "stored-after-the-full-backup"}
 
@@ -21,17 +18,17 @@ def the_manuals(word):
 
 
 def archived(archive):
-    return re.findall("<Key>(.*?)</Key>", s3.request("GET", f"{scenario.BUCKET}?prefix=platform/{archive}/"))
+    return s3.keys(f"platform/{archive}/")
 
 
 def restoring(archive):
-    return {"backup": {**scenario.BACKUP, "restore_from": archive}}
+    return {"backup": {**s3.BACKUP, "restore_from": archive}}
 
 
 def test_up_has_taken_a_backup_and_turning_things_on_lost_nothing(platform):
     outputs = platform.stack.outputs()
     assert all(outputs[key] == platform.outputs[key] for key in platform.outputs.keys() - {"models"})
-    assert users.token(platform.stack, outputs, **users.USER)
+    assert users.token(platform, users.USER)
     assert [key for key in archived(outputs["backup_archive"]) if key.endswith("backup.info")]
     assert backups.faults(platform.stack.cluster) == []
 
@@ -45,8 +42,16 @@ def test_a_restore_over_a_live_database_is_refused(platform):
 def test_the_manual_restores_a_deleted_database(platform):
     stack, outputs = platform.stack, platform.stack.outputs()
     archive = outputs["backup_archive"]
-    users.add(stack, outputs, LATER)
+    users.add(platform, LATER)
     stack.run("bash", "-euc", the_manuals("kind: Backup"))
+
+    def checked():
+        assert (
+            "The archive can be restored"
+            in stack.run("bash", "-euc", the_manuals("pulumi preview"), check=False).stdout
+        )
+
+    eventually(checked)
     stack.run("bash", "-euc", the_manuals("delete cluster"))
 
     def gone():
@@ -54,22 +59,18 @@ def test_the_manual_restores_a_deleted_database(platform):
 
     eventually(gone)
     before = archived(archive)
-    assert f"postgresql.backup.restore_from {archive}" in stack.pulumi("preview", check=False).stdout
-    stack.run(
-        "bash", "-euc", the_manuals("restore_from").replace("pulumi up", "pulumi up --yes --skip-preview")
-    )
+    stack.run("bash", "-euc", the_manuals("config rm").replace("pulumi up", "pulumi up --yes --skip-preview"))
 
-    assert eventually(lambda: users.token(stack, outputs, **LATER))
+    assert eventually(lambda: users.token(platform, LATER))
     assert platform.call("/v1/chat/completions", chat("qwen")).status_code == 200
     assert archived(archive) == before and archived(stack.outputs()["backup_archive"]) not in ([], before)
     stack.up()  # without the key again
-    assert users.token(stack, outputs, **LATER)
+    assert users.token(platform, LATER)
 
 
 def test_up_and_status_report_a_backup_that_fails(platform):
     stack = platform.stack
-    with stack.edited({"postgresql": {"backup": {**scenario.BACKUP, "destination": "s3://no-such-bucket"}}}):
-        failed = stack.pulumi("up", "--yes", "--skip-preview", check=False)
-    assert failed.returncode and "The backup of the database failed" in failed.stdout, failed.stdout
+    said = stack.failed_up(postgresql={"backup": {**s3.BACKUP, "destination": "s3://no-such-bucket"}})
+    assert "The backup of the database failed" in said, said
     code, report = stack.command("status")
     assert (code, [fault["fault"] for fault in report["faults"]]) == (1, ["failing"])

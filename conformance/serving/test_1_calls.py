@@ -9,12 +9,12 @@ import pytest
 
 from tests.docs.manual import blocks
 
-from ..harness import images, inference, xds
-from .platform import DOMAIN, PLAIN, ROUTED, TOKEN, chat, streamed_tokens, streaming
+from ..harness import inference, xds
+from ..harness.models import PLAIN, ROUTED, TOKEN, chat, streamed_tokens, streaming
+from ..harness.platform import DOMAIN, OWN_HOST
 
 CHAT = "/v1/chat/completions"
 MODELS = [ROUTED["name"], PLAIN["name"]]
-OWN_HOST = f"plain-inference-services.models.{DOMAIN}"
 
 
 def test_the_manuals_commands_and_its_python_client_get_an_answer(platform):
@@ -34,14 +34,8 @@ def test_chat_answers_whole_and_streamed(platform, model):
     assert streamed_tokens(platform.call(CHAT, streaming(model, 8))) == 8
 
 
-def test_each_program_ran_at_its_images_version_and_none_crashed(platform):
-    pods = [pod for pod in platform.real.kubelet.pods if pod.namespace not in images.AHEAD_OF_THEIR_CRDS]
-    specs = [pod.spec["spec"] for pod in pods]
-    ran = {one["image"] for spec in specs for one in (*spec["containers"], *spec.get("initContainers", ()))}
-    for image in images.serving():
-        (reference,) = [each for each in ran if images.find((image,), each)]
-        assert reference.endswith(f":{image.version}")
-    assert {pod.name: pod.log()[-2000:] for pod in pods if pod.crashes} == {}
+def test_no_container_crashed(platform):
+    assert platform.stack.crashes() == {}
 
 
 def test_only_the_models_pods_downloaded_it_and_with_its_token(platform):
@@ -52,15 +46,14 @@ def test_only_the_models_pods_downloaded_it_and_with_its_token(platform):
         if method == "GET" and weights in path and path.endswith(".safetensors")
     ]
     assert downloads == [f"Bearer {TOKEN}"] * 2
-    assert [pod.spec["spec"].get("initContainers") for pod in platform.pods("qwen-kserve-router")] == [
+    assert [pod["spec"].get("initContainers") for pod in platform.stack.ready("qwen-kserve-router")] == [
         None
     ] * 2
 
 
 def test_an_unchanged_preview_is_empty_and_asks_the_hub_nothing(platform):
     before = len(platform.hub.requests)
-    preview = platform.stack.pulumi("preview", "--diff", "--expect-no-changes", check=False)
-    assert preview.returncode == 0, preview.stdout
+    platform.stack.assert_unchanged()
     assert platform.hub.requests[before:] == []
 
 
@@ -68,7 +61,7 @@ def test_an_unchanged_preview_is_empty_and_asks_the_hub_nothing(platform):
 def test_without_a_good_token_the_answer_is_401(platform, host):
     header, claims, signature = platform.token().split(".")
     for token in (None, "nonsense", f"{header}.{claims}.{signature[::-1]}", f"{header}.{claims}."):
-        with platform.client(headers={"Authorization": f"Bearer {token}"} if token else {}) as client:
+        with platform.client(token) as client:
             for path in (CHAT, "/anything"):
                 assert client.post(f"https://{host}{path}", json=chat("plain")).status_code == 401
             for path in ("/v1/models", "/v1/models/plain", "/anything"):
@@ -76,7 +69,7 @@ def test_without_a_good_token_the_answer_is_401(platform, host):
 
 
 def test_the_token_goes_no_further_than_the_gateway(platform):
-    config = xds.proxy_config(platform.stack.cluster, "envoy-ai-gateway-system", "ai-gateway")
+    config = xds.proxy_config(platform.stack, "envoy-ai-gateway-system", "ai-gateway")
     assert {provider.get("forward", False) for provider in config.jwt["providers"].values()} == {False}
 
 

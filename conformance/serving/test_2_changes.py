@@ -11,8 +11,8 @@ from node_topology.kube.kinds import POD
 from node_topology.serving.vllm import PRE_STOP_SECONDS
 
 from ..harness import inference
-from ..harness.stack import eventually
-from .platform import DIRECT, PLAIN, ROUTED, chat, streamed_tokens, streaming
+from ..harness.models import DIRECT, PLAIN, ROUTED, chat, streamed_tokens, streaming
+from ..harness.waiting import eventually
 
 CHAT = "/v1/chat/completions"
 CHANGED = [{**model, "model": f"{model['model']}:v2"} for model in (ROUTED, PLAIN)]
@@ -31,10 +31,10 @@ def load(platform, models, stream_seconds):
             calls.append(model)
 
     def stream(model, tokens):
-        began = time.monotonic()
+        began = time.time()
         assert streamed_tokens(platform.call(CHAT, streaming(model, tokens))) == tokens
-        rates[model] = tokens / (time.monotonic() - began)
-        return model, began, time.monotonic()
+        rates[model] = tokens / (time.time() - began)
+        return model, began, time.time()
 
     def long(model):
         stream(model, 16)
@@ -62,39 +62,55 @@ def _has(items, count):
     assert len(items) >= count
 
 
-def gone(pods):
-    for pod in pods:
-        pod.thread.join(900)
-    assert [pod.name for pod in pods if pod.thread.is_alive()] == []
+def gone(stack, pods):
+    """Waits for them to go. Gives the moment at which each was deleted, rounded down to a second."""
+    uids = [pod["metadata"]["uid"] for pod in pods]
+
+    def check():
+        assert not {pod["metadata"]["uid"] for pod in stack.items("v1", "pods")} & set(uids)
+
+    eventually(check, 900)
+    return [stack.deleted_at(pod) for pod in pods]
 
 
-def outlived(streams, model, pod, seconds):
-    """Whether a stream began before the pod's deletion and ended this long after it."""
-    return any(name == model and began < pod.deleted_at < end - seconds for name, began, end in streams)
+def outlived(streams, model, deleted_at, seconds):
+    """Whether a stream began before a pod's deletion and ended this long after it."""
+    return any(
+        name == model and began < deleted_at and deleted_at + 1 < end - seconds
+        for name, began, end in streams
+    )
+
+
+def names(pods):
+    return [pod["metadata"]["name"] for pod in pods]
 
 
 @pytest.mark.parametrize("prefix", ["qwen-kserve-router", "envoy-envoy-ai-gateway"])
 def test_each_router_and_each_proxy_can_be_deleted(platform, prefix):
     def two():
-        assert len(platform.pods(prefix)) == 2
-        return platform.pods(prefix)
+        pods = stack.ready(prefix)
+        assert len(pods) == 2
+        return pods
 
+    stack, deletions = platform.stack, []
     with load(platform, ["qwen"], 20) as streams:
-        for pod in (pods := eventually(two)):
-            platform.stack.cluster.delete(POD.path(pod.namespace, pod.name))
-            gone([pod])
+        for pod in eventually(two):
+            stack.cluster.delete(POD.path(pod["metadata"]["namespace"], pod["metadata"]["name"]))
+            deletions += gone(stack, [pod])
             eventually(two)
-    assert all(outlived(streams, "qwen", pod, 1) for pod in pods)
+    assert all(outlived(streams, "qwen", moment, 1) for moment in deletions)
+    assert "FailedPreStopHook" not in {event.get("reason") for event in stack.items("v1", "events")}
 
 
 def test_both_kinds_move_to_a_new_revision_while_a_model_is_added(platform):
-    routers = platform.pods("qwen-kserve-router")
-    old = {name: [pod for pod in platform.pods(name) if pod not in routers] for name in ("qwen", "plain")}
+    stack = platform.stack
+    routers = stack.ready("qwen-kserve-router")
+    old = {name: stack.ready(f"{name}-(?!kserve-router)") for name in ("qwen", "plain")}
     with load(platform, list(old), 45) as streams:
         platform.serve(*CHANGED, DIRECT)
-        gone([pod for pods in old.values() for pod in pods])
-    assert all(outlived(streams, name, pod, PRE_STOP_SECONDS + 1) for name, (pod,) in old.items())
-    assert platform.pods("qwen-kserve-router") == routers
+        deletions = {name: gone(stack, pods) for name, pods in old.items()}
+    assert all(outlived(streams, name, moment, PRE_STOP_SECONDS + 1) for name, (moment,) in deletions.items())
+    assert names(stack.ready("qwen-kserve-router")) == names(routers)
     assert f"/api/models/{inference.CHAT}/revision/v2" in {path for _, path, _ in platform.hub.requests}
 
 

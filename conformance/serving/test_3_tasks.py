@@ -1,7 +1,6 @@
 """Embedding and reranking models answer, and `node-topology check` tells a working platform from a broken one."""
 
 import json
-import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -10,20 +9,22 @@ import openai
 import pytest
 
 from components.gateway_policies import TokenRule, policies
-from node_topology.kube.kinds import SECURITY_POLICY, SERVICE
+from node_topology.kube.kinds import CONFIG_MAP, NODE, SECURITY_POLICY
 from node_topology.names import AI_GATEWAY_NAMESPACE
+from node_topology.serving.sizing import to_bytes
 from node_topology.settings import Gateways
 from tests.readiness import fewest_ready
 
-from ..harness.stack import eventually
-from .platform import DOMAIN, EMBEDDERS, RERANKER
+from ..harness import disposable
+from ..harness.models import EMBEDDERS, RERANKER
+from ..harness.platform import DOMAIN
+from ..harness.waiting import eventually
+
+COREFILE = CONFIG_MAP.path("kube-system", "coredns")
 
 
 def check(platform, *flags):
-    command = (sys.executable, "-m", "node_topology", "check", *flags)
-    done = platform.stack.run(
-        *command, check=False, NODE_TOPOLOGY_IN_SANDBOX=""
-    )  # in this one, models do run
+    done = platform.stack.cli("check", *flags, check=False)
     assert platform.outputs["client_secret"] not in done.stdout + done.stderr
     return done
 
@@ -86,7 +87,9 @@ def test_two_replicas_that_fill_their_node_keep_answering_through_a_change(pooli
         return count
 
     env = {**EMBEDDERS[0]["env"], "VLLM_CPU_KVCACHE_SPACE": "1"}
-    pair = {**EMBEDDERS[0], "replicas": 2, "memory": "120Gi", "node": "worker-1", "env": env}
+    node = disposable.node_names(pooling.stack.cluster, control_plane=False)[0]
+    room = to_bytes(pooling.stack.cluster.get(NODE.path(name=node))["status"]["allocatable"]["memory"])
+    pair = {**EMBEDDERS[0], "replicas": 2, "memory": f"{int(room * 0.35) >> 20}Mi", "node": node, "env": env}
     pooling.serve(pair, RERANKER)
     done = threading.Event()
     with ThreadPoolExecutor() as pool, fewest_ready(pooling.stack.cluster, [pair["name"]]) as fewest:
@@ -100,11 +103,12 @@ def test_two_replicas_that_fill_their_node_keep_answering_through_a_change(pooli
 
 def test_keys_behind_a_private_ca_are_fetched_only_with_that_ca(pooling):
     """Our own Keycloak, reached through its gateway, stands for somebody else's."""
-    outputs, cluster = pooling.outputs, pooling.stack.cluster
-    services = cluster.items(
-        SERVICE.path(), labels="gateway.envoyproxy.io/owning-gateway-name=platform-gateway"
-    )
-    pooling.real.kubelet.outside[f"auth.{DOMAIN}"] = next(services)["spec"]["clusterIP"]
+    outputs, stack = pooling.outputs, pooling.stack
+    corefile = stack.cluster.get(COREFILE)["data"]["Corefile"]
+    record = f"{DOMAIN} {{\n  hosts {{\n    {outputs['keycloak_address']} auth.{DOMAIN}\n  }}\n}}\n"
+    stack.cluster.patch(COREFILE, {"data": {"Corefile": f"{corefile.removesuffix(record)}{record}"}})
+    for verb in ("restart", "status"):
+        stack.run("kubectl", "rollout", verb, "--namespace=kube-system", "deployment/coredns")
     issuer = outputs["token_url"].removesuffix("/protocol/openid-connect/token")
 
     def answers(status):
@@ -116,9 +120,7 @@ def test_keys_behind_a_private_ca_are_fetched_only_with_that_ca(pooling):
             api, _, name = kind.partition(":")
             metadata = {"name": f"ai-gateway-{role}", "namespace": AI_GATEWAY_NAMESPACE}
             manifest = json.dumps({"apiVersion": api, "kind": name, "metadata": metadata, **body})
-            pooling.real.sandbox.run(
-                "kubectl", "apply", "--server-side", "--force-conflicts", "-f-", input=manifest
-            )
+            stack.run("kubectl", "apply", "--server-side", "--force-conflicts", "-f-", input=manifest)
         eventually(partial(answers, status), 60)
 
 

@@ -6,13 +6,13 @@ from pathlib import Path
 from node_topology.sandbox import Sandbox
 from tests.reference import OPERATED
 
-from ..harness.stack import stack_on
+from ..harness.stack import stack_with
 
 
 def test_a_rehearsal_has_the_pods_of_every_optional_service(tmp_path):
     with (
         Sandbox.start(tmp_path / "sandbox", charts=Path(os.environ["CHARTS"]), offline=True) as sandbox,
-        stack_on(sandbox, tmp_path / "project") as stack,
+        stack_with(sandbox.env(), tmp_path / "project") as stack,
         stack.edited(OPERATED),
     ):
         code, outcome = stack.command("rehearse")

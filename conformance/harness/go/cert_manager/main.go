@@ -8,8 +8,10 @@ package main
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"syscall"
@@ -47,17 +49,20 @@ import (
 
 var arguments []string
 
-// The first argument names the program. The rest are those of its container.
+// The name by which it is started chooses the program.
 func main() {
 	programs := map[string]func(*testing.T){
 		"controller": runController, "cainjector": runInjector, "webhook": runWebhook, "startupapicheck": runCheck,
 	}
-	chosen := testing.InternalTest{Name: os.Args[1], F: programs[os.Args[1]]}
-	arguments, os.Args = os.Args[2:], []string{os.Args[0], "-test.v"}
+	name := filepath.Base(os.Args[0])
+	chosen := testing.InternalTest{Name: name, F: programs[name]}
+	arguments, os.Args = os.Args[1:], []string{os.Args[0], "-test.v"}
 	testing.Main(regexp.MatchString, []testing.InternalTest{chosen}, nil, nil)
 }
 
 func runController(t *testing.T) {
+	// The chart's liveness probe.
+	go http.ListenAndServe(":9403", http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
 	group, ctx := errgroup.WithContext(untilStopped(t))
 	factory, err := controller.NewContextFactory(ctx, controller.ContextOptions{
 		IssuerOptions: controller.IssuerOptions{ClusterResourceNamespace: flag("cluster-resource-namespace")},

@@ -1,0 +1,24 @@
+import pytest
+
+from ..harness import models, s3, users
+from ..harness.platform import BASE, empty
+
+CONFIG = {
+    **BASE,
+    "high_availability": True,
+    "network_policies": True,
+    "postgresql": {"backup": s3.BACKUP},
+    "models": [{**models.ROUTED, "replicas": 2}],
+}
+
+
+@pytest.fixture(scope="session")
+def platform(tmp_path_factory):
+    with s3.serving(), empty(tmp_path_factory.mktemp("platform")) as platform:
+        platform.install(**CONFIG)
+        yield platform
+
+
+@pytest.fixture(scope="session")
+def token(platform):
+    return users.lasting_token(platform)

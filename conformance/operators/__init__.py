@@ -1,0 +1,1 @@
+"""The real operators accept, place and remove all that the program makes."""
