@@ -3,11 +3,15 @@
 import importlib
 import sys
 
-from .report import print_table
+from node_topology.errors import UserError
+
+from .report import Row, print_table
 
 BENCHMARKS = (
     "install_speed",
     "install_with_slow_pods",
+    "first_answer",
+    "isolation",
     "gateway_speed",
     "status_speed",
     "sandbox_start",
@@ -20,5 +24,11 @@ BENCHMARKS = (
 names = sys.argv[1:] or BENCHMARKS
 if unknown := sorted(set(names) - set(BENCHMARKS)):
     sys.exit(f"No benchmark is called {', '.join(unknown)}. Choose from {', '.join(BENCHMARKS)}.")
-rows = [row for name in names for row in importlib.import_module(f"benchmarks.{name}").measure()]
+rows: list[Row] = []
+for name in names:
+    try:
+        rows += importlib.import_module(f"benchmarks.{name}").measure()
+    except UserError as error:
+        print(f"{name} did not run. {error}", file=sys.stderr)
+        rows.append(Row(name, "not run", "", "", "", met=False))
 sys.exit(0 if print_table(rows) else 1)

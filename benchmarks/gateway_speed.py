@@ -1,68 +1,45 @@
-"""What the AI gateway adds to a call, beside direct calls to the same real vLLM pod.
+"""What the AI gateway adds to a call, beside direct calls to the same real vLLM pod, on real nodes."""
 
-It runs the serving scenario of the conformance suite, and so needs what that needs, the real charts included.
-"""
-
-import json
-import os
 import statistics
-import subprocess
-import sys
-import tempfile
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict
-from pathlib import Path
 
 import httpx2 as httpx
 
-from conformance.harness import launch
-from conformance.serving.platform import CONFIG, DOMAIN, Platform, chat, running, streamed_tokens, streaming
-from node_topology.errors import UserError
-from node_topology.kube.kinds import SERVICE
-from node_topology.names import LLM_NAMESPACE, PREDICTOR_NAMESPACE, Json
+from conformance.harness import users
+from conformance.harness.models import PLAIN, ROUTED, chat, streamed_tokens, streaming
+from conformance.harness.platform import BASE, DOMAIN, Platform
+from node_topology.names import Json
 
+from . import on_nodes
 from .report import Row
 
 _TURNS, _STREAMS, _TOKENS, _CALLS = 5, 8, 32, 100
-_SERVICES = {
-    "plain": ("no router", PREDICTOR_NAMESPACE, "plain-predictor", 80),
-    "qwen": ("with a router", LLM_NAMESPACE, "qwen-kserve-workload-svc", 8000),
-}
+_PODS = {"plain": ("no router", "plain-predictor"), "qwen": ("with a router", "qwen-kserve-(?!router)")}
 _Send = Callable[[Json], httpx.Response]
 
 
-def measure() -> Iterator[Row]:
-    try:
-        charts = launch.real_charts(Path(given) if (given := os.environ.get("CHARTS")) else None)
-        enter = launch.namespace()
-        launch.prepare(charts, serving=True)
-    except UserError as error:
-        print(f"gateway_speed did not run. {error}", file=sys.stderr)
-        yield Row("The AI gateway against direct calls", "not run", "", "", "", met=False)
-        return
-    inside = [*enter, sys.executable, "-m", __spec__.name, str(charts)]
-    yield from (Row(**row) for row in json.loads(subprocess.check_output(inside)))
+def measure() -> list[Row]:
+    return on_nodes.run(rows)
 
 
-def rows(platform: Platform) -> Iterator[Row]:
-    for model in _SERVICES:
-        yield from _rows_of(platform, model)
+def rows(platform: Platform) -> list[Row]:
+    platform.install(**BASE, models=[ROUTED, PLAIN])
+    token = users.lasting_token(platform)
+    return [row for model in _PODS for row in _rows_of(platform, token, model)]
 
 
-def _rows_of(platform: Platform, model: str) -> Iterator[Row]:
-    how, namespace, service, port = _SERVICES[model]
-    address = platform.stack.cluster.get(SERVICE.path(namespace, service))["spec"]["clusterIP"]
-    with platform.client() as client:
+def _rows_of(platform: Platform, token: str, model: str) -> Iterator[Row]:
+    how, pattern = _PODS[model]
+    (pod,) = platform.stack.ready(pattern)
+    port = pod["spec"]["containers"][0]["ports"][0]["containerPort"]
+    with platform.client(token) as client:
 
         def sender(base: str) -> _Send:
-            url = f"{base}/v1/chat/completions"
-            return lambda body: client.post(
-                url, json=body, headers={"Authorization": f"Bearer {platform.token()}"}
-            )
+            return lambda body: client.post(f"{base}/v1/chat/completions", json=body)
 
-        ways = (sender(f"https://{DOMAIN}"), sender(f"http://{address}:{port}"))
+        ways = (sender(f"https://{DOMAIN}"), sender(f"http://{pod['status']['podIP']}:{port}"))
         # In turns, so that a busy moment costs both ways alike. The first turn warms both up.
         through, direct = zip(
             *[[_latency(way, model) for way in ways] for _ in range(_CALLS + 1)][1:], strict=True
@@ -77,7 +54,7 @@ def _rows_of(platform: Platform, model: str) -> Iterator[Row]:
         )
     share = statistics.median(a / b for a, b in zip(through, direct, strict=True))
     rates = (f"{statistics.median(one):.1f} tokens/s" for one in (through, direct))
-    yield Row(f"{_STREAMS} streams, {how}", next(rates), next(rates), f"{share:.1%}", ">= 95%", share >= 0.95)
+    yield Row(f"{_STREAMS} streams, {how}", next(rates), next(rates), f"{share:.1%}", ">= 98%", share >= 0.98)
 
 
 def _latency(send: _Send, model: str) -> float:
@@ -91,11 +68,3 @@ def _rate(send: _Send, model: str) -> float:
     with ThreadPoolExecutor(_STREAMS) as pool:
         tokens = sum(map(streamed_tokens, pool.map(send, [streaming(model, _TOKENS)] * _STREAMS)))
     return tokens / (time.monotonic() - began)
-
-
-if __name__ == "__main__":
-    with (
-        tempfile.TemporaryDirectory() as scratch,
-        running(Path(scratch), Path(sys.argv[1]), {**CONFIG, "high_availability": False}) as started,
-    ):
-        print(json.dumps(list(map(asdict, rows(started)))))

@@ -1,6 +1,5 @@
 """`pulumi up` and `preview` against the same install done by helm and kubectl, and against a larger cluster."""
 
-import json
 import os
 import statistics
 import sys
@@ -15,11 +14,10 @@ import yaml
 
 from node_topology import project
 from node_topology.kube.cluster import Cluster
-from node_topology.names import Json
-from node_topology.records import installation
 from node_topology.sandbox import Sandbox, charts
 from node_topology.sandbox.shapes import node
 
+from . import by_hand
 from .report import Row, print_table
 
 NODES = 1000
@@ -34,11 +32,6 @@ CONFIG = {
 }
 _UP = ("pulumi", "up", "--yes", "--skip-preview")
 _PREVIEW = ("pulumi", "preview", "--expect-no-changes")
-_READY = {
-    **dict.fromkeys(("Cluster", "InferenceService", "LLMInferenceService"), "condition=Ready"),
-    "Gateway": "condition=Programmed",
-    "StatefulSet": "jsonpath={.status.readyReplicas}=1",
-}
 _SPEAKERS = "/apis/apps/v1/namespaces/metallb-system/daemonsets/metallb-speaker"
 
 
@@ -58,26 +51,25 @@ def _measure(folder: Path, start_seconds: int) -> Iterator[Row]:
         Sandbox.start, folder.with_name("sandbox"), charts=source, offline=True, start_seconds=start_seconds
     )
     ours, theirs = [], []
-    for turn in range(1, REPEATS + 1):  # in turns, so that a machine's slow minute falls on both
+    for _ in range(REPEATS if start_seconds else 1):  # in turns, so that a slow minute falls on both
         with start() as sandbox:
             sandbox.run("pulumi", "stack", "init", "dev", cwd=folder)
             ours.append(_command(sandbox, folder, _UP))
-            state = json.loads(sandbox.run("pulumi", "stack", "export", "--show-secrets", cwd=folder).stdout)
-            if turn == REPEATS and not start_seconds:
+            resources = by_hand.exported(partial(sandbox.run, cwd=folder))
+            if not start_seconds:
                 preview = _median(sandbox, folder, _PREVIEW)
                 one_more = _one_more_model(sandbox, folder)
                 at_scale = list(_at_scale(sandbox, folder, preview))
         with start() as sandbox:
-            install = partial(_by_hand, sandbox, folder, state["deployment"]["resources"], _wait(sandbox))
+            install = partial(by_hand.install, partial(sandbox.run, cwd=folder), resources)
             theirs.append(_seconds(partial(install, ready=bool(start_seconds))))
-            if turn == REPEATS and not start_seconds:
+            if not start_seconds:
                 again = _seconds(install)
-    first_up, by_hand = statistics.median(ours), statistics.median(theirs)
     if start_seconds:
-        yield Row.ratio(f"First up, pods take {start_seconds} s ({used})", first_up, by_hand, at_most=0.5)
+        name = f"First up, pods take {start_seconds} s ({used})"
+        yield Row.ratio(name, statistics.median(ours), statistics.median(theirs), at_most=0.5)
         return
-    yield Row.ratio(f"First up / helm and kubectl ({used})", first_up, by_hand, at_most=0.8)
-    yield Row.ratio(f"Preview, no change / those again ({used})", preview, again, at_most=0.15)
+    yield Row.ratio(f"Preview, no change / helm and kubectl again ({used})", preview, again, at_most=0.15)
     yield one_more
     yield from at_scale
 
@@ -134,47 +126,6 @@ def _grow(cluster: Cluster) -> None:
         list(pool.map(lambda number: cluster.create("/api/v1/nodes", node(f"node-{number}")), range(more)))
     while cluster.get(_SPEAKERS)["status"]["numberReady"] < NODES:
         time.sleep(1)
-
-
-def _wait(sandbox: Sandbox) -> str:
-    """Helm 4's own wait reads custom resources through conversion webhooks, which a sandbox does not run."""
-    return "--wait" if sandbox.run("helm", "version", "--short").stdout.startswith("v3") else "--wait=legacy"
-
-
-def _by_hand(
-    sandbox: Sandbox, folder: Path, resources: list[Json], wait: str, *, ready: bool = False
-) -> None:
-    """The stack's own releases and objects, one command each, in the order in which Pulumi finished them."""
-    for resource in resources:
-        kind, inputs = resource["type"], _revealed(resource.get("inputs", {}))
-        if "namespaces" in inputs:
-            with sandbox.cluster() as cluster:
-                installation.create_namespaces(cluster, inputs["namespaces"])
-        elif kind == "command:local:Command":
-            sandbox.run("sh", "-c", inputs["create"], env=inputs["environment"], cwd=folder)
-        elif kind.endswith(":Release"):
-            release = (inputs["name"], inputs["chart"], f"--namespace={inputs['namespace']}", "--values=-")
-            values = json.dumps(inputs.get("values") or {})
-            sandbox.run("helm", "upgrade", "--install", wait, *release, input=values, cwd=folder)
-        elif kind.startswith("kubernetes:"):
-            sandbox.run("kubectl", "apply", "--filename=-", input=json.dumps(inputs))
-            if ready and (condition := _READY.get(inputs["kind"])):
-                sandbox.run(
-                    "kubectl",
-                    "wait",
-                    f"--for={condition}",
-                    "--timeout=10m",
-                    "--filename=-",
-                    input=json.dumps(inputs),
-                )
-
-
-def _revealed(fields: Json) -> Json:
-    """Without the state's wrappers around secrets."""
-    if "plaintext" in fields:
-        plain: Json = json.loads(fields["plaintext"])
-        return plain
-    return {key: _revealed(value) if isinstance(value, dict) else value for key, value in fields.items()}
 
 
 if __name__ == "__main__":

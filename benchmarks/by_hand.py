@@ -1,0 +1,56 @@
+"""The baseline of an install: a stack's own releases and objects, one `helm` or `kubectl` command each."""
+
+import json
+from subprocess import CompletedProcess
+from typing import Protocol
+
+from node_topology.names import Json
+
+_READY = {
+    **dict.fromkeys(("Cluster", "InferenceService", "LLMInferenceService"), "condition=Ready"),
+    "Gateway": "condition=Programmed",
+    "StatefulSet": "jsonpath={.status.readyReplicas}=1",
+}
+
+
+class Run(Protocol):
+    def __call__(self, *command: str, input: str = "") -> CompletedProcess[str]: ...
+
+
+def exported(run: Run) -> list[Json]:
+    return list(
+        json.loads(run("pulumi", "stack", "export", "--show-secrets").stdout)["deployment"]["resources"]
+    )
+
+
+def install(run: Run, resources: list[Json], *, ready: bool = False) -> None:
+    """In the order in which Pulumi finished them. With `ready`, each object's pods are waited for too."""
+    # Helm 4's own wait reads custom resources through conversion webhooks, which a sandbox does not run.
+    wait = "--wait" if run("helm", "version", "--short").stdout.startswith("v3") else "--wait=legacy"
+    for resource in resources:
+        kind, inputs = resource["type"], _revealed(resource.get("inputs", {}))
+        if "namespaces" in inputs:
+            items = [
+                {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": labels}}
+                for name, labels in inputs["namespaces"].items()
+            ]
+            run("kubectl", "apply", "--filename=-", input="".join(map(json.dumps, items)))
+        elif kind == "command:local:Command":
+            variables = [f"{name}={value}" for name, value in inputs["environment"].items()]
+            run("env", *variables, "sh", "-c", inputs["create"])
+        elif kind.endswith(":Release"):
+            release = (inputs["name"], inputs["chart"], f"--namespace={inputs['namespace']}", "--values=-")
+            run("helm", "upgrade", "--install", wait, *release, input=json.dumps(inputs.get("values") or {}))
+        elif kind.startswith("kubernetes:"):
+            text = json.dumps(inputs)
+            run("kubectl", "apply", "--filename=-", input=text)
+            if ready and (condition := _READY.get(inputs["kind"])):
+                run("kubectl", "wait", f"--for={condition}", "--timeout=10m", "--filename=-", input=text)
+
+
+def _revealed(fields: Json) -> Json:
+    """Without the state's wrappers around secrets."""
+    if "plaintext" in fields:
+        plain: Json = json.loads(fields["plaintext"])
+        return plain
+    return {key: _revealed(value) if isinstance(value, dict) else value for key, value in fields.items()}
