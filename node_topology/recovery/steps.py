@@ -167,11 +167,18 @@ def prepare_destroy(cluster: Cluster, stored: Callable[[], Collection[tuple[str,
         known, record = Inventory.read(cluster), Record.read(cluster)
         _drop_dead_webhooks(cluster, known)
         held = [item for item in _own(known) if item.kind in _HELD_BY_FINALIZERS]
-        if new := [item for item in held if item.key not in known.items]:
-            in_state = stored() or ()
-            _delete(cluster, [item for item in new if (item.kind.name, item.id) not in in_state])
-        for item in held:
-            removal.lift_finalizers(cluster, item.key)
+        in_state = stored() or ()
+        new = [item for item in held if item.key not in known.items]
+        _delete(cluster, [item for item in new if (item.kind.name, item.id) not in in_state])
+        # What has left the config is in the state alone, until an `up` succeeds.
+        of_state = (
+            kind.path(*full_name.rpartition("/")[::2])
+            for name, full_name in in_state
+            for kind in _HELD_BY_FINALIZERS
+            if kind.name == name
+        )
+        for path in {*of_state, *(item.key for item in held)}:
+            removal.lift_finalizers(cluster, path)
         records = helm.records(cluster, record.releases)
         for release in (one for one in record.releases if one not in records):
             _ensure_namespaces(cluster, {_namespace(release): {}})
