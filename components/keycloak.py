@@ -86,6 +86,8 @@ def environment(args: KeycloakArgs) -> list[Json]:
         )
         if args.database.ssl_mode:
             plain["KC_DB_URL_PROPERTIES"] = f"?sslmode={args.database.ssl_mode}"
+    else:  # a query to a primary that has been cut off would hold every login for 15 minutes
+        plain["KC_DB_URL_PROPERTIES"] = "?socketTimeout=60"
     secret = {
         "KC_DB_PASSWORD": "database_password",
         "KC_BOOTSTRAP_ADMIN_PASSWORD": "admin_password",

@@ -36,6 +36,11 @@ def test_a_commit_waits_for_a_replica_only_where_there_is_one():
     assert replicated["synchronous"]["dataDurability"] == "preferred"
 
 
+def test_keycloak_gives_up_a_query_that_the_database_does_not_answer():
+    (keycloak,) = inputs()["keycloak-server"]["spec"]["template"]["spec"]["containers"]
+    assert {"name": "KC_DB_URL_PROPERTIES", "value": "?socketTimeout=60"} in keycloak["env"]
+
+
 def test_the_rate_limit_service_gets_its_priority_by_a_patch():
     found = inputs(**OPERATED | {"topology": {"platform": {"priority_class": "high"}}})
     kubernetes = found["envoy-gateway-release"]["values"]["config"]["envoyGateway"]["provider"]["kubernetes"]
