@@ -16,7 +16,10 @@ VALKEY_VERSION = rate_limit.STORE_IMAGE.rpartition(":")[2]
 
 
 def keycloak(version: str = KEYCLOAK_VERSION) -> Path:
-    """Keycloak's own distribution, which is what its image holds at /opt/keycloak."""
+    """Keycloak's own distribution, which is what its image holds at /opt/keycloak.
+
+    It is configured for our pod's options beforehand. Each start would otherwise take another minute of CPU.
+    """
 
     def fetch(folder: Path) -> None:
         artifact = f"-Dartifact=org.keycloak:keycloak-quarkus-dist:{version}:tar.gz"
@@ -31,8 +34,17 @@ def keycloak(version: str = KEYCLOAK_VERSION) -> Path:
             archive.extractall(folder, filter="data")
         download.unlink()
 
+    def build(folder: Path) -> None:
+        shutil.copytree(cache.entry(f"programs/{name}", fetch) / name, folder)
+        cache.step(
+            "Configuring Keycloak, once",
+            [folder / "bin" / "kc.sh", "build", "--db=postgres", "--health-enabled=true"],
+            fix="Read Keycloak's message.",
+            env={"JAVA_HOME": str(java() / "lib" / "jvm")},
+        )
+
     name = f"keycloak-{version}"
-    return cache.entry(f"programs/{name}", fetch) / name
+    return cache.entry(f"programs/{name}-configured", build)
 
 
 def postgresql() -> Path:
