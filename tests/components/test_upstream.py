@@ -21,16 +21,6 @@ from tests.reference import BACKUP, BASE, OPERATED, PLATFORM_TERMS, QWEN, ROLE_T
 
 UPSTREAM = Path(__file__).resolve().parents[3] / "shared" / "upstream"
 needs_upstream = pytest.mark.skipif(not UPSTREAM.is_dir(), reason="../shared/upstream is absent")
-# The conformance suite has the real ones.
-NO_UPSTREAM_CRD = (
-    "EnvoyPatchPolicy",
-    "HTTPRouteFilter",
-    "ObjectStore",
-    "ScheduledBackup",
-    "PodMonitor",
-    "PrometheusRule",
-)
-NO_UPSTREAM_VALUES = ("plugin-barman-cloud", "kube-prometheus-stack")
 CONFIGS = {
     "default": {**BASE, "models": [{**QWEN, "workers": 1}]},
     "off": {**BASE, "node_topology_enabled": False},
@@ -80,7 +70,7 @@ def has_path(defaults, path):
 def test_every_values_path_is_one_of_the_charts_own(resources):
     releases = [one for one in resources if one.chart and one.inputs.get("values")]
     assert len(releases) >= 5
-    for release in (one for one in releases if one.chart not in NO_UPSTREAM_VALUES):
+    for release in releases:
         defaults = read(UPSTREAM / release.chart / "values.yaml")
         if release.chart == "gateway-helm":  # its `config` is free-form; AI Gateway publishes what goes there
             published = [
@@ -89,13 +79,14 @@ def test_every_values_path_is_one_of_the_charts_own(resources):
             ]
             defaults["config"]["envoyGateway"] = published[1]
             published[1] |= {"rateLimit": {}, "provider": {}}  # the conformance suite shows these at work
-            for pod in (defaults["deployment"]["pod"], defaults["certgen"]["job"]["pod"]):
-                pod["securityContext"] = {}  # new in 1.9, and upstream's copy is of 1.8
             published[1]["extensionManager"] |= {
                 "backendResources": published[0]["extensionManager"]["backendResources"]
             }
         if release.chart == "cert-manager":  # its schema has these, and its values.yaml only as comments
             defaults |= dict.fromkeys(("http_proxy", "https_proxy", "no_proxy"))
+        if release.chart == "kube-prometheus-stack":  # its subcharts have values files of their own
+            defaults |= dict.fromkeys(("grafana", "kube-state-metrics"))
+            defaults["prometheusOperator"]["clusterDomain"] = None  # a comment in its values.yaml
         unknown = [path for path, _ in leaves(release.inputs["values"]) if not has_path(defaults, path)]
         assert not unknown, release.chart
         if (schema := UPSTREAM / release.chart / "values.schema.json").exists():
@@ -128,7 +119,7 @@ def test_the_real_api_server_accepts_every_object_strictly(resources, api_server
     objects = [
         {**one.inputs, "metadata": {**one.inputs["metadata"], "namespace": "default"}}
         for one in resources
-        if one.kind and one.kind not in ("Secret", *NO_UPSTREAM_CRD)
+        if one.kind and one.kind != "Secret"
     ]
     command = ["kubectl", "create", "--dry-run=server", "--validate=strict", "-o", "name", "-f", "-"]
     accepted = api_server.run(

@@ -10,6 +10,8 @@ from node_topology import catalog, names, sandbox, workloads
 from node_topology.catalog.entry import Chart, Workload
 from node_topology.catalog.recognise import identify
 from node_topology.settings import Service, Settings, load
+from tests.components.mocks import register
+from tests.reference import OPERATED, QWEN, SMOL
 
 MODULES = [
     importlib.import_module(f"{catalog.__name__}.{found.name}")
@@ -54,11 +56,19 @@ def test_its_pods_have_requests_and_a_namespace_and_are_recognised(module):
 
 
 @each_file
-def test_each_chart_has_a_stand_in_and_a_component_uses_the_entry(module):
+def test_each_chart_has_a_stand_in(module):
     stand_ins = Path(sandbox.__file__).parent / "standins" / "charts"
     assert all((stand_ins / f"{chart.name}.yaml").is_file() for chart in module.ENTRY.charts)
-    wiring = (Path(__file__).parents[2] / "components" / "platform.py").read_text()
-    assert f"settings.{module.ENTRY.key}" in wiring
+
+
+def test_the_platform_installs_every_chart_of_the_catalog():
+    made = register({**OPERATED, "models": [{**QWEN, "workers": 1}, SMOL]})
+    applied = {
+        one.inputs["environment"]["NT_CHART"].rpartition("/")[2]
+        for one in made
+        if "environment" in one.inputs
+    }
+    assert {one.chart for one in made if one.chart} | applied == {chart.name for chart in catalog.CHARTS}
 
 
 def test_the_names_of_the_components_are_kept():
