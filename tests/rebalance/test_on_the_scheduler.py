@@ -274,7 +274,7 @@ def test_stopping_half_way_is_harmless(stage, strays, bare_sandbox, eventually):
             lambda: [p for p in stage.pods() if HOLD_ANNOTATION in p["metadata"].get("annotations", {})]
         )
         process.send_signal(signal.SIGINT)
-        assert "Run it again" in process.communicate()[1]
+        assert "Run this command again" in process.communicate()[1]
     assert rebalance(stage.cluster).moves == []  # the other pod is now the last ready replica
 
     release = {"metadata": {"annotations": {HOLD_ANNOTATION: None}}}
@@ -330,7 +330,7 @@ def test_with_the_right_to_read_only_nodes_and_pods(stage, strays, command, bare
     )
     code, plan = command("rebalance", "--yes", *as_reader, "--output", "json")
     assert (code, plan["moves"], plan["faults"]) == (1, [], [])
-    assert len(plan["notes"]) == 3 and all(note.startswith("You may not read") for note in plan["notes"])
+    assert len(plan["notes"]) == 4 and all(note.startswith("You may not read") for note in plan["notes"])
     assert "which was not read" in plan["pods"][0]["detail"]
     assert "you may not read its controller" in plan["left"][0]["reason"]
 
