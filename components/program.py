@@ -110,7 +110,7 @@ async def _conclude(plan: Plan, cluster: Cluster, say: Callable[[str], None]) ->
             outcome.failures += await asyncio.to_thread(backups.prove, cluster, say)
         faults = await asyncio.to_thread(drift.faults, cluster)
         if failures := [*(_sentence(one) for one in faults if one.fault == "missing"), *outcome.failures]:
-            advice = "Every change has been made. Mend the cause, and then run `pulumi up` again."
+            advice = "Every change has been made. Once the pods can start, run `pulumi up` again."
             raise pulumi.RunError("\n".join([*failures, advice]))
         summary, warnings = await asyncio.to_thread(summarise, cluster)
     except UserError as error:
