@@ -8,6 +8,7 @@ from .gateways import Gateways
 from .loading import load
 from .models import Model
 from .monitoring import MonitoringSettings
+from .routes import PublicName, Route
 from .services import (
     KeycloakSettings,
     KServeSettings,
@@ -32,7 +33,9 @@ __all__ = [
     "Model",
     "MonitoringSettings",
     "PostgreSQLSettings",
+    "PublicName",
     "RateLimitSettings",
+    "Route",
     "Service",
     "Settings",
     "Tls",

@@ -30,10 +30,12 @@ from .base import (
     Secret,
     SecretText,
     Section,
+    ShortName,
     Text,
     matching,
     without_login,
 )
+from .rules import TopologyKey
 from .vllm_arguments import count, flags
 
 _DEVICES = {"nvidia": "nvidia.com/gpu", "gaudi": "habana.ai/gaudi", "amd": "amd.com/gpu"}
@@ -108,6 +110,16 @@ ProcessText = Annotated[
 EnvName = Annotated[
     Text, matching(r"[A-Za-z_][A-Za-z0-9_.-]*", "a variable's name", "Use letters, digits and '_'.")
 ]
+ServedName = Annotated[Text, matching(r"\w[\w./:-]*", "a served name", "Use letters, digits and '._/:-'.")]
+Source = Annotated[Text, AfterValidator(_source)]
+Task = Literal["chat", "embed", "rerank"]
+
+
+class Adapter(Section):
+    name: ServedName
+    """The name that callers send as "model"."""
+    model: Source
+    """owner/adapter on Hugging Face, owner/adapter:revision to pin it, or a pvc:// or s3:// address."""
 
 
 class Autoscale(Section):
@@ -158,17 +170,17 @@ class Model(Section):
     """The name of the model's Kubernetes objects, and its key in `topology.overrides`."""
     kind: Literal["LLMInferenceService", "InferenceService"] = "LLMInferenceService"
     """The KServe resource to create. Only an LLMInferenceService can have a router, workers and prefill."""
-    model: Annotated[Text, AfterValidator(_source)]
+    model: Source
     """owner/model on Hugging Face, owner/model:revision to pin it, or a pvc://, s3:// or oci:// address."""
-    task: Literal["chat", "embed", "rerank"] = "chat"
+    task: Task = "chat"
     """What the model is for. It decides how vLLM runs it, its route, and how `check` calls it."""
     max_model_len: Annotated[Integer, Field(ge=1, le=100_000_000)] | None = None
     """The most tokens in a prompt and its reply together. By default, the model's own limit. Where preflight
     cannot work out the KV cache's size, vLLM chooses a length that fits."""
-    served_name: (
-        Annotated[Text, matching(r"\w[\w./:-]*", "a served name", "Use letters, digits and '._/:-'.")] | None
-    ) = None
+    served_name: ServedName | None = None
     """The name that callers send as "model". By default, `name`."""
+    adapters: tuple[Adapter, ...] = ()
+    """LoRA adapters of this model, each served by its pods under a name of its own."""
     replicas: Count = 1
     """The number of replicas. With 0, the model leaves the cluster and stays in the config."""
     autoscale: Autoscale | None = None
@@ -202,6 +214,11 @@ class Model(Section):
     """Run only on nodes with this accelerator, as in the node label `nvidia.com/gpu.product`."""
     node: Annotated[Name, Field(max_length=63)] | None = None
     """Run only on the node with this `kubernetes.io/hostname`."""
+    pool: ShortName | None = None
+    """Run only on the nodes of this entry of `topology.pools`, and tolerate its taints."""
+    keep_within: TopologyKey | None = None
+    """Keep the pods of one copy (leader, workers and prefill) in one `rack`, one `zone`, or one value of this node
+    label."""
     tensor_parallel: Positive | None = None
     """Split each replica over this many devices. By default, `gpus`."""
     workers: Count = 0

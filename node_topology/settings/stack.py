@@ -14,6 +14,7 @@ from .gateways import Gateways
 from .model_checks import cannot_serve
 from .models import Model
 from .monitoring import MonitoringSettings
+from .routes import PublicName, Route, public_names, wrong_routes
 from .services import (
     KeycloakSettings,
     KServeSettings,
@@ -39,6 +40,8 @@ class Settings(Section):
     """Which nodes run the platform, and which run the models."""
     models: tuple[Model, ...] = ()
     """The models to serve."""
+    routes: tuple[Route, ...] = ()
+    """Names that callers send, each for one model or for several by weight."""
     clients: tuple[Client, ...] = ()
     """Up to 128 applications or teams, each with its own credentials, models and token budget."""
     network_policies: bool = False
@@ -90,6 +93,11 @@ class Settings(Section):
         return {index: model for index, model in enumerate(self.models) if model.replicas}
 
     @property
+    def public_names(self) -> dict[str, PublicName]:
+        """Every name that a caller may send as "model": those of the models, their adapters and the routes."""
+        return public_names(self.models, self.routes)
+
+    @property
     def services(self) -> dict[str, Service]:
         """The chart-installed services that this stack needs, ours or not, by their key."""
         return {key: getattr(self, key) for key, one in SERVICES.items() if one.charts and one.needed(self)}
@@ -105,8 +113,13 @@ class Settings(Section):
         theirs = not self.kserve.install or (isinstance(values, dict) and "storage" in values)
         budgeted = [client for client in self.clients if client.tokens_per_hour]
 
+        names: dict[str, list[str]] = {model.name: [model.name] for model in self.models}
+        for name, behind in self.public_names.items():
+            for target in behind.targets:
+                names[target.model.name].append(name)
+
         def completed(model: Model) -> Model:
-            counted = any(client.may_call(model.name, model.public_name) for client in budgeted)
+            counted = any(client.may_call(*names[model.name]) for client in budgeted)
             defaults = {"kserve_download": theirs}
             defaults |= {"always_report_usage": True} if counted and model.task == "chat" else {}
             return model.model_copy(update={k: v for k, v in defaults.items() if getattr(model, k) is None})
@@ -116,6 +129,7 @@ class Settings(Section):
 
     def problems(self) -> Iterator[Problem]:
         yield from self._repeated_names()
+        yield from wrong_routes(self.models, self.routes)
         yield from self._clients()
         for index, model in self.running.items():
             yield from cannot_serve(f"models[{index}]", model)
@@ -179,3 +193,12 @@ class Settings(Section):
                 yield Problem(
                     f"{key}.served_name", f'clients already reach {first} as "{entry.public_name}"', _RENAME
                 )
+        for index, model in enumerate(self.models):
+            for number, adapter in enumerate(model.adapters):
+                key = f"models[{index}].adapters[{number}]"
+                if (first := served.setdefault(adapter.name, key)) != key:
+                    yield Problem(
+                        f"{key}.name", f'clients already reach {first} as "{adapter.name}"', _RENAME
+                    )
+                elif any(adapter.name == other.name for other in self.models):
+                    yield Problem(f"{key}.name", f'"{adapter.name}" is already the name of a model', _RENAME)
