@@ -22,9 +22,11 @@ from urllib.parse import urlencode
 
 from ..errors import UserError
 from ..names import PROJECT, Json
+from .kinds import NODE
 
 PAGE = 500
 TIMEOUT = 30.0
+_LARGEST_PAGE = 16 * 2**20
 _RETRIES = 10  # as many as kubectl makes
 _KUBECTL_LOG_LINE = re.compile(r"[IWEF]\d{4} \d\d:\d\d:\d\d|\d{4}/\d\d/\d\d \d\d:\d\d:\d\d http(util)?: ")
 _METADATA_LIST = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
@@ -214,6 +216,18 @@ class Cluster:
             yield from map(json.loads, response)
         except (OSError, http.client.HTTPException, json.JSONDecodeError) as error:
             raise self._unreachable(error) from None
+        finally:
+            connection.close()
+
+    def from_kubelet(self, node: str, page: str, timeout: float) -> bytes | None:
+        """One of a kubelet's own pages, such as `configz`. None if it is refused, or silent for `timeout` seconds."""
+        connection = _Connection(self._socket, timeout)
+        try:
+            connection.request("GET", f"{NODE.path(name=node)}/proxy/{page}")
+            response = connection.getresponse()
+            return response.read(_LARGEST_PAGE) if response.status == 200 else None
+        except (OSError, http.client.HTTPException):
+            return None
         finally:
             connection.close()
 

@@ -130,8 +130,20 @@ def _ended_by_kubelet(pod: PodState, subject: Subject) -> tuple[str, str]:
         fix = f"Read the conditions and events of `kubectl describe node {node}`."
         if pod.reason == "UnexpectedAdmissionError":
             fix = f"Check that the device plugin on {node} runs, and that its devices are healthy."
-        elif pod.reason in ("TopologyAffinityError", "SMTAlignmentError") and subject.serves:
-            fix = f"Change {subject.key('cpu')} or its `gpus` to fit the kubelet's CPU and NUMA policies on {node}."
+        elif pod.reason == "TopologyAffinityError":
+            less = f"{subject.key('cpu')} or its `gpus`" if subject.serves else "the pod's CPUs or devices"
+            fix = (
+                f"The kubelet of {node} wants a pod's exclusive CPUs and its devices on the same NUMA node, "
+                "which is usually one socket. The scheduler does not know that, so each new pod can be "
+                f"rejected again. Lower {less} to what one NUMA node has free, or set "
+                "`topologyManagerPolicy: best-effort` in that kubelet's config."
+            )
+        elif pod.reason == "SMTAlignmentError":
+            cpus = subject.key("cpu") if subject.serves else "the pod's CPU request"
+            fix = (
+                f"The kubelet of {node} gives out only whole cores (`full-pcpus-only`). Set {cpus} to a "
+                "multiple of the threads of one core, which is usually 2, or free whole cores there."
+            )
         return f"rejected by the kubelet of {node}", fix
     if any(word in message for word in ("ephemeral", "emptydir", "disk", "inodes")):
         own = f"Set {subject.key('disk')} to what its files need, or give it a `cache`, which is a volume."

@@ -155,6 +155,16 @@ CASES = {
         "was rejected by the kubelet of w1 (UnexpectedAdmissionError: no healthy devices). 2 earlier pods",
         "device plugin on w1",
     ),
+    "larger than a socket": (
+        [failed(f"qwen-{n}", "TopologyAffinityError", "Resources cannot be allocated", n) for n in (1, 2)],
+        "was rejected by the kubelet of w1 (TopologyAffinityError: Resources cannot be allocated). 1 earlier pod",
+        "Lower `cpu` of the model qwen or its `gpus` to what one NUMA node has free, or set `topologyManagerPolicy",
+    ),
+    "half a core": (
+        [failed("qwen-1", "SMTAlignmentError", "requested 7 cpus", 1)],
+        "was rejected by the kubelet of w1 (SMTAlignmentError: requested 7 cpus)",
+        "Set `cpu` of the model qwen to a multiple of the threads of one core",
+    ),
 }
 
 
