@@ -1,8 +1,8 @@
 """TopologyPolicy: the only place where a placement rule is written."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Self, TypeVar, cast
 
 from .catalog.entry import Workload
 from .errors import Problem, ProblemsError
@@ -12,24 +12,35 @@ from .names import (
     CLASSES,
     CONTROL_PLANE_LABEL,
     FALLBACK_LABEL,
+    GPU_MODEL_LABEL,
+    GROUP_LABEL,
     HOSTNAME_LABEL,
     INFERENCE,
+    INFERENCE_LABEL,
+    LLM_NAMESPACE,
+    NO_PLACE,
     OS_LABEL,
+    PLACE_PREFIX,
     PLATFORM,
+    PREDICTOR_NAMESPACE,
     PROJECT,
     ZONE_LABEL,
     Json,
     NodeClass,
 )
-from .nodes.published import Layout, PublishedPolicy
-from .nodes.roles import ROLE_TAINTS
+from .nodes.published import Kept, Layout, PublishedPolicy
+from .nodes.roles import ROLE_TAINTS, SPOT_VALUES, is_spot
 from .scheduler import terms
 from .settings import Settings, Topology
-from .settings.rules import PodAffinity, PreferredPodTerm, Rules
+from .settings.rules import PodAffinity, PodTerm, PreferredPodTerm, Rules, Spread
 from .settings.topology import Override
+
+_Keyed = TypeVar("_Keyed", bound=PodTerm | Spread)
 
 UNSUPPORTED_FIELD = "unsupported-field"
 _DEDICATED_TAINT: Json = {"key": CLASS_LABEL, "value": INFERENCE, "effect": "NoSchedule"}
+_WEIGHT_PER_GPU = 14
+"""The most at which a node of eight GPUs that holds a model's own replica still scores below an empty one."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +51,8 @@ class TopologyPolicy:
     topology: Topology = field(default_factory=Topology)
     high_availability: bool = False
     layout: Layout = field(default_factory=Layout)
+    kept: Mapping[str, Kept] = field(default_factory=dict)
+    """By model, where preflight has found room for whole copies. It changes nodes' labels, and never a pod."""
 
     def __post_init__(self) -> None:
         kinds = {"enabled": bool, "topology": Topology, "high_availability": bool, "layout": Layout}
@@ -74,6 +87,10 @@ class TopologyPolicy:
         if "priority_class" not in workload.lacks:
             fields["priorityClassName"] = self._priority_class(workload)
         return pruned(fields)
+
+    def pod_labels(self, workload: Workload) -> dict[str, str]:
+        """The labels that the workload's pods must carry, because other pods' rules select them."""
+        return {GPU_MODEL_LABEL: "true"} if self._packs(workload) else {}
 
     def replicas(self, workload: Workload) -> int:
         return workload.replicas or (2 if self.high_availability and workload.scalable else 1)
@@ -111,6 +128,8 @@ class TopologyPolicy:
             }
             for name in CLASSES
         }
+        if self._models_need_more_weight:
+            marks[INFERENCE]["labels"][INFERENCE_LABEL] = "true"
         if self.topology.enforcement == "dedicated":
             marks[INFERENCE]["taints"].append(dict(_DEDICATED_TAINT))
         return marks
@@ -130,9 +149,16 @@ class TopologyPolicy:
 
     def published(self) -> PublishedPolicy:
         topology = self.topology
-        choices = (topology.platform.choice, topology.inference.choice)
         return PublishedPolicy(
-            self.enabled, topology.enforcement, *choices, self.high_availability, self.layout
+            self.enabled,
+            topology.enforcement,
+            topology.platform.choice,
+            topology.inference.choice,
+            self.high_availability,
+            self.layout,
+            topology.rack_label,
+            tuple(pool.published for pool in topology.pools),
+            self.kept,
         )
 
     def problems(self, workload: Workload) -> Iterator[Problem]:
@@ -156,7 +182,11 @@ class TopologyPolicy:
             fix = "Add match_labels to each entry of that workload's `paths`."
             yield Problem(f"{own_key}.spread", found, fix)
         wanted = dict(rules.pod_node_selector)
-        for key, value in (*override.node_selector.items(), *workload.pins.items()):
+        for key, value in (
+            *override.node_selector.items(),
+            *self._pool_labels(workload),
+            *workload.pins.items(),
+        ):
             if wanted.setdefault(key, value) != value:
                 found = (
                     f"the node label {key} must be both {wanted[key]} and {value}, so no node can run the pod"
@@ -176,17 +206,34 @@ class TopologyPolicy:
         """False for a label that only the policy sets, while the policy is off."""
         return self.enabled or all(label not in self.topology.of(name).labels for name in CLASSES)
 
+    def _pool_labels(self, workload: Workload) -> list[tuple[str, str]]:
+        pool = self.topology.pool(workload.pool)
+        return list(pool.labels.items()) if pool else []
+
+    def _packs(self, workload: Workload) -> bool:
+        return self.topology.pack_gpus and workload.gpus > 0
+
+    @property
+    def _models_need_more_weight(self) -> bool:
+        """Whether the rules between models' pods could otherwise outweigh their preference for the class."""
+        topology = self.topology
+        asked = topology.pack_gpus or topology.rack_label is not None
+        return self.enabled and asked and self.layout.platform_open_to_models
+
     def _node_selector(self, workload: Workload) -> dict[str, str]:
         wanted = (
             self.topology.of(workload.node_class).pod_node_selector | self._override(workload).node_selector
         )
-        return {key: value for key, value in wanted.items() if self._exists(key)} | dict(workload.pins)
+        pins = dict(self._pool_labels(workload)) | dict(workload.pins)
+        return {key: value for key, value in wanted.items() if self._exists(key)} | pins
 
     def _tolerations(self, workload: Workload) -> list[Json]:
         # A DaemonSet serves both classes, and the database may have spilled to where its volume now is.
         reach = CLASSES if workload.kind in ("DaemonSet", "Database") else (workload.node_class,)
         keys = [*(ROLE_TAINTS if PLATFORM in reach else ()), *workload.device_taints]
         keys += [taint.key for name in reach for taint in self.topology.of(name).taints]
+        if pool := self.topology.pool(workload.pool):
+            keys += [taint.key for taint in pool.taints]
         found: list[Json] = [{"key": key, "operator": "Exists"} for key in keys]
         if self.enabled and self.topology.enforcement == "dedicated" and INFERENCE in reach:
             found.append({"operator": "Equal", **_DEDICATED_TAINT})
@@ -204,21 +251,44 @@ class TopologyPolicy:
             PodAffinity(preferred=(PreferredPodTerm(weight=100, topology_key=key),))
             for key in self._apart(workload)
         ]
-        return pruned(
-            {
-                "nodeAffinity": self._node_affinity(workload) if self.enabled else None,
-                "podAffinity": self._pod_affinity([rules.pod_affinity for rules in layers], workload),
-                "podAntiAffinity": self._pod_affinity(away, workload),
+        near = self._pod_affinity([rules.pod_affinity for rules in layers], workload)
+        apart = self._pod_affinity(away, workload)
+        if self._packs(workload):
+            # The scheduler adds up the terms of the pods that a node holds, so the fullest node draws most.
+            models = {
+                "labelSelector": {"matchLabels": self.pod_labels(workload)},
+                "namespaces": [LLM_NAMESPACE, PREDICTOR_NAMESPACE],
+                "topologyKey": HOSTNAME_LABEL,
             }
-        )
+            weight = min(100, _WEIGHT_PER_GPU * workload.gpus)
+            near[terms.PREFERRED].append({"weight": weight, "podAffinityTerm": models})
+        if copy := workload.copy:
+            place = PLACE_PREFIX + workload.component
+            first = {"labelSelector": copy.first, "topologyKey": self.topology.label_of(copy.within)}
+            if copy.role == "leader":  # each place has room for one copy
+                apart[terms.REQUIRED].append(first | {"topologyKey": place})
+            elif copy.role == "worker":
+                leader = first | {"matchLabelKeys": [GROUP_LABEL]}
+                near[terms.REQUIRED].append(leader)
+                near[terms.PREFERRED].append(
+                    {"weight": 100, "podAffinityTerm": leader | {"topologyKey": place}}
+                )
+            else:
+                near[terms.REQUIRED].append(first)
+        nodes = self._node_affinity(workload) if self.enabled else None
+        return pruned({"nodeAffinity": nodes, "podAffinity": pruned(near), "podAntiAffinity": pruned(apart)})
 
     def _apart(self, workload: Workload) -> list[str]:
         """The topology keys by which replicas prefer to differ.
 
         Such a term outweighs the node affinity, so it is set only where it cannot push a pod off its class's nodes.
         """
-        layout = self.layout
+        layout, racks = self.layout, [self.topology.rack_label] if self.topology.rack_label else []
         if workload.node_class == INFERENCE:
+            if workload.follows or workload.kind == "Job":
+                return []
+            if racks or self._packs(workload):
+                return [HOSTNAME_LABEL, *racks]
             safe = not self.enabled or self.is_strict(workload) or not layout.platform_open_to_models
             return (
                 [HOSTNAME_LABEL] if self.high_availability and safe and workload.kind == "Deployment" else []
@@ -227,7 +297,8 @@ class TopologyPolicy:
             return []
         # The database's operator keeps its instances on different hosts itself.
         hosts = workload.kind != "Database" and (layout.several_platform_nodes or not self.enabled)
-        return [HOSTNAME_LABEL] * hosts + [ZONE_LABEL] * layout.several_platform_zones
+        wider = racks * layout.several_platform_racks + [ZONE_LABEL] * layout.several_platform_zones
+        return [HOSTNAME_LABEL] * hosts + list(dict.fromkeys(wider))
 
     def _node_affinity(self, workload: Workload) -> Json:
         def of_class() -> list[Json]:
@@ -239,7 +310,15 @@ class TopologyPolicy:
             if self.layout.platform_outside_control_plane:  # such a node would collect this term's points
                 worker.append(terms.expression(CLASS_LABEL, "NotIn", PLATFORM))
             preferred.append(terms.preference(90, worker))
+        elif lasting := self._not_spot():
+            # Scores are relative to the best node that has room, so this decides once no platform node has.
+            preferred.append(terms.preference(1, lasting))
         required = [[of_class()]] if self.is_strict(workload) else []
+        if workload.copy and workload.copy.role != "worker":
+            domain = terms.expression(self.topology.label_of(workload.copy.within), "Exists")
+            required.append(
+                [[domain, terms.expression(PLACE_PREFIX + workload.component, "NotIn", NO_PLACE)]]
+            )
         if self.is_bounded(workload):
             required.append([of_class(), [terms.expression(FALLBACK_LABEL, "Exists")]])
         for own in (rules.node_affinity for rules in self._layers(workload)):
@@ -251,20 +330,38 @@ class TopologyPolicy:
                 required.append([terms.expressions(term.match_expressions) for term in own.required])
         return pruned({terms.REQUIRED: terms.all_of(required), terms.PREFERRED: preferred})
 
+    def _not_spot(self) -> list[Json]:
+        """Nothing, where there are no spot nodes."""
+        pools = [pool for pool in self.topology.pools if pool.is_spot]
+        if not (pools or self.layout.spot_nodes):
+            return []
+        pairs = list(SPOT_VALUES)
+        for pool in (pool for pool in pools if not is_spot(pool.labels)):
+            # Other nodes share a pool's zone and architecture.
+            own = [pair for pair in pool.labels.items() if "kubernetes.io/" not in pair[0]]
+            pairs += sorted(own or pool.labels.items())
+        return [terms.expression(key, "NotIn", value) for key, value in dict.fromkeys(pairs)]
+
+    def _keyed(self, entries: Iterable[_Keyed]) -> Iterator[_Keyed]:
+        """The entries with `rack` spelt as its label, and without those whose label no node can have."""
+        for entry in entries:
+            if self._exists(label := self.topology.label_of(entry.topology_key)):
+                yield cast(_Keyed, entry.model_copy(update={"topology_key": label}))
+
     def _pod_affinity(self, layers: list[PodAffinity], workload: Workload) -> Json:
         required = [
             term
             for layer in layers
-            for entry in layer.required
-            if self._exists(entry.topology_key) and (term := terms.pod_term(entry, workload))
+            for entry in self._keyed(layer.required)
+            if (term := terms.pod_term(entry, workload))
         ]
         preferred = [
             {"weight": entry.weight, "podAffinityTerm": term}
             for layer in layers
-            for entry in layer.preferred
-            if self._exists(entry.topology_key) and (term := terms.pod_term(entry, workload))
+            for entry in self._keyed(layer.preferred)
+            if (term := terms.pod_term(entry, workload))
         ]
-        return pruned({terms.REQUIRED: required, terms.PREFERRED: preferred})
+        return {terms.REQUIRED: required, terms.PREFERRED: preferred}
 
     def _spread(self, workload: Workload) -> list[Json]:
         if "spread" in workload.lacks or not workload.labels:
@@ -272,11 +369,17 @@ class TopologyPolicy:
         latest = {
             (s.topology_key, s.when_unsatisfiable): s
             for rules in self._layers(workload)
-            for s in rules.spread
+            for s in self._keyed(rules.spread)
         }
-        return [
-            terms.spread(entry, workload) for entry in latest.values() if self._exists(entry.topology_key)
-        ]
+        found = [terms.spread(entry, workload) for entry in latest.values()]
+        pulled = self._packs(workload) or self.topology.rack_label
+        if pulled and workload.node_class == INFERENCE and self._models_need_more_weight:
+            # It counts no pods. A node that lacks its key gets none of the 200 points of spreading, which is
+            # as much as pod affinity can give, so the preference for the class decides again.
+            found.append(
+                {"maxSkew": 1, "topologyKey": INFERENCE_LABEL, "whenUnsatisfiable": "ScheduleAnyway"}
+            )
+        return found
 
     def _priority_class(self, workload: Workload) -> str | None:
         rules, override = self._layers(workload)

@@ -18,6 +18,18 @@ SecurityLevel = Literal["restricted", "baseline", "privileged"]
 
 
 @dataclass(frozen=True)
+class Copy:
+    """The pods of a model that must share a domain, as one of them sees it."""
+
+    within: str
+    """A topology key."""
+    role: Literal["leader", "worker", "peer"]
+    """Workers follow their leader. Peers have none, and the first to be placed chooses for all."""
+    first: Json
+    """The label selector of the model's leaders, or of its peers."""
+
+
+@dataclass(frozen=True)
 class Workload:
     """One pod template, as much of it as the policy needs to place it."""
 
@@ -44,6 +56,12 @@ class Workload:
     """The strictest Pod Security level that admits its pods."""
     any_namespace: bool = False
     """Its pods run wherever their controller is installed, so only their labels find them."""
+    gpus: int = 0
+    pool: str | None = None
+    """The name of the only pool that may run it."""
+    follows: bool = False
+    """Its pods are the workers of a leader, and so are not replicas of one another."""
+    copy: Copy | None = None
 
     @property
     def resources(self) -> Json:

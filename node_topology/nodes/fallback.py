@@ -2,23 +2,32 @@
 
 import hashlib
 from collections import Counter
+from collections.abc import Sequence
 from typing import Final
 
 from ..kube.objects import condition, labels_of, taints_of
 from ..names import FALLBACK_LABEL, ZONE_LABEL, Json
+from .published import Pool
+from .roles import is_spot
 
 SIZE: Final = 12
 """Enough for the whole platform, and far below the 100 feasible nodes at which the scheduler starts to sample."""
 
 
-def chosen(workers: list[Json]) -> set[str]:
-    """A member stays for as long as it is a worker, since a database's volume may be tied to it."""
+def chosen(workers: list[Json], pools: Sequence[Pool] = ()) -> set[str]:
+    """A member stays for as long as it is a worker, since a database's volume may be tied to it.
+
+    A spot node joins only if there is no other worker.
+    """
     members = [node for node in workers if FALLBACK_LABEL in labels_of(node)]
     if len(members) >= min(SIZE, len(workers)):
         return set(map(_name, members))
     zones = Counter(map(_zone, members))
+    lasting = [node for node in workers if not _is_spot(labels_of(node), pools)]
     others = {
-        _name(node): (_drawbacks(node), node) for node in workers if FALLBACK_LABEL not in labels_of(node)
+        _name(node): (_drawbacks(node), node)
+        for node in lasting or workers
+        if FALLBACK_LABEL not in labels_of(node)
     }
     # By a hash, so that the members are not all the first nodes of one pool.
     order = sorted(others, key=lambda name: hashlib.sha256(name.encode()).digest())
@@ -28,6 +37,10 @@ def chosen(workers: list[Json]) -> set[str]:
         members.append(others[best][1])
         zones[_zone(members[-1])] += 1
     return set(map(_name, members))
+
+
+def _is_spot(labels: dict[str, str], pools: Sequence[Pool]) -> bool:
+    return is_spot(labels) or any(pool.spot and pool.has(labels) for pool in pools)
 
 
 def _drawbacks(node: Json) -> tuple[bool, bool]:

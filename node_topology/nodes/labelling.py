@@ -11,7 +11,7 @@ from typing import Literal
 from ..kube.cluster import ApiError, Cluster, ClusterError
 from ..kube.kinds import NODE
 from ..kube.objects import labels_of, taints_of
-from ..names import CLASS_LABEL, FALLBACK_LABEL, INFERENCE, Json, NodeClass
+from ..names import CLASS_LABEL, FALLBACK_LABEL, INFERENCE, PLACE_PREFIX, Json, NodeClass
 from . import fallback
 from .published import PublishedPolicy
 from .roles import OWNED_ANNOTATION, Owned
@@ -87,13 +87,15 @@ def marked(node: Json, wanted: Json, step: Step) -> Json:
 def _wanted(nodes: list[Json], policy: PublishedPolicy, marks: Marks) -> list[tuple[Json, Json]]:
     classes = policy.classify(nodes).by_node
     workers = [node for node in nodes if classes[node["metadata"]["name"]] == INFERENCE]
-    members = fallback.chosen(workers) if marks and policy.enforcement == "bounded" else ()
+    members = fallback.chosen(workers, policy.pools) if marks and policy.enforcement == "bounded" else ()
 
     def of(name: str) -> Json:
         wanted = marks.get(node_class, {}) if (node_class := classes[name]) else {}
-        return (
-            {**wanted, "labels": {**wanted["labels"], FALLBACK_LABEL: "true"}} if name in members else wanted
-        )
+        own = {FALLBACK_LABEL: "true"} if name in members else {}
+        for model, kept in policy.kept.items() if marks else ():
+            if name in kept.places:
+                own[PLACE_PREFIX + model] = kept.places[name]
+        return {**wanted, "labels": {**wanted.get("labels", {}), **own}} if own else wanted
 
     return [(node, of(node["metadata"]["name"])) for node in nodes]
 

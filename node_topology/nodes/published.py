@@ -1,8 +1,8 @@
 """The resolved policy, published in a ConfigMap so that `status` needs no stack."""
 
 import json
-from collections.abc import Iterable
-from dataclasses import asdict, dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass, field, replace
 from typing import Final, Self
 
 from ..errors import UserError
@@ -33,6 +33,39 @@ class Layout:
     """Some platform node has no taint that keeps models off it."""
     database_outside: bool = False
     """An instance of the database is on a node that `bounded` would not allow, and its volume may be too."""
+    several_platform_racks: bool = False
+    spot_nodes: bool = False
+    """Some node has a cloud's spot label."""
+
+
+@dataclass(frozen=True)
+class Pool:
+    """Nodes that an autoscaler adds and removes."""
+
+    name: str
+    labels: Mapping[str, str]
+    max_nodes: int
+    spot: bool = False
+
+    def has(self, node_labels: Mapping[str, str]) -> bool:
+        return all(node_labels.get(key) == value for key, value in self.labels.items())
+
+
+@dataclass(frozen=True)
+class Kept:
+    """A model whose copies each stay within one value of the node label `label`."""
+
+    label: str
+    as_one: bool = False
+    """All its serving pods are one copy, since any prefill pod serves any decode pod."""
+    places: Mapping[str, str] = field(default_factory=dict)
+    """By node, the value of the model's place label. A node in a domain with room to spare has none."""
+    nodes: str = ""
+    """A digest of the nodes for which the places were chosen."""
+
+
+_LATER = ("rack_label", "pools", "kept", "several_platform_racks", "spot_nodes")
+"""Left out while unset, so that the record of a stack that uses none of them stays as its release wrote it."""
 
 
 @dataclass(frozen=True)
@@ -45,12 +78,25 @@ class PublishedPolicy:
     inference: NodeChoice = field(default_factory=NodeChoice)
     high_availability: bool = False
     layout: Layout = field(default_factory=Layout)
+    rack_label: str | None = None
+    pools: tuple[Pool, ...] = ()
+    kept: Mapping[str, Kept] = field(default_factory=dict)
+    """By the model's name."""
 
     def classify(self, nodes: Iterable[Json]) -> Classes:
-        return classify(nodes, self.platform, self.inference)
+        return classify(nodes, self.platform, self.inference, pools=bool(self.pools))
+
+    def shares_layout_with(self, other: Self) -> bool:
+        """Whether the two differ in nothing from which a layout follows."""
+        alike = replace(self, layout=other.layout, pools=other.pools, kept=other.kept) == other
+        return alike and bool(self.pools) == bool(other.pools)
 
     def text(self) -> str:
-        return json.dumps(asdict(self), sort_keys=True)
+        def without_unset(fields: Json) -> Json:
+            return {key: value for key, value in fields.items() if value or key not in _LATER}
+
+        fields = asdict(self) | {"layout": without_unset(asdict(self.layout))}
+        return json.dumps(without_unset(fields), sort_keys=True)
 
     def config_map(self, owner: str | None = None) -> Json:
         notes = {"annotations": {OWNER_ANNOTATION: owner}} if owner else {}
@@ -76,8 +122,23 @@ class PublishedPolicy:
             layout = Layout(
                 **{name: data["layout"].get(name, usual) for name, usual in asdict(Layout()).items()}
             )
-            high_availability = data["high_availability"]
-            return cls(data["enabled"], data["enforcement"], platform, inference, high_availability, layout)
+            return cls(
+                data["enabled"],
+                data["enforcement"],
+                platform,
+                inference,
+                data["high_availability"],
+                layout,
+                data.get("rack_label"),
+                tuple(
+                    Pool(one["name"], dict(one["labels"]), one["max_nodes"], one["spot"])
+                    for one in data.get("pools", ())
+                ),
+                {
+                    name: Kept(one["label"], one["as_one"], dict(one["places"]), one["nodes"])
+                    for name, one in data.get("kept", {}).items()
+                },
+            )
         except (KeyError, TypeError, ValueError, AttributeError):
             raise UserError(
                 f"The ConfigMap {NAMESPACE}/{NAME} is damaged. Delete it, and `pulumi up` will write it again."

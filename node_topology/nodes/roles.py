@@ -27,6 +27,13 @@ PLATFORM_VALUES: Final = (
     ("karpenter.sh/nodepool", "system"),
 )
 VIRTUAL_VALUES: Final = (("type", "virtual-kubelet"), ("eks.amazonaws.com/compute-type", "fargate"))
+SPOT_VALUES: Final = (
+    ("karpenter.sh/capacity-type", "spot"),
+    ("eks.amazonaws.com/capacityType", "SPOT"),
+    ("cloud.google.com/gke-spot", "true"),
+    ("cloud.google.com/gke-preemptible", "true"),
+    ("kubernetes.azure.com/scalesetpriority", "spot"),
+)
 
 
 @dataclass(frozen=True)
@@ -95,6 +102,10 @@ def runs_linux_pods(node: Json) -> bool:
     return labels.get(OS_LABEL, "linux").lower() == "linux" and not virtual
 
 
+def is_spot(labels: Mapping[str, str]) -> bool:
+    return any(labels.get(key) == value for key, value in SPOT_VALUES)
+
+
 def repels_models(node: Json) -> bool:
     return any(
         taint["key"] in ROLE_TAINTS and taint["effect"] != "PreferNoSchedule" for taint in taints_of(node)
@@ -115,8 +126,13 @@ def role_class(node: Json) -> NodeClass | None:
     return INFERENCE
 
 
-def classify(nodes: Iterable[Json], platform: NodeChoice, inference: NodeChoice) -> Classes:
-    """Give every node its class. Where one class would be empty, labels stay as they are."""
+def classify(
+    nodes: Iterable[Json], platform: NodeChoice, inference: NodeChoice, *, pools: bool = False
+) -> Classes:
+    """Give every node its class. Where one class would be empty, labels stay as they are.
+
+    With `pools`, inference nodes come when a model needs them, so that class is never empty.
+    """
     every = list(nodes)
     choices = {PLATFORM: platform, INFERENCE: inference}
     named = {name: node_class for node_class in CLASSES for name in choices[node_class].nodes}
@@ -124,7 +140,7 @@ def classify(nodes: Iterable[Json], platform: NodeChoice, inference: NodeChoice)
         node["metadata"]["name"]: named.get(node["metadata"]["name"]) or _unnamed(node, platform, inference)
         for node in every
     }
-    found = set(wanted.values())
+    found = {*wanted.values(), INFERENCE if pools else None}
     empty = tuple(node_class for node_class in CLASSES if node_class not in found)
     if empty:
         return Classes({node["metadata"]["name"]: labelled_class(node) for node in every}, empty)

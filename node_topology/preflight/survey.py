@@ -12,13 +12,14 @@ from ..kube.objects import is_finished, labels_of
 from ..names import Json
 from ..nodes import labelling
 from ..nodes.published import Layout, PublishedPolicy
-from ..nodes.roles import Classes, repels_models
+from ..nodes.roles import Classes, is_spot, repels_models
 from ..policy import TopologyPolicy
 from ..records.installation import Record
 from ..serving import model_pods
 from ..serving.model_pods import Pods
 from ..settings import Model, Settings
 from ..workloads import Workload
+from . import pools
 from .devices import with_dra_devices
 from .sizes import Sizes, size_models
 
@@ -67,20 +68,25 @@ class Survey:
     @cached_property
     def policy(self) -> TopologyPolicy:
         policy = TopologyPolicy.from_settings(self.settings)
-        if self.published and replace(self.published, layout=policy.layout) == policy.published():
+        if self.published and self.published.shares_layout_with(policy.published()):
             return replace(policy, layout=self.published.layout)
         platform = [
             node for node in self.nodes if self.classes.by_node[node["metadata"]["name"]] == names.PLATFORM
         ]
+
+        def several(label: str | None) -> bool:
+            return len({labels_of(one).get(label or "") for one in platform} - {None}) > 1
+
         layout = Layout(
             platform_outside_control_plane=any(
                 names.CONTROL_PLANE_LABEL not in labels_of(one) for one in platform
             ),
             several_platform_nodes=len(platform) != 1,
-            several_platform_zones=len({labels_of(one).get(names.ZONE_LABEL) for one in platform} - {None})
-            > 1,
+            several_platform_zones=several(names.ZONE_LABEL),
             platform_open_to_models=not platform or not all(map(repels_models, platform)),
             database_outside=self._database_outside(platform),
+            several_platform_racks=several(self.settings.topology.rack_label),
+            spot_nodes=any(is_spot(labels_of(one)) for one in self.nodes),
         )
         return replace(policy, layout=layout)
 
@@ -102,9 +108,10 @@ class Survey:
 
     @cached_property
     def nodes_with_devices(self) -> list[Json]:
-        """`future_nodes`, with the GPUs that they offer the models through DRA."""
+        """`future_nodes` with the GPUs that they offer through DRA, and then the nodes that pools can add."""
         wanted = {model.device for model in self.settings.running.values() if model.device}
-        return with_dra_devices(self.cluster, self.future_nodes, wanted)
+        present = with_dra_devices(self.cluster, self.future_nodes, wanted)
+        return [*present, *pools.nodes_to_come(self.policy, self.nodes)]
 
     @cached_property
     def pods(self) -> list[Json]:

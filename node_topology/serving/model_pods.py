@@ -11,8 +11,9 @@ from ..kube.kinds import INFERENCE_SERVICE, LLM_SERVICE
 from ..kube.objects import pruned
 from ..names import Json
 from ..policy import TopologyPolicy
+from ..scheduler.terms import expression
 from ..settings import ClusterSettings, Gateways, Images, Model
-from ..workloads import Workload
+from ..workloads import Copy, Workload
 from . import cache, download, secret_variables, sizing, vllm
 from .containers import LAST_LOG_LINES, SECCOMP, fixed_resources
 from .size import Size as Size
@@ -83,7 +84,7 @@ def workloads(model: Model) -> dict[str, tuple[Workload, int]]:
     """The serving workloads and their pod counts, by path."""
     wanted = {names.HOSTNAME_LABEL: model.node, model.product_label: model.gpu_product}
 
-    def workload(labels: dict[str, str], *, grouped: bool = False) -> Workload:
+    def workload(labels: dict[str, str], *, grouped: bool = False, follows: bool = False) -> Workload:
         return Workload(
             model.name,
             names.INFERENCE,
@@ -92,6 +93,9 @@ def workloads(model: Model) -> dict[str, tuple[Workload, int]]:
             device_taints=model.device_taints,
             pins=pruned(wanted),
             namespace=namespace(model),
+            gpus=model.gpus,
+            pool=model.pool,
+            follows=follows,
         )
 
     if not model.is_llm:
@@ -106,14 +110,22 @@ def workloads(model: Model) -> dict[str, tuple[Workload, int]]:
         )
         for field, role, each in roles:
             labels = {_NAME: model.name, _PART: f"llminferenceservice-workload{role}{suffix}"}
-            found[prefix + field] = (workload(labels, grouped=bool(workers)), replicas * each)
+            one = workload(labels, grouped=bool(workers), follows=field == "worker")
+            found[prefix + field] = (one, replicas * each)
+    if not (within := model.keep_within):
+        return found
+    parts = [one.labels[_PART] for one, _ in found.values() if model.prefill or not one.follows]
+    first = {"matchLabels": {_NAME: model.name}, "matchExpressions": [expression(_PART, "In", *parts)]}
+    for path, (one, count) in found.items():
+        copy = Copy(within, "peer" if model.prefill else "worker" if one.follows else "leader", first)
+        found[path] = (replace(one, copy=copy), count)
     return found
 
 
 def download_workload(model: Model) -> Workload:
     """The Job that fills the cache. It goes where the model does, since the claim may be tied to that node."""
     (first, _), *_ = workloads(model).values()
-    return replace(first, kind="Job", labels={})
+    return replace(first, kind="Job", labels={}, gpus=0, copy=None)
 
 
 def router_workload(model: Model) -> Workload:

@@ -105,7 +105,7 @@ class NodeAffinity(Section):
 
 class PodTerm(Section):
     topology_key: TopologyKey = HOSTNAME_LABEL
-    """`host`, `zone` or a node label's key."""
+    """`host`, `rack`, `zone` or a node label's key."""
     match_labels: KeyedLabels = Field(default_factory=dict)
     """The other pods' labels. With no labels and no expressions, the workload's own pods."""
     match_expressions: Many[Expression] = ()
@@ -140,13 +140,13 @@ class PodAffinity(Section):
 
 class Spread(Section):
     topology_key: TopologyKey = HOSTNAME_LABEL
-    """`host`, `zone` or a node label's key."""
+    """`host`, `rack`, `zone` or a node label's key."""
     max_skew: Positive = 3
     """The largest difference in pod count. Below 3 it can outweigh a soft preference."""
     when_unsatisfiable: Literal["ScheduleAnyway", "DoNotSchedule"] = "ScheduleAnyway"
     """Whether the spread is a preference or a requirement."""
     min_domains: Positive | None = None
-    """The fewest hosts or zones to count; only with DoNotSchedule."""
+    """The fewest hosts, racks or zones to count; only with DoNotSchedule."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

@@ -133,6 +133,7 @@ class Settings(Section):
         yield from self._clients()
         for index, model in self.running.items():
             yield from cannot_serve(f"models[{index}]", model)
+            yield from self.topology.problems_of(f"models[{index}]", model)
         if self.postgresql.backup and not self.keycloak.install:
             found = "has no effect, because keycloak.install is false and the stack has no database"
             yield Problem("postgresql.backup", found, "Remove it.")

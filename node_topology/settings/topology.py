@@ -1,13 +1,17 @@
 """The `topology` section: which nodes each class has, and the rules by class and by component."""
 
+from collections.abc import Iterator
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from ..names import OS_LABEL, PLATFORM, Enforcement, NodeClass
+from ..errors import Problem, nearest
+from ..names import HOSTNAME_LABEL, OS_LABEL, PLATFORM, RACK, Enforcement, NodeClass
 from ..nodes.roles import ROLE_TAINTS, NodeChoice
 from .base import Integer, InvalidError, Many, Section, Text
-from .rules import KeyedLabels, Rules, Taint
+from .models import Model
+from .pools import Pool
+from .rules import Key, KeyedLabels, Rules, Taint
 
 Priority = Annotated[Integer, Field(ge=0, le=1_000_000_000)]
 
@@ -102,6 +106,38 @@ class Topology(Section):
     """Label each new node as it registers, if the API server has MutatingAdmissionPolicy."""
     priority: Priorities = Priorities()
     """PriorityClasses for the platform's pods and the models' pods."""
+    rack_label: Key | None = None
+    """The node label that names each node's rack. Replicas then prefer different racks, and you can write `rack`
+    wherever you can write `host` and `zone`."""
+    pack_gpus: bool = False
+    """Fill the nodes that already hold GPU models before using another, so that whole nodes stay free."""
+    pools: Annotated[Many[Pool], Field(max_length=100)] = ()
+    """Node pools that an autoscaler grows, perhaps from zero. Preflight counts the nodes that they can add."""
+
+    def label_of(self, topology_key: str) -> str:
+        """Without `rack_label`, `rack` is a label's key like any other."""
+        return self.rack_label if topology_key == RACK and self.rack_label else topology_key
+
+    def pool(self, name: str | None) -> Pool | None:
+        return next((pool for pool in self.pools if pool.name == name), None)
+
+    def problems_of(self, key: str, model: Model) -> Iterator[Problem]:
+        """Where a model's keys name what this section lacks."""
+        if model.keep_within == RACK and not self.rack_label:
+            fix = "Set topology.rack_label to the node label that names each node's rack."
+            yield Problem(f"{key}.keep_within", "is rack, but no label says which rack a node is in", fix)
+        if model.keep_within and not (model.workers or model.prefill):
+            found = "has no effect, because without workers or prefill a copy of the model is one pod"
+            yield Problem(f"{key}.keep_within", found, "Remove it.")
+        if model.pool and not (pool := self.pool(model.pool)):
+            close = nearest(model.pool, [pool.name for pool in self.pools])
+            fix = f"Did you mean {close}?" if close else "Describe the pool in topology.pools."
+            yield Problem(f"{key}.pool", f'"{model.pool}" is not the name of a pool', fix)
+        elif model.pool and pool:
+            product = pool.labels.get(model.product_label, model.gpu_product)
+            if model.gpu_product not in (None, product):
+                found = f"is {model.gpu_product}, but the nodes of the pool {pool.name} have {product}"
+                yield Problem(f"{key}.gpu_product", found, "Remove it, or name another pool.")
 
     def of(self, node_class: NodeClass) -> ClassRules:
         return self.platform if node_class == PLATFORM else self.inference
@@ -120,6 +156,18 @@ class Topology(Section):
                     found, "Select by a label that the nodes already have.", f"{name}.node_selector"
                 )
         refuse_role_tolerations(self.inference, "inference")
+        if self.rack_label in (HOSTNAME_LABEL, *self.platform.labels, *self.inference.labels):
+            found = f"{self.rack_label} has one value for each node or for each class, and not for each rack"
+            raise InvalidError(found, "Name a label that the nodes of one rack share.", "rack_label")
+        for index, pool in enumerate(self.pools):
+            for earlier in self.pools[:index]:
+                if earlier.name == pool.name:
+                    found = f'"{pool.name}" is already the name of a pool'
+                    raise InvalidError(found, "Rename one of them.", f"pools[{index}].name")
+                if earlier.has(pool.labels) or pool.has(earlier.labels):
+                    found = f"do not tell its nodes from those of the pool {earlier.name}"
+                    fix = "Give each pool a label that the other's nodes lack."
+                    raise InvalidError(found, fix, f"pools[{index}].labels")
         return self
 
 
