@@ -66,6 +66,8 @@ def amounts(quantities: Mapping[str, int], resources: Iterable[str]) -> str:
 def diagnose(cache: SchedulerCache, pod: Pod, identity: Identity) -> Diagnosis:
     """Why a pod that is not placed is not."""
     found = _Diagnoser(cache, pod, identity).diagnose()
+    if not (pod.node or pod.gates) and found.cause != "movable":
+        found = _in_a_pool(cache, pod, found)
     if pod.scheduler == DEFAULT_SCHEDULER or pod.gates:
         return found
     if found.cause not in ("movable", "kept-apart"):
@@ -80,6 +82,25 @@ def diagnose(cache: SchedulerCache, pod: Pod, identity: Identity) -> Diagnosis:
         f"Check that {pod.scheduler} is running and honours node affinity, or remove the pod's schedulerName."
     )
     return Diagnosis("other-constraint", detail, fix)
+
+
+def _in_a_pool(cache: SchedulerCache, pod: Pod, found: Diagnosis) -> Diagnosis:
+    """A Pending pod that asks for a pool's labels, where the pool has no node or none with room."""
+    selector = pod.node_rules.selector
+    pool = next((one for one in cache.policy.pools if one.has({r.key: r.values[0] for r in selector})), None)
+    if not pool:
+        return found
+    count = cache.nodes.matching(tuple(r for r in selector if r.key in pool.labels)).bit_count()
+    if count and found.cause != "no-room":
+        return found
+    size = f"the pool {pool.name} has {count or 'none'} of its {pool.max_nodes} nodes"
+    fix = (
+        "Wait for the autoscaler to add one. If it does not, read why in the pod's events, with "
+        f"`kubectl describe pod -n {pod.namespace}`."
+        if count < pool.max_nodes
+        else "Let the autoscaler add more nodes and raise the pool's `max_nodes`, or run fewer replicas."
+    )
+    return Diagnosis("no-room", f"{found.detail}; {size}" if count else size, fix)
 
 
 class _Diagnoser:

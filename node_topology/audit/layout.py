@@ -58,7 +58,7 @@ def columns(header: Sequence[str], rows: Sequence[Sequence[str]], width: int = W
         widths[widths.index(max(widths))] -= 1
     lines = [
         "  ".join(
-            _cut(cell, most).ljust(most) for cell, most in zip(row, widths, strict=True) if most
+            cut(cell, most).ljust(most) for cell, most in zip(row, widths, strict=True) if most
         ).rstrip()
         for row in (header, *rows)
     ]
@@ -76,7 +76,7 @@ def _total(widths: Sequence[int]) -> int:
     return sum(width + 2 for width in widths if width) - 2
 
 
-def _cut(cell: str, most: int) -> str:
+def cut(cell: str, most: int) -> str:
     if len(cell) <= most:
         return cell
     end = (most - 3) // 2

@@ -7,6 +7,7 @@ from typing import get_args
 from ..drift.fault import FaultName
 from ..kube.text import printable
 from .causes import CAUSES
+from .domains import FINDINGS
 from .report import Report, in_units
 
 _Samples = Iterable[tuple[Mapping[str, str], int | float]]
@@ -18,6 +19,7 @@ def prometheus_text(report: Report) -> str:
     components = sorted({key[:2] for key in pods})
     causes = Counter(pod.cause for pod in report.pods)
     faults = Counter(fault.fault for fault in report.faults)
+    by_domain = Counter(one.finding for one in report.domains if one.needs_doing)
     nodes = Counter(node.node_class or "none" for node in report.nodes)
     free: Counter[tuple[str, str]] = Counter()
     for node in report.nodes:
@@ -47,6 +49,11 @@ def prometheus_text(report: Report) -> str:
         ),
         _gauge(
             "unplaced_pods", "Stray and pending pods by cause.", (({"cause": c}, causes[c]) for c in CAUSES)
+        ),
+        _gauge(
+            "domain_findings",
+            "Copies of models that are split, and workloads with every replica in one rack.",
+            (({"finding": name}, by_domain[name]) for name in FINDINGS),
         ),
         _gauge(
             "nodes",

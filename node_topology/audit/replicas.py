@@ -1,38 +1,91 @@
-"""Replicas that would fail together, although their class has another node or zone."""
+"""Replicas that would fail together, although their class has another node, rack or zone with room."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
-from ..errors import listed
 from ..names import HOSTNAME_LABEL, ZONE_LABEL
 from ..scheduler.cache import SchedulerCache
 from ..scheduler.filters import SchedulingCycle
+from ..scheduler.nodes import NodeSet, members, union
 from ..scheduler.pods import Pod
+from . import copies
 
 
-def notes(cache: SchedulerCache) -> Iterator[str]:
-    if not cache.policy.high_availability:
-        return
+class Crowded(NamedTuple):
+    """`pods` share the domain `label=value`, which is a `word`. Their workload has `replicas` on nodes.
+
+    `elsewhere` are the nodes of their class that would take the last of them, in domains that have no replica.
+    """
+
+    pods: list[Pod]
+    word: str
+    label: str
+    value: str
+    elsewhere: NodeSet
+    replicas: int
+
+    @property
+    def is_every_replica(self) -> bool:
+        return len(self.pods) == self.replicas
+
+
+def crowded(cache: SchedulerCache) -> list[Crowded]:
+    """At most one for each workload. A copy of a model with workers counts as its leader."""
+    policy = cache.policy
+    labels = {"rack": policy.rack_label} if policy.rack_label else {}
+    if policy.high_availability:
+        labels |= {"zone": ZONE_LABEL, "node": HOSTNAME_LABEL}
     replicas: dict[object, list[Pod]] = defaultdict(list)
-    for pod in cache.reported:
-        if pod.owner and pod.owner.kind != "Job" and pod in cache.where and cache.is_placed(pod):
+    for pod in cache.reported if labels else ():
+        if pod.owner and pod.owner.kind != "Job" and pod in cache.where:
             replicas[pod.owner].append(pod)
-    groups = [pods for pods in replicas.values() if len(pods) > 1]
-    for what, label in (("node", HOSTNAME_LABEL), ("zone", ZONE_LABEL)):
-        if together := [pods for pods in groups if _could_part(cache, pods, label)]:
-            groups = [pods for pods in groups if pods not in together]
-            names = listed(sorted({pods[0].identity.component for pods in together if pods[0].identity}), 5)
-            yield (
-                f"All replicas of {names} share one {what}, although another {what} has room. If you delete "
-                f"one of their pods, the scheduler may put its replacement on the other {what}."
-            )
+    found = []
+    for pods in replicas.values():
+        if len(pods) > 1 and not copies.belong_together(cache, pods[0]):
+            shared = [one for word, label in labels.items() for one in _shared(cache, pods, word, label)]
+            found += _with_room(cache, sorted(shared, key=lambda one: not one.is_every_replica))
+    return found
 
 
-def _could_part(cache: SchedulerCache, pods: list[Pod], label: str) -> bool:
-    domain, *others = {cache.nodes.labels[cache.where[pod]].get(label) for pod in pods}
-    if others or domain is None:
-        return False
-    elsewhere = cache.preferred_nodes(pods[-1]) & ~cache.nodes.domains(label)[domain]
-    for result in SchedulingCycle(cache, pods[-1]).filters():
-        elsewhere &= result.nodes
-    return bool(elsewhere)
+def _shared(cache: SchedulerCache, pods: Sequence[Pod], word: str, label: str) -> Iterator[Crowded]:
+    """The fullest domain, if it has several replicas and another has none. Room has not been looked at."""
+    values = [cache.nodes.labels[cache.where[pod]].get(label) for pod in pods]
+    used, domains = set(values), cache.nodes.domains(label)
+    if len(used) == len(pods) or len(used - {None}) == len(domains):
+        return
+    by_value: dict[str, list[Pod]] = defaultdict(list)
+    for pod, value in zip(pods, values, strict=True):
+        if value is not None and cache.is_placed(pod):
+            by_value[value].append(pod)
+    if fullest := max(by_value, key=lambda value: len(by_value[value]), default=None):
+        empty = cache.nodes.labelled(label) & ~union(domains[value] for value in used if value is not None)
+        if len(by_value[fullest]) > 1 and (empty := empty & cache.preferred_nodes(pods[0])):
+            yield Crowded(by_value[fullest], word, label, fullest, empty, len(pods))
+
+
+def _with_room(cache: SchedulerCache, shared: Sequence[Crowded]) -> list[Crowded]:
+    """The first of which a pod could move."""
+    for one in shared:
+        pod, elsewhere = one.pods[-1], one.elsewhere
+        for result in SchedulingCycle(cache, pod).filters():
+            if not (elsewhere := elsewhere & result.nodes):
+                break
+        if elsewhere := elsewhere and _for_its_workers(cache, pod, elsewhere):
+            return [one._replace(elsewhere=elsewhere)]
+    return []
+
+
+def _for_its_workers(cache: SchedulerCache, leader: Pod, nodes: NodeSet) -> NodeSet:
+    """Those of the nodes whose domain holds the whole copy, if its model has `keep_within`."""
+    if not (kept := copies.kept(cache, leader)):
+        return nodes
+    size = 1 + len(copies.workers_of(cache, leader))
+    allowed = cache.nodes.allowed(leader.node_rules)
+    usable = allowed.available & allowed.tolerated & allowed.selected
+    return nodes & union(
+        domain
+        for domain in cache.nodes.domains(kept.label).values()
+        if domain & nodes
+        and sum(cache.room.copies(node, leader.requests) for node in members(domain & usable)) >= size
+    )

@@ -9,16 +9,26 @@ from typing import Any
 from ..drift.fault import Fault
 from ..errors import listed
 from ..kube.objects import labels_of
-from ..names import CLASS_LABEL, CLASSES, FALLBACK_LABEL, HOSTNAME_LABEL, Enforcement, Json, NodeClass
+from ..names import (
+    CLASS_LABEL,
+    CLASSES,
+    FALLBACK_LABEL,
+    HOSTNAME_LABEL,
+    ZONE_LABEL,
+    Enforcement,
+    Json,
+    NodeClass,
+)
 from ..nodes.roles import foreign_label, labelled_class
 from ..scheduler import verdicts
 from ..scheduler.cache import SchedulerCache
 from ..scheduler.pods import Pod
 from ..scheduler.scores import ALL_SCORED_UP_TO
 from ..scheduler.snapshot import Snapshot, collector_paused
-from . import not_running, replicas
+from . import domains, not_running
 from .causes import Cause, Diagnosis, diagnose
 from .costs import costs
+from .domains import DomainFinding
 from .faults import faults_in
 
 
@@ -32,6 +42,8 @@ class NodeFinding:
     state: str
     allocatable: Mapping[str, int]
     free: Mapping[str, int]
+    rack: str | None = None
+    zone: str | None = None
 
     @property
     def mislabelled(self) -> bool:
@@ -53,6 +65,8 @@ class NodeFinding:
             "state": self.state,
             "allocatable": {resource: in_units(amount) for resource, amount in self.allocatable.items()},
             "free": {resource: in_units(self.free[resource]) for resource in self.allocatable},
+            "rack": self.rack,
+            "zone": self.zone,
         }
 
 
@@ -110,12 +124,13 @@ class Report:
     pods: Sequence[PodFinding]
     notes: Sequence[str]
     faults: Sequence[Fault] = ()
+    domains: Sequence[DomainFinding] = ()
 
     @property
     def exit_code(self) -> int:
         """0 when nothing needs doing, 1 when something does."""
         misplaced = any(pod.needs_doing for pod in self.pods) or any(node.mislabelled for node in self.nodes)
-        return int(misplaced or bool(self.faults))
+        return int(misplaced or bool(self.faults) or any(one.needs_doing for one in self.domains))
 
     def counts(self) -> dict[str, int]:
         states = Counter(pod.state for pod in self.pods)
@@ -134,6 +149,7 @@ class Report:
             "policy": {"enabled": self.enabled, "enforcement": self.enforcement, "published": self.published},
             "summary": self.counts(),
             "notes": list(self.notes),
+            "domains": [one.as_json() for one in self.domains],
             "nodes": nodes if lazy else list(nodes),
             "pods": pods if lazy else list(pods),
         }
@@ -152,18 +168,22 @@ def audit(snapshot: Snapshot, drift: Sequence[Fault] = ()) -> Report:
                 _state(cache, 1 << number),
                 cache.room.allocatable[number],
                 cache.room.free[number],
+                cache.nodes.labels[number].get(cache.policy.rack_label or ""),
+                cache.nodes.labels[number].get(ZONE_LABEL),
             )
             for number, name in enumerate(cache.nodes.names)
         ]
         policy, published = cache.policy, snapshot.policy is not None
+        by_domain = domains.findings(cache)
         return Report(
             policy.enabled,
             policy.enforcement,
             published,
             nodes,
             _pods(cache),
-            [*snapshot.notes, *notes, *replicas.notes(cache), *not_running.notes(snapshot)],
+            [*snapshot.notes, *notes, *domains.notes(by_domain), *not_running.notes(snapshot)],
             [*drift, *faults_in(cache)],
+            by_domain,
         )
 
 

@@ -1,11 +1,13 @@
 """A report in a few sentences: the head of the table, and the last word of `pulumi up`."""
 
+from collections import Counter
+
 from ..errors import listed
 from ..kube.cluster import Cluster
 from ..kube.text import printable
 from ..names import CLASSES
 from ..scheduler.snapshot import Snapshot
-from .layout import counted
+from .layout import counted, sentence
 from .report import PodFinding, Report, audit
 
 _MOST_WARNINGS = 10
@@ -22,6 +24,7 @@ def summary_of(report: Report) -> tuple[str, list[str]]:
         lines.append(f"Labels: {listed(mislabelled, 3)}.")
     troubles = [(f"{f.kind} {f.namespace}/{f.name} ({f.fault}): {f.detail}", f.fix) for f in report.faults]
     troubles += [(_unplaced(pod), pod.fix or "") for pod in report.pods if pod.needs_doing]
+    troubles += [(sentence(one.detail), one.fix) for one in report.domains if one.needs_doing]
     warnings = [f"{printable(what)}\n  Fix: {printable(fix)}" for what, fix in troubles[:_MOST_WARNINGS]]
     if rest := len(troubles) - len(warnings):
         warnings.append(f"{counted(rest, 'more problem')} not shown. `node-topology status` lists them all.")
@@ -41,6 +44,11 @@ def verdict(report: Report) -> str:
     parts += [f"{apart} placed elsewhere to keep replicas apart"] * bool(apart)
     parts += [f"{counts['pending']} Pending"] * bool(counts["pending"])
     parts += [f"{counted(mislabelled, 'node')} mislabelled"] * bool(mislabelled)
+    by_domain = Counter(one.finding for one in report.domains if one.needs_doing)
+    if split := by_domain["split"]:
+        parts.append(f"{split} split {'copy' if split == 1 else 'copies'} of a model")
+    if crowded := by_domain["crowded"]:
+        parts.append(f"{counted(crowded, 'workload')} with every replica in one rack")
     return f"{counted(len(report.faults), 'fault')} found. " * bool(report.faults) + ", ".join(parts) + "."
 
 

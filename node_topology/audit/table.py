@@ -1,4 +1,4 @@
-"""The report for people: the answer, then what is wrong, then the nodes and the pods that are placed."""
+"""The report for people: the answer, then what is wrong, then the picture, the nodes and the pods that are placed."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -9,12 +9,18 @@ from ..kube.kinds import SECURITY_POLICY
 from ..kube.quantity import show
 from ..names import CLASSES
 from .causes import CAUSES
+from .domains import FINDINGS, DomainFinding
 from .layout import columns, counted, fits, heading, paragraphs, sentence, wrapped
+from .picture import picture
 from .report import NodeFinding, PodFinding, Report
 from .summary import verdict
 
 _MOST_NODES = 12
 _MOST_PODS = 60
+_TITLES = {
+    "split": "pods that `keep_within` should keep together",
+    "crowded": "replicas that the loss of one rack would stop",
+}
 
 
 def table_text(report: Report, *, everything: bool = False) -> str:
@@ -39,9 +45,11 @@ def findings(report: Report, lead_in: str = "") -> Iterator[list[str]]:
         yield [heading(_title(fault), "red"), wrapped(sentence(fault.detail), 2), _fix(fault.fix)]
     yield _labels(report.nodes)
     yield from _causes(report.pods)
+    yield from _domains(report.domains)
 
 
 def tables(report: Report, *, everything: bool = False) -> Iterator[list[str]]:
+    yield picture(report, everything=everything)
     yield _nodes(report.nodes, everything)
     stopped = {(fault.namespace, fault.name) for fault in report.faults if fault.fault == "not-running"}
     if placed := [pod for pod in report.pods if pod.placed]:
@@ -155,6 +163,17 @@ def _causes(pods: Sequence[PodFinding]) -> Iterator[list[str]]:
             for fix, group in by_fix.items():
                 lines += [*(line for pod in group for line in _unplaced(pod)), _fix(fix)]
             yield lines
+
+
+def _domains(found: Sequence[DomainFinding]) -> Iterator[list[str]]:
+    for finding in FINDINGS:
+        by_fix = defaultdict(list)
+        for one in found:
+            if one.needs_doing and one.finding == finding:
+                by_fix[one.fix].append(wrapped(sentence(one.detail), 2))
+        if by_fix:
+            title = heading(f"{finding}: {_TITLES[finding]}", "red")
+            yield [title, *(line for fix, lines in by_fix.items() for line in (*lines, _fix(fix)))]
 
 
 def _unplaced(pod: PodFinding) -> Iterator[str]:

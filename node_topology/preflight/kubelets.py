@@ -47,7 +47,9 @@ def policies(survey: Survey) -> Iterator[Problem]:
         for model in new
         for pods in survey.serving_pods[model.name]
     ]
-    kubelets = kubelet.read(survey.cluster, _each_kind_first([nodes for _, _, nodes in groups]))
+    present = set(map(_name, survey.nodes))  # a pool's nodes may be yet to come
+    in_order = _each_kind_first([nodes for _, _, nodes in groups])
+    kubelets = kubelet.read(survey.cluster, [node for node in in_order if _name(node) in present])
     for model, pods, nodes in groups:
         key = changes.config_key(survey, model.name)
         if model.exclusive_cpus:

@@ -30,11 +30,11 @@ def example():
     for memory, item in pods.items():
         item["spec"]["containers"][0]["resources"]["requests"]["memory"] = memory
     nodes = (
-        control_plane("cp-1", cpu=2),
-        worker("worker-1"),
-        worker("worker-2", devices={"nvidia.com/gpu": 2}),
+        control_plane("cp-1", cpu=2, labels={"example.com/rack": "r1"}),
+        worker("worker-1", labels={"example.com/rack": "r1"}),
+        worker("worker-2", labels={"example.com/rack": "r2"}, devices={"nvidia.com/gpu": 2}),
     )
-    return report_of(PublishedPolicy().config_map(), *nodes, *pods.values())
+    return report_of(PublishedPolicy(rack_label="example.com/rack").config_map(), *nodes, *pods.values())
 
 
 def test_the_table_is_real_output():
