@@ -1,7 +1,7 @@
 """The loss of nodes, as a drain: evictions within the stack's disruption budgets, and then the rest by force."""
 
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 from ..kube.cluster import ApiError, Cluster
 from ..kube.kinds import NODE, POD
@@ -16,7 +16,12 @@ _NOW = {"gracePeriodSeconds": 0}
 
 
 def drain(
-    cluster: Cluster, pods: PodWatch, copy: ClusterCopy, nodes: Collection[str], others: list[Json]
+    cluster: Cluster,
+    pods: PodWatch,
+    copy: ClusterCopy,
+    nodes: Collection[str],
+    others: list[Json],
+    meanwhile: Callable[[], None],
 ) -> list[Json]:
     """Returns the stack's pods that a budget would never let go. `others` are the real pods that were copied."""
     for node in nodes:
@@ -32,6 +37,7 @@ def drain(
     began = time.monotonic()
     while held and time.monotonic() - max(began, pods.changed_at) < _QUIET:
         held = [pod for pod in held if not _evict(cluster, pod)]
+        meanwhile()
         time.sleep(0.2)
     for pod in held:
         cluster.delete(POD.path(*key_of(pod)), _NOW)

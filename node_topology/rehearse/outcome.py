@@ -49,6 +49,8 @@ class Rehearsal:
     blocked: Sequence[str] = ()
     """The pods whose disruption budget would hold up the drain."""
     notes: Sequence[str] = ()
+    added: dict[str, str] = field(default_factory=dict)
+    """The pool of each node that an autoscaler would add."""
 
     @property
     def refused(self) -> bool:
@@ -76,6 +78,7 @@ class Rehearsal:
                 {"node": node, "from": old, "to": new} for node, (old, new) in self.relabelled.items()
             ],
             "blocked": list(self.blocked),
+            "added_nodes": [{"node": node, "pool": pool} for node, pool in self.added.items()],
         }
 
 

@@ -17,6 +17,7 @@ from ..sandbox import Sandbox
 from ..sandbox.cache import say
 from ..settings import Settings
 from . import config, engine, other_pods, outcome
+from .autoscaler import Autoscaler
 from .binding import PodBinder
 from .cluster_copy import ClusterCopy
 from .drain import drain
@@ -56,20 +57,21 @@ class SandboxSteps:
         if before:
             self._sandbox.start_scheduler()
 
-        finished = True
+        finished, autoscaler = True, Autoscaler(self._cluster, self._pods, after)
         if not before or _acted_on(before) != _acted_on(after):
             say("Running `pulumi up` there")
-            finished = engine.up(self._sandbox, self._configured(after), self._pods)
+            finished = engine.up(self._sandbox, self._configured(after), self._pods, autoscaler.grow)
         dead = [key_of(node)[1] for node in self._live.nodes if not is_ready(node)]
-        self._pods.settle(1.5, dead)
+        self._pods.settle(1.5, dead, autoscaler.grow)
         if not self._live.record.finished:  # an `up` that completes an install waits for all of its pods
             finished = finished and not any(map(is_unschedulable, self._pods.ours()))
         blocked = []
         if drained:
             say(f"Draining {', '.join(drained)} there")
-            blocked = drain(self._cluster, self._pods, self._copy, drained, others.single)
-            self._pods.settle(3, dead)
-        return self._outcome(others, finished, blocked)
+            autoscaler.lost = drained
+            blocked = drain(self._cluster, self._pods, self._copy, drained, others.single, autoscaler.grow)
+            self._pods.settle(3, dead, autoscaler.grow)
+        return self._outcome(others, finished, blocked, autoscaler)
 
     def _rebuild(self, settings: Settings) -> list[Json]:
         """Returns the pods that have no node in the real cluster, and so are the scheduler's to place."""
@@ -105,8 +107,11 @@ class SandboxSteps:
             merge=not settings.topology.priority.preempt,
         )
 
-    def _outcome(self, others: OtherPods, finished: bool, blocked: list[Json]) -> Rehearsal:
-        ours = {pod["metadata"]["uid"]: pod for pod in self._pods.ours()}
+    def _outcome(
+        self, others: OtherPods, finished: bool, blocked: list[Json], autoscaler: Autoscaler
+    ) -> Rehearsal:
+        unused = autoscaler.unused()
+        ours = {pod["metadata"]["uid"]: pod for pod in self._pods.ours() if node_of(pod) not in unused}
         gone = [pair for uid, pair in self._originals.items() if uid not in ours]
         changes = list(
             outcome.changes(gone, (pod for uid, pod in ours.items() if uid not in self._originals))
@@ -117,14 +122,19 @@ class SandboxSteps:
 
         real = {key_of(node)[1]: node for node in self._live.nodes}
         copied = {key_of(node)[1]: node for node in self._cluster.items(NODE.path())}
-        nodes = [{**node, "kind": "Node", "status": real[name]["status"]} for name, node in copied.items()]
-        labels = {name: (_label(real[name]), _label(node)) for name, node in copied.items()}
+        nodes = [
+            {**node, "kind": "Node", "status": real.get(name, node)["status"]}
+            for name, node in copied.items()
+            if name not in unused
+        ]
+        labels = {name: (_label(node), _label(copied[name])) for name, node in real.items()}
         return Rehearsal(
             audit(Snapshot.from_objects([*nodes, *pods, *self._surroundings()])),
             finished=finished,
             changes=changes,
             relabelled={name: pair for name, pair in labels.items() if pair[0] != pair[1]},
             blocked=["/".join(key_of(self._under_its_real_name(pod))) for pod in blocked],
+            added=autoscaler.added(),
         )
 
     def _under_its_real_name(self, pod: Json) -> Json:

@@ -79,6 +79,10 @@ def _verdict(outcome: Rehearsal) -> str:
         sentences.append(
             "`pulumi up` would wait for a Pending pod until it timed out, so its later steps were not tried."
         )
+    sentences += [
+        f"The pool {pool} would grow by {counted(count, 'node')}."
+        for pool, count in Counter(outcome.added.values()).items()
+    ]
     if outcome.blocked:
         sentences.append(f"A disruption budget would hold up the drain at {listed(outcome.blocked)}.")
     return heading(" ".join(sentences), "red" if outcome.exit_code else "green")
