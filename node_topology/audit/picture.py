@@ -91,7 +91,7 @@ def _bar(resources: Iterable[tuple[NodeFinding, str]]) -> str:
     if not total:
         return ""
     empty = min(max(round(_BAR * free / total), bool(free)), _BAR - (free < total))
-    amounts = (show("cpu", one - one % 1000 if total >= 1_000_000 else one) for one in (free, total))
+    amounts = (show("cpu", one - one % 1000 if total >= 100_000 else one) for one in (free, total))
     return f"[{'#' * (_BAR - empty)}{'.' * empty}] {'/'.join(amounts)}"
 
 

@@ -198,7 +198,7 @@ def test_a_thousand_nodes_are_summed_up_by_rack():
     objects = [policy(), control_plane(labels={RACK: "r49"}), *nodes, on_gpus("qwen-1", "w0", 8)]
     lines = [re.split(" {2,}", line) for line in drawn(*objects)]
     assert len(lines) == 14
-    assert lines[1] == ["r0", "20", "[#.......] 152/160", "[#.......] 319.5/320", "qwen"]
+    assert lines[1] == ["r0", "20", "[#.......] 152/160", "[#.......] 319/320", "qwen"]
     assert lines[-2][:3] == ["r49", "1", "19"]
     assert lines[-1][:3] == ["(38 more)", "760", "[........] 6080/6080"]
     assert len(drawn(*objects, everything=True)) == 1001
