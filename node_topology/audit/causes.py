@@ -6,6 +6,7 @@ from typing import Final, Literal, NamedTuple, get_args
 from ..catalog.recognise import Identity
 from ..errors import listed
 from ..kube.quantity import show
+from ..kube.taints import CONDITION_TAINTS
 from ..names import CLASS_LABEL, COMPONENTS, PLATFORM
 from ..scheduler import verdicts
 from ..scheduler.cache import SchedulerCache
@@ -30,25 +31,6 @@ CAUSES: Final[tuple[Cause, ...]] = get_args(Cause)
 
 _REBALANCE = "`node-topology rebalance --yes`"
 _UNITS = {"cpu": "CPU", "pods": "pod slot"}
-
-# The taints that the cluster sets and lifts by itself: what each says of a node, and what to do about that.
-_CONDITIONS = {
-    "node.kubernetes.io/disk-pressure": ("is short of disk space", "Free or enlarge the disk of {}"),
-    "node.kubernetes.io/memory-pressure": ("is short of memory", "Free memory on {}"),
-    "node.kubernetes.io/pid-pressure": (
-        "is short of process ids",
-        "Stop what starts so many processes on {}",
-    ),
-    "node.kubernetes.io/network-unavailable": ("has no pod network", "Check the network plugin on {}"),
-    "node.cilium.io/agent-not-ready": ("has no pod network", "Check Cilium's agent on {}"),
-    "node.cloudprovider.kubernetes.io/uninitialized": (
-        "has not been set up by its cloud provider",
-        "Check that the cloud controller manager runs and can see {}",
-    ),
-    "node.cloudprovider.kubernetes.io/shutdown": ("is shut down", "Start {}"),
-    "ToBeDeletedByClusterAutoscaler": ("is being removed", "Wait for a node to replace {}"),
-    "karpenter.sh/disrupted": ("is being removed", "Wait for a node to replace {}"),
-}
 
 
 class Diagnosis(NamedTuple):
@@ -304,12 +286,14 @@ class _Diagnoser:
         )
 
     def _tainted(self, taints: Mapping[NodeTaint, NodeSet]) -> Diagnosis:
-        conditions = {taint: nodes for taint, nodes in taints.items() if nodes and taint.key in _CONDITIONS}
+        conditions = {
+            taint: nodes for taint, nodes in taints.items() if nodes and taint.key in CONDITION_TAINTS
+        }
         unwell = union(conditions.values())
         present = {str(taint): nodes & ~unwell for taint, nodes in taints.items() if nodes & ~unwell}
         if conditions and not present:
             taint, nodes = min(conditions.items())
-            (state, fix), first = _CONDITIONS[taint.key], self.named(1 << next(members(nodes)))
+            (state, fix), first = CONDITION_TAINTS[taint.key], self.named(1 << next(members(nodes)))
             others = f", as it has {self.named(nodes & (nodes - 1))}" if nodes & (nodes - 1) else ""
             return Diagnosis(
                 "node-unavailable",
