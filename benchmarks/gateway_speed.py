@@ -17,6 +17,7 @@ from .report import Row
 
 _TURNS, _STREAMS, _TOKENS, _CALLS = 5, 8, 32, 100
 _PODS = {"plain": ("no router", "plain-predictor"), "qwen": ("with a router", "qwen-kserve-(?!router)")}
+_LIMITS = dict.fromkeys(("requests_per_minute", "tokens_per_hour", "tokens_per_day"), 10**9)
 _Send = Callable[[Json], httpx.Response]
 
 
@@ -27,7 +28,38 @@ def measure() -> list[Row]:
 def rows(platform: Platform) -> list[Row]:
     platform.install(**BASE, models=[ROUTED, PLAIN])
     token = users.lasting_token(platform)
-    return [row for model in _PODS for row in _rows_of(platform, token, model)]
+    return [*(row for model in _PODS for row in _rows_of(platform, token, model)), *growth(platform, token)]
+
+
+def growth(platform: Platform, token: str) -> list[Row]:
+    """What the gateway adds with a key, a route and CORS, and then with limits too, beside what it adds without."""
+    (pod,) = platform.stack.ready(_PODS["plain"][1])
+    port = pod["spec"]["containers"][0]["ports"][0]["containerPort"]
+
+    def added(credential: str, name: str) -> float:
+        with platform.client(credential) as client:
+            through, direct = (
+                _sender(client, base)
+                for base in (f"https://{DOMAIN}", f"http://{pod['status']['podIP']}:{port}")
+            )
+            pairs = [_latency(through, name) - _latency(direct, "plain") for _ in range(5 * _CALLS)]
+        return 1000 * statistics.median(pairs)
+
+    before, found = added(token, "plain"), []
+    for title, limits in (("a key, a route and CORS", {}), ("limits too", _LIMITS)):
+        platform.stack.up(
+            clients=[{"name": "ide", "api_key": True, **limits}],
+            routes=[{"name": "chat", "models": "plain"}],
+            gateways={"cors_origins": ["https://chat.example.com"]},
+            models=[ROUTED, {**PLAIN, "always_report_usage": False}],  # so that its pod stays
+        )
+        after = added(platform.stack.outputs()["clients"]["ide"]["api_key"], "chat")
+        found.append(Row.ratio(f"Added latency with {title}", after, before, at_most=1.1, unit="ms"))
+    return found
+
+
+def _sender(client: httpx.Client, base: str) -> _Send:
+    return lambda body: client.post(f"{base}/v1/chat/completions", json=body)
 
 
 def _rows_of(platform: Platform, token: str, model: str) -> Iterator[Row]:
@@ -35,11 +67,10 @@ def _rows_of(platform: Platform, token: str, model: str) -> Iterator[Row]:
     (pod,) = platform.stack.ready(pattern)
     port = pod["spec"]["containers"][0]["ports"][0]["containerPort"]
     with platform.client(token) as client:
-
-        def sender(base: str) -> _Send:
-            return lambda body: client.post(f"{base}/v1/chat/completions", json=body)
-
-        ways = (sender(f"https://{DOMAIN}"), sender(f"http://{pod['status']['podIP']}:{port}"))
+        ways = (
+            _sender(client, f"https://{DOMAIN}"),
+            _sender(client, f"http://{pod['status']['podIP']}:{port}"),
+        )
         # In turns, so that a busy moment costs both ways alike. The first turn warms both up.
         through, direct = zip(
             *[[_latency(way, model) for way in ways] for _ in range(_CALLS + 1)][1:], strict=True

@@ -1,15 +1,26 @@
-"""The gateway's rules for each of `clients`: the models that it may call, and its budget."""
+"""The gateway's rules for each of `clients`: its keys, the models that it may call, and its limits.
 
-from collections.abc import Sequence
+Envoy Gateway copies a policy's rules into every route, so rules by client would grow as models times clients. The
+clients are therefore one table, which two Lua filters read. The policies hold a few fixed rules, which act on what
+those filters have found.
+"""
+
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Final
 
-from node_topology.names import CLIENT_HEADER, Json
+import pulumi
+
+from node_topology.kube.objects import pruned
+from node_topology.names import CLIENT_HEADER, LOGIN_CLIENT, PROJECT, Json
 from node_topology.settings import Settings
+
+from .envoy_patches import FILTERS, in_listener, lua
 
 MODEL_HEADER: Final = "x-ai-eg-model"
 COST: Final[Json] = {"metadataKey": "total_tokens", "type": "TotalToken"}
 """An AIGatewayRoute's `llmRequestCosts` entry, by which a call is charged."""
+COST_NAMESPACE: Final = "io.envoy.ai_gateway"
 INTERNAL_HEADERS: Final = (
     CLIENT_HEADER,
     MODEL_HEADER,
@@ -17,75 +28,118 @@ INTERNAL_HEADERS: Final = (
     "x-gateway-destination-endpoint",
 )
 """The gateway's own filters set these. A caller's would choose whose budget pays, or which pod answers."""
+AUTHORIZATION: Final[Json] = {
+    "defaultAction": "Deny",
+    "rules": [
+        {
+            "action": "Allow",
+            "principal": {
+                "jwt": {"provider": "client-rules", "claims": [{"name": "verdict", "values": ["allow"]}]}
+            },
+        }
+    ],
+}
+"""No provider has this name, so no token can carry the claim. Only admit.lua writes it."""
+
+# Of two limits that are both spent, Envoy reports the first, so the longest wait comes first.
+_LIMIT_HEADERS: Final = {unit: f"x-limit-{unit.lower()}" for unit in ("DAY", "HOUR", "MINUTE")}
 
 
 @dataclass(frozen=True)
 class ClientRule:
     client_id: str
     models: tuple[str, ...]
-    """The served names that it may call."""
+    """The names that it may send as "model"."""
     tokens_per_hour: int | None = None
+    tokens_per_day: int | None = None
+    requests_per_minute: int | None = None
+    group: str | None = None
+    keys: Sequence[pulumi.Input[str]] = ()
+    """The ids of its valid API keys."""
+
+    @property
+    def limits(self) -> Json:
+        return pruned(
+            {"DAY": self.tokens_per_day, "HOUR": self.tokens_per_hour, "MINUTE": self.requests_per_minute}
+        )
 
 
-def of_settings(settings: Settings) -> tuple[ClientRule, ...]:
+def of_settings(
+    settings: Settings, keys: Mapping[str, Sequence[pulumi.Input[str]]] | None = None
+) -> tuple[ClientRule, ...]:
+    names = settings.public_names
     return tuple(
-        ClientRule(client.name, client.served_names(settings.models), client.tokens_per_hour)
-        for client in settings.clients
+        ClientRule(
+            one.name,
+            one.served_names(settings.models, names),
+            one.tokens_per_hour,
+            one.tokens_per_day,
+            one.requests_per_minute,
+            one.group,
+            (keys or {}).get(one.name, ()),
+        )
+        for one in settings.clients
     )
 
 
-def authorization(provider: str, audience: str, clients: Sequence[ClientRule]) -> Json:
-    """The first rule that matches decides.
+def table(audience: str, clients: Sequence[ClientRule], stopped: Sequence[str] = ()) -> Json:
+    """A filter copies each entry that it reads, so the table is flat. Clients with the same models share their list."""
+    lists: dict[tuple[str, ...], str] = {}
+    found: Json = {
+        "audience": audience,
+        "login": LOGIN_CLIENT,
+        # Envoy removes only the credential that it has verified, and a caller may send two.
+        "remove": [*INTERNAL_HEADERS, *_LIMIT_HEADERS.values(), "authorization", "x-api-key"],
+        "groups": [{"group": one.group, "client": one.client_id} for one in clients if one.group],
+        "stopped": list(stopped),
+    }
+    for one in clients:
+        models = lists.setdefault(one.models, f"models:{one.client_id}")
+        entry = {"models": models, "keys": list(one.keys), "limits": one.limits, "group": one.group}
+        found[f"client:{one.client_id}"] = pruned(entry)
+    return pruned(found | {key: list(models) for models, key in lists.items()})
 
-    Only AI Gateway sets the model's header, and only on the routes whose tokens it counts. So no other route or
-    host is open to these clients.
-    """
 
-    def rule(action: str, claim: Json, *headers: Json) -> Json:
-        principal: Json = {"jwt": {"provider": provider, "claims": [claim]}}
-        return {"action": action, "principal": principal | ({"headers": list(headers)} if headers else {})}
-
-    # Clients with the same models share their rules, so each model is named once for all that may call every model.
-    by_models: dict[tuple[str, ...], list[str]] = {}
-    for client in clients:
-        by_models.setdefault(client.models, []).append(client.client_id)
-    allowed = [
-        rule("Allow", {"name": "azp", "values": callers}, {"name": header, "values": values})
-        for models, callers in by_models.items()
-        for header, values in (
-            (MODEL_HEADER, list(models)),
-            (":path", [f"/v1/models/{name}" for name in models]),
-        )
-        if values
+def patches(listener: str, rules: Json) -> list[Json]:
+    """With AUTHORIZATION. Each denies what admit.lua has not allowed, so the loss of either policy opens nothing."""
+    verdict = {
+        "filter": "envoy.filters.http.jwt_authn",
+        "path": [{"key": "client-rules"}, {"key": "verdict"}],
+        "value": {"string_match": {"exact": "allow"}},
+    }
+    allowed = {
+        "permissions": [{"any": True}],
+        "principals": [{"sourced_metadata": {"metadata_matcher": verdict}}],
+    }
+    guard = {"@type": f"{FILTERS}.rbac.v3.RBAC", "rules": {"policies": {"admitted": allowed}}}
+    return [
+        in_listener(listener, "router", value={"name": f"{PROJECT}.guard", "typed_config": guard}),
+        # AI Gateway puts its own filter before the first that is named as a Lua filter, and so between these two.
+        *lua(listener, f"{PROJECT}.identify", "identify.lua", rules, before="rbac"),
+        *lua(listener, "envoy.filters.http.lua/admit", "admit.lua", rules, before="rbac"),
     ]
-    refused = rule("Deny", {"name": "azp", "values": [client.client_id for client in clients]})
-    # Every other client that has the stack's audience. Keycloak writes one audience as a string.
-    others = [
-        rule("Allow", {"name": "aud", "valueType": kind, "values": [audience]})
-        for kind in ("String", "StringArray")
-    ]
-    return {"defaultAction": "Deny", "rules": [*allowed, refused, *others]}
 
 
 def budgets(clients: Sequence[ClientRule]) -> Json | None:
-    """A call's tokens are charged once its reply has ended."""
-    metadata = {"namespace": "io.envoy.ai_gateway", "key": COST["metadataKey"]}
-    cost = {
+    """One rule a unit of time. admit.lua puts the client's name into the rule's header, and its limit into metadata."""
+    tokens = {
         "request": {"from": "Number", "number": 0},
-        "response": {"from": "Metadata", "metadata": metadata},
+        "response": {
+            "from": "Metadata",
+            "metadata": {"namespace": COST_NAMESPACE, "key": COST["metadataKey"]},
+        },
     }
     rules = [
         {
-            "clientSelectors": [
-                {"headers": [{"name": CLIENT_HEADER, "value": client.client_id}]},
-                # This puts the name into the count's key. The rule's position alone may be another client's next.
-                {"headers": [{"name": CLIENT_HEADER, "type": "Distinct"}]},
-            ],
-            "limit": {"requests": client.tokens_per_hour, "unit": "Hour"},
-            "cost": cost,
+            "clientSelectors": [{"headers": [{"name": header, "type": "Distinct"}]}],
+            "limit": {
+                "requests": 0,
+                "unit": unit.title(),
+                "fromMetadata": {"namespace": PROJECT, "key": unit},
+            },
             "shared": True,  # one count for all models
+            **({} if unit == "MINUTE" else {"cost": tokens}),
         }
-        for client in clients
-        if client.tokens_per_hour
+        for unit, header in _LIMIT_HEADERS.items()
     ]
-    return {"global": {"rules": rules}} if rules else None
+    return {"global": {"rules": rules}} if any(one.limits for one in clients) else None

@@ -12,6 +12,9 @@ from node_topology.serving.containers import RESTRICTED
 from .support.base import After, Component, ServiceArgs
 from .support.values import at, merged, placed
 
+MESSAGE_BYTES = 128 * 2**20
+"""Envoy Gateway sends it a gateway's whole configuration at once. Past the default 4 MiB, no change takes effect."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class EnvoyAIGatewayArgs(ServiceArgs):
@@ -38,6 +41,7 @@ def values(args: EnvoyAIGatewayArgs) -> Json:
             "controller.metricsRequestHeaderAttributes",
             f"{CLIENT_HEADER}:client.id" if args.metrics_by_client else None,
         ),
+        at("controller.maxRecvMsgSize", str(MESSAGE_BYTES)),
         at("envoyGateway.namespace", args.envoy_namespace),
         at("controller.image.repository", args.images.mirrored("docker.io/envoyproxy/ai-gateway-controller")),
         at("extProc.image.repository", args.images.mirrored("docker.io/envoyproxy/ai-gateway-extproc")),

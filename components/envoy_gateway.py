@@ -8,7 +8,7 @@ from node_topology import workloads
 from node_topology.catalog import versions
 from node_topology.names import Json
 
-from .envoy_ai_gateway import EnvoyAIGateway
+from .envoy_ai_gateway import MESSAGE_BYTES, EnvoyAIGateway
 from .rate_limit import RateLimit
 from .support.base import Component, ServiceArgs
 from .support.values import at, merged, placed, without_ids
@@ -62,6 +62,7 @@ def _extension(host: str) -> Json:
             "hooks": {
                 "xdsTranslator": {"translation": translation, "post": ["Translation", "Cluster", "Route"]}
             },
+            "maxMessageSize": f"{MESSAGE_BYTES // 2**20}Mi",
             "service": {"fqdn": {"hostname": host, "port": 1063}},
         },
     }

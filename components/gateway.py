@@ -17,9 +17,10 @@ from node_topology.serving.containers import RESTRICTED
 from node_topology.settings import Gateways
 from node_topology.workloads import Workload
 
+from .access_log import TELEMETRY
 from .cert_manager import CertManager
 from .envoy_gateway import EnvoyGateway
-from .gateway_policies import TokenRule, duration, policies
+from .gateway_policies import CLIENTS, TokenRule, duration, policies
 from .metallb import MetalLB
 from .support.base import READY, After, Args, Component, waiting_for
 from .support.values import at
@@ -111,11 +112,16 @@ def proxy_spec(args: GatewayArgs) -> Json:
     kubernetes = {"envoyService": pruned(service), "envoyDeployment": pruned(deployment)}
     spec: Json = {"provider": {"type": "Kubernetes", "kubernetes": kubernetes}, "bootstrap": _bootstrap()}
     if args.token:
+        spec["telemetry"] = TELEMETRY
         # Envoy cuts calls this long after its pod is deleted, and after any change that adds or moves a router.
         spec["shutdown"] = {"drainTimeout": duration(args.settings.request_timeout)}
         # AI Gateway puts its filter ahead of our 404's, which comes first by default. It would then read requests,
         # and list the models, before any token was checked.
-        spec["filterOrder"] = [{"name": f"{_FILTERS}.custom_response", "after": f"{_FILTERS}.jwt_authn"}]
+        # The clients' filters go before RBAC's, which must then be the first after the token's.
+        moved = ("custom_response", "rbac")
+        spec["filterOrder"] = [
+            {"name": f"{_FILTERS}.{one}", "after": f"{_FILTERS}.jwt_authn"} for one in moved
+        ]
     return spec
 
 
@@ -150,6 +156,14 @@ def gateway_spec(plane: DataPlane, secret: str) -> Json:
     return {"gatewayClassName": f"{PROJECT}-{plane.name}", "listeners": [listener]}
 
 
+def counts_tokens(args: GatewayArgs) -> bool:
+    """AI Gateway then asks for the usage of every streamed chat, which not every caller's code expects."""
+    clients, logged = args.token.clients if args.token else (), args.settings.log_tokens
+    if logged is None:
+        logged = any(one.keys or one.group for one in clients)
+    return logged or any(one.tokens_per_hour or one.tokens_per_day for one in clients)
+
+
 def address_in(status: Json | None) -> str | None:
     return next((str(one["value"]) for one in (status or {}).get("addresses") or ()), None)
 
@@ -175,7 +189,7 @@ class Gateway(Component):
         super().__init__("Gateway", name, opts)
         plane, controllers = args.plane, args.envoy.controllers
         self.settings, self.hosts = args.settings, args.hosts
-        self.counts_tokens = bool(args.token and any(one.tokens_per_hour for one in args.token.clients))
+        self.counts_tokens = counts_tokens(args)
         self.proxies = replace(plane.workload, namespace=args.envoy.namespace)
         self.url = f"https://{args.hosts[0]}"
         self.reference = {"group": _API, "kind": "Gateway", "name": plane.name, "namespace": plane.namespace}
@@ -250,7 +264,8 @@ class Gateway(Component):
     def _rules(
         self, plane: DataPlane, token: TokenRule, settings: Gateways, after: After
     ) -> list[pulumi.Resource]:
-        return [
-            self._object(role, kind, f"{plane.namespace}/{plane.name}-{role}", body, after=after)
-            for role, (kind, body) in policies(plane.namespace, plane.name, token, settings).items()
-        ]
+        made: dict[str, pulumi.Resource] = {}
+        for role, (kind, body) in policies(plane.namespace, plane.name, token, settings).items():
+            full_name = f"{plane.namespace}/{plane.name}-{role}"
+            made[role] = self._object(role, kind, full_name, body, after=[*after, made.get(CLIENTS)])
+        return list(made.values())

@@ -4,22 +4,25 @@ import json
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
-from node_topology.names import CLIENT_HEADER, CLIENTS_AUDIENCE, Json
+import pulumi
+
+from node_topology.names import CLIENT_HEADER, CLIENTS_AUDIENCE, PROJECT, Json
 from node_topology.serving.vllm import PRE_STOP_SECONDS
 from node_topology.settings import Gateways
 
 from . import client_rules
 from .client_rules import ClientRule
+from .envoy_patches import in_listener, lua
+from .signing import KEY_ISSUER
 from .support.values import at
 
+CLIENTS = "clients"
+"""The role of the object that holds the clients' rules. Until it exists, the token rule would deny every call."""
 _ENVOY_API = "gateway.envoyproxy.io"
 _NOT_FOUND = (
     "No model of that name serves this path. GET /v1/models lists the models. They answer at "
-    "/v1/chat/completions, /v1/completions, /v1/responses, /v1/embeddings and /cohere/v2/rerank."
-)
-_PROVIDERS = (
-    "$.filter_chains[*].filters[*].typed_config"
-    ".http_filters[?(@.name == 'envoy.filters.http.jwt_authn')].typed_config.providers.*"
+    "/v1/chat/completions, /v1/completions, /v1/responses, /v1/embeddings, /anthropic/v1/messages and "
+    "/cohere/v2/rerank."
 )
 
 
@@ -32,7 +35,13 @@ class TokenRule:
     """The PEM CA of the server at `keys_url`, if it is a private one."""
     clients: tuple[ClientRule, ...] = ()
     name_callers: bool = False
-    """Put the caller's client id into a header, as `clients` also do. Metrics are labelled by it."""
+    """Label the token metrics with the caller's client id."""
+    stopped: tuple[str, ...] = ()
+    """Those of the clients' models that have no replicas, which GET /v1/models leaves out."""
+    stored_jwks: pulumi.Input[str] | None = None
+    """Keys of the issuer that the gateway trusts without fetching them, and so also while the issuer is down."""
+    api_jwks: pulumi.Input[str] | None = None
+    """The key that has signed the clients' API keys."""
 
 
 def duration(seconds: int) -> str:
@@ -52,35 +61,53 @@ def policies(namespace: str, name: str, token: TokenRule, settings: Gateways) ->
         found["keys-ca"] = ("v1:ConfigMap", {"data": {"ca.crt": token.keys_ca_certificate}})
         specs["keys"] = ("Backend", _key_server(host, port, f"{name}-keys-ca"))
         keys["backendRefs"] = [{"group": _ENVOY_API, "kind": "Backend", "name": f"{name}-keys", "port": port}]
-    provider: Json = {
-        "name": "keycloak",
-        "issuer": token.issuer,
-        "audiences": [token.audience],
-        "remoteJWKS": keys,
-    }
-    security: Json = {"jwt": {"providers": [provider]}}
-    incoming = _from_clients(settings.max_request_size)
+    security: Json = {"jwt": {"providers": _providers(token, keys)}}
+    removed = client_rules.INTERNAL_HEADERS if token.clients or token.name_callers else (CLIENT_HEADER,)
+    incoming = _from_clients(settings.max_request_size) | at(
+        "headers.earlyRequestHeaders.remove", list(removed)
+    )
+    listener = f"{namespace}/{name}/https"
+
+    def patched(*patches: Json) -> tuple[str, Json]:
+        return "EnvoyPatchPolicy", {"targetRef": gateway, "type": "JSONPatch", "jsonPatches": list(patches)}
+
     if token.clients:
-        provider["audiences"].append(CLIENTS_AUDIENCE)
-        security["authorization"] = client_rules.authorization(
-            provider["name"], token.audience, token.clients
-        )
-    if token.clients or token.name_callers:
-        provider["claimToHeaders"] = [{"claim": "azp", "header": CLIENT_HEADER}]
-        incoming |= at("headers.earlyRequestHeaders.remove", list(client_rules.INTERNAL_HEADERS))
+        security["authorization"] = client_rules.AUTHORIZATION
+        rules = client_rules.table(token.audience, token.clients, token.stopped)
+        specs[CLIENTS] = patched(*client_rules.patches(listener, rules))
+    if settings.cors_origins:
+        origins = {"origins": list(settings.cors_origins)}
+        specs["cors"] = patched(*lua(listener, f"{PROJECT}.cors", "cors.lua", origins, before="jwt_authn"))
     outgoing = _to_models() | at("rateLimit", client_rules.budgets(token.clients))
     specs |= {
         "token": ("SecurityPolicy", target | security),
         "buffer": ("ClientTrafficPolicy", target | incoming),
         "backends": ("BackendTrafficPolicy", target | outgoing),
-        "drop-token": (
-            "EnvoyPatchPolicy",
-            {"targetRef": gateway, **_drop_token(f"{namespace}/{name}/https")},
-        ),
+        "drop-token": patched(_drop_token(listener)),
     }
     return found | {
         role: (f"{_ENVOY_API}/v1alpha1:{kind}", {"spec": spec}) for role, (kind, spec) in specs.items()
     }
+
+
+def _providers(token: TokenRule, keys: Json) -> list[Json]:
+    """Envoy takes the first that verifies the token. identify.lua knows each by its name."""
+    headers = [{"name": "Authorization", "valuePrefix": "Bearer "}, {"name": "x-api-key"}]
+    common: Json = {"claimToHeaders": [{"claim": "azp", "header": CLIENT_HEADER}]}
+    realm: Json = {**common, "issuer": token.issuer, "audiences": [token.audience]}
+    if token.clients:
+        realm["audiences"].append(CLIENTS_AUDIENCE)
+        realm["extractFrom"] = {"headers": headers, "params": ["access_token"]}
+    api_keys = {**common, "issuer": KEY_ISSUER, "extractFrom": {"headers": headers}}
+    local = (("api-keys", api_keys, token.api_jwks), ("stored-key", realm, token.stored_jwks))
+    return [
+        *(
+            {"name": name, **fields, "localJWKS": {"type": "Inline", "inline": jwks}}
+            for name, fields, jwks in local
+            if jwks is not None
+        ),
+        {"name": "keycloak", **realm, "remoteJWKS": keys},
+    ]
 
 
 def _key_server(host: str, port: int, authority: str) -> Json:
@@ -119,6 +146,4 @@ def _to_models() -> Json:
 
 def _drop_token(listener: str) -> Json:
     """Envoy Gateway has no field for this, and passes the token on to routers and models, which could reuse it."""
-    operation = {"op": "add", "jsonPath": _PROVIDERS, "path": "/forward", "value": False}
-    kind = "type.googleapis.com/envoy.config.listener.v3.Listener"
-    return {"type": "JSONPatch", "jsonPatches": [{"type": kind, "name": listener, "operation": operation}]}
+    return in_listener(listener, "jwt_authn", ".typed_config.providers.*", path="/forward", value=False)

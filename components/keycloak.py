@@ -1,5 +1,6 @@
 """Keycloak, which issues the tokens that the AI gateway asks for. A plain StatefulSet: its operator has no chart."""
 
+import hashlib
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -14,17 +15,26 @@ from node_topology.drift.watched import digest
 from node_topology.names import Json
 from node_topology.preflight.data import BY_HAND_ANNOTATION, Stored
 from node_topology.readiness.waiting import PLATFORM_SECONDS
+from node_topology.serving.containers import literal
 from node_topology.settings import Client, ClusterSettings, KeycloakSettings
+from node_topology.settings.base import SecretText
 
-from . import keycloak_clients
+from . import keycloak_clients, keycloak_realm, signing
 from .cloudnative_pg import CloudNativePG
 from .gateway import Gateway, TokenRule
 from .keycloak_clients import ADMIN
+from .keys import Keys
 from .providers import Password
 from .support.base import After, Args, Component, waiting_for
 from .support.values import at
 
 _LABELS = dict(workloads.KEYCLOAK.labels)
+_USUAL_KEYS: dict[str, Json] = {
+    "rsa-generated": {"priority": ["100"]},
+    "rsa-enc-generated": {"priority": ["100"], "algorithm": ["RSA-OAEP"]},
+    "hmac-generated": {"priority": ["100"], "algorithm": ["HS512"]},
+    "aes-generated": {"priority": ["100"]},
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,16 +63,41 @@ class KeycloakArgs(Args):
     """Serve Prometheus metrics on the management port."""
     stored: Stored = field(default_factory=Stored)
     """What the platform's preflight found in a Keycloak that runs already."""
+    keys: Keys | None = None
+    """The platform's. With them, the tokens of the stack's clients are signed with a key that the gateway has."""
+
+    @property
+    def client_attributes(self) -> Json:
+        return keycloak_realm.SIGNED_WITH_OUR_KEY if self.keys else {}
+
+    @property
+    def authorities(self) -> dict[str, str]:
+        providers = self.settings.identity_providers
+        return {f"{one.name}.pem": one.ca_certificate for one in providers if one.ca_certificate}
+
+    @property
+    def secret_variables(self) -> dict[str, str]:
+        """By their key in the Secret."""
+        return {
+            f"env_{name}": str(one) for name, one in self.settings.env.items() if isinstance(one, SecretText)
+        }
 
 
 def image(args: KeycloakArgs) -> str:
     return args.settings.image or args.images.of(versions.KEYCLOAK_IMAGE)
 
 
-def realm(settings: KeycloakSettings) -> Json:
-    # Keycloak fills the secret in from the environment.
-    client = keycloak_clients.representation(settings.client_id, "${CLIENT_SECRET}", settings.client_id)
-    return {"realm": settings.realm, "enabled": True, "bruteForceProtected": True, "clients": [client]}
+def realm(args: KeycloakArgs) -> Json:
+    # Keycloak fills the secrets in from the environment.
+    name = args.settings.client_id
+    client = keycloak_realm.client(name, "${CLIENT_SECRET}", name, args.client_attributes)
+    found = {"realm": args.settings.realm, "enabled": True, "bruteForceProtected": True, "clients": [client]}
+    if args.keys:
+        # A realm that is imported with any key gets none of the usual ones.
+        usual = [{"name": kind, "providerId": kind, "config": config} for kind, config in _USUAL_KEYS.items()]
+        ours = keycloak_realm.signing_key("imported", "${REALM_PRIVATE_KEY}", "${REALM_PUBLIC_KEY}")
+        found["components"] = {keycloak_realm.KEY_PROVIDER: [*usual, ours]}
+    return found
 
 
 def environment(args: KeycloakArgs) -> list[Json]:
@@ -93,6 +128,20 @@ def environment(args: KeycloakArgs) -> list[Json]:
         "KC_BOOTSTRAP_ADMIN_PASSWORD": "admin_password",
         "CLIENT_SECRET": "client_secret",
     }
+    if args.keys:
+        secret |= {"REALM_PRIVATE_KEY": "realm_private_key", "REALM_PUBLIC_KEY": "realm_public_key"}
+    if args.settings.identity_providers:
+        plain |= args.cluster.proxy_variables()
+        # Whatever the realm's user profile allows, nobody can write their own groups.
+        plain["KC_SPI_USER_PROFILE__DECLARATIVE_USER_PROFILE__READ_ONLY_ATTRIBUTES"] = (
+            keycloak_realm.GROUPS_ATTRIBUTE
+        )
+    for name, value in args.settings.env.items():
+        if isinstance(value, SecretText):
+            plain.pop(name, None)
+            secret[name] = f"env_{name}"
+        else:
+            plain[name] = literal(value)
     sources: dict[str, Json] = {
         name: {"secretKeyRef": {"name": names.KEYCLOAK_SECRET, "key": key}} for name, key in secret.items()
     }
@@ -109,6 +158,8 @@ def stateful_set_spec(args: KeycloakArgs) -> Json:
         return {"httpGet": check, "periodSeconds": seconds, "failureThreshold": failures}
 
     ports = {"http": 8080, "management": 9000, "jgroups": 7800, "jgroups-fd": 57800}
+    server = workloads.keycloak_server(args.settings)
+    folders = {"realm": "data/import"} | ({"authorities": "conf/truststores"} if args.authorities else {})
     container = {
         "name": "keycloak",
         "image": image(args),
@@ -120,25 +171,40 @@ def stateful_set_spec(args: KeycloakArgs) -> Json:
         # It goes on taking logins while the gateway learns that it is stopping.
         "lifecycle": {"preStop": {"sleep": {"seconds": 5}}},
         "livenessProbe": probe("live", 10, 3),
-        "resources": {**workloads.KEYCLOAK.resources, "limits": {"memory": "2000Mi"}},
+        "resources": {**server.resources, "limits": {"memory": args.settings.memory or "2000Mi"}},
         "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
-        "volumeMounts": [{"name": "realm", "mountPath": "/opt/keycloak/data/import", "readOnly": True}],
+        "volumeMounts": [
+            {"name": name, "mountPath": f"/opt/keycloak/{folder}", "readOnly": True}
+            for name, folder in folders.items()
+        ],
     }
     pod = {
-        **args.policy.placement(workloads.keycloak_server(args.settings)),
+        **args.policy.placement(server),
         "automountServiceAccountToken": False,
         "enableServiceLinks": False,
         "securityContext": {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}},
         **at("imagePullSecrets", args.images.pull_secrets("keycloak")),
         "containers": [container],
-        "volumes": [{"name": "realm", "configMap": {"name": "keycloak-realm"}}],
+        "volumes": [{"name": name, "configMap": {"name": f"keycloak-{name}"}} for name in folders],
     }
     return {
         "serviceName": "keycloak-discovery",
-        "replicas": args.policy.replicas(workloads.keycloak_server(args.settings)),
+        "replicas": args.policy.replicas(server),
         "podManagementPolicy": "Parallel",  # in order, one Pending pod would block the change that mends it
         "selector": {"matchLabels": _LABELS},
-        "template": {"metadata": {"labels": _LABELS}, "spec": pod},
+        "template": {"metadata": {"labels": _LABELS} | at("annotations", _revision(args)), "spec": pod},
+    }
+
+
+def _revision(args: KeycloakArgs) -> Json | None:
+    """Keycloak reads these only as it starts. It is a password hash, since anyone who sees a pod can test guesses."""
+    if not (read := args.secret_variables | args.authorities):
+        return None
+    text = json.dumps(read, sort_keys=True).encode()
+    return {
+        "node-topology/revision": hashlib.scrypt(
+            text, salt=args.host.encode(), n=2**14, r=8, p=1, dklen=8
+        ).hex()
     }
 
 
@@ -157,6 +223,13 @@ def token_rule(settings: KeycloakSettings, public_url: str, cluster: ClusterSett
     server = settings.url or f"http://{cluster.host('keycloak', names.KEYCLOAK_NAMESPACE)}:8080"
     keys = f"{server}{path}/protocol/openid-connect/certs"
     return TokenRule(public_url + path, settings.client_id, keys, settings.ca_certificate)
+
+
+def _key_file(password: str) -> str:
+    key = keycloak_realm.signing_key(
+        signing.key_id(password), signing.realm_private_key(password), signing.realm_public_key(password)
+    )
+    return json.dumps(key | {"providerType": keycloak_realm.KEY_PROVIDER})
 
 
 class Keycloak(Component):
@@ -196,14 +269,19 @@ class Keycloak(Component):
             "realm": settings.realm,
             "client_id": settings.client_id,
             "client_secret": self.client_secret,
+            **args.secret_variables,
         }
-        realm_file = {f"{settings.realm}-realm.json": json.dumps(realm(settings), indent=2)}
+        if args.keys and (seed := args.keys.realm_password) is not None:
+            credentials |= args.keys.passwords  # for a state that has been lost
+            credentials["realm_private_key"] = seed.apply(signing.realm_private_key)
+            credentials["realm_public_key"] = seed.apply(signing.realm_public_key)
+        realm_file = {f"{settings.realm}-realm.json": json.dumps(realm(args), indent=2)}
         service = {"selector": _LABELS, "ports": [{"name": "http", "port": 8080}]}
         # Pulumi would wait for a Service's pods, and the StatefulSet waits for them already.
         no_wait = {"pulumi.com/skipAwait": "true"}
         headless = {"spec": {**service, "clusterIP": "None"}}
         self.client_secrets = {}
-        for client in args.clients:
+        for client in (one for one in args.clients if not one.group):
             key = keycloak_clients.versioned(client)
             password = Password(f"{name}-client.{key}", child, in_use=in_use.get(key))
             credentials[key] = self.client_secrets[client.name] = password.value
@@ -218,6 +296,11 @@ class Keycloak(Component):
                 "discovery", "v1:Service", f"{namespace}/keycloak-discovery", headless, annotations=no_wait
             ),
         ]
+        if args.authorities:
+            trusted = {"data": args.authorities}
+            needs.append(
+                self._object("authorities", "v1:ConfigMap", f"{namespace}/keycloak-authorities", trusted)
+            )
         spec = stateful_set_spec(args)
         server = self._object(
             "server",
@@ -231,7 +314,12 @@ class Keycloak(Component):
             "service", "v1:Service", f"{namespace}/keycloak", {"spec": service}, annotations=no_wait
         )
         # Once it has run, it stays: it must also delete the last client.
-        if args.clients or args.stored.clients_follow:
+        if (
+            args.clients
+            or settings.identity_providers
+            or settings.signing_key_version
+            or args.stored.clients_follow
+        ):
             self._follow_clients(args, [server, front])
         self._budget(workloads.KEYCLOAK, spec["replicas"])
         if args.gateway:
@@ -251,13 +339,24 @@ class Keycloak(Component):
 
     def _follow_clients(self, args: KeycloakArgs, after: After) -> None:
         imported, full_name = args.settings.client_id, f"{names.KEYCLOAK_NAMESPACE}/{names.CLIENTS_SECRET}"
+        attributes = args.client_attributes
         wanted = {name: (secret, names.CLIENTS_AUDIENCE) for name, secret in self.client_secrets.items()}
         files: dict[str, pulumi.Input[str]] = {
-            f"{name}.json": secret.apply(partial(keycloak_clients.file, name, audience=audience))
+            f"{name}.json": secret.apply(
+                partial(keycloak_realm.client_file, name, audience=audience, attributes=attributes)
+            )
             for name, (secret, audience) in {**wanted, imported: (self.client_secret, imported)}.items()
         }
+        if args.settings.identity_providers or any(one.group for one in args.clients):
+            files[f"{names.LOGIN_CLIENT}.json"] = keycloak_realm.login_file(
+                args.settings.login_duration, attributes
+            )
+        for provider in args.settings.identity_providers:
+            files |= keycloak_realm.provider_files(provider)
+        if args.keys and args.keys.realm_password is not None:
+            files[f"{keycloak_realm.SIGNING_KEY}.key"] = args.keys.realm_password.apply(_key_file)
         after = [*after, self._secret("clients", full_name, files)]
         spec = keycloak_clients.job_spec(
-            args, args.settings, image(args), pulumi.Output.all(**files).apply(digest)
+            args, args.settings, image(args), pulumi.Output.all(**files).apply(digest), attributes
         )
         self._job("clients-job", full_name, spec, PLATFORM_SECONDS, after)

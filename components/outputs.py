@@ -16,25 +16,39 @@ from .support.values import at
 
 def outputs(platform: Platform, cluster: Cluster) -> dict[str, Any]:
     settings, realm = platform.settings, f"{platform.keycloak_url}/realms/{platform.settings.keycloak.realm}"
+    served = {name: one for name, one in settings.public_names.items() if one.running}
     found: dict[str, Any] = {
         "api_url": f"https://{settings.domain}/v1",
         "api_address": _address(platform.model_gateway, cluster),
-        "models": [model.public_name for model in settings.running.values()],
+        "models": list(served),
         "keycloak_url": platform.keycloak_url,
         "token_url": f"{realm}/protocol/openid-connect/token",
         "client_id": settings.keycloak.client_id,
         "ca_certificate": _ca_certificate(platform, cluster),
     }
-    if tasks := {
-        model.public_name: model.task for model in settings.running.values() if model.task != "chat"
-    }:
+    if tasks := {name: one.task for name, one in served.items() if one.task != "chat"}:
         found["model_tasks"] = tasks
     if settings.clients:
         secrets = platform.keycloak.client_secrets if platform.keycloak else {}
         found["clients"] = {
-            one.name: {"client_id": one.name, **at("client_secret", secrets.get(one.name))}
+            one.name: {
+                "client_id": one.name,
+                **at("client_secret", secrets.get(one.name)),
+                **at("api_key", platform.keys.api_keys.get(one.name)),
+                **at("group", one.group),
+                **at(
+                    "models",
+                    list(one.served_names(settings.models, settings.public_names))
+                    if one.models and one.api_key
+                    else None,
+                ),
+            }
             for one in settings.clients
         }
+    if any(one.group for one in settings.clients):
+        found["issuer"] = realm
+    if providers := settings.keycloak.identity_providers:
+        found["redirect_uris"] = {one.name: f"{realm}/broker/{one.name}/endpoint" for one in providers}
     if platform.monitoring:
         found |= at("grafana_admin_password", platform.monitoring.grafana_password)
     if settings.keycloak.ca_certificate:

@@ -10,7 +10,6 @@ import pulumi_kubernetes as k8s
 from node_topology.kube.cluster import Target
 from node_topology.plan import Plan
 
-from . import client_rules
 from .barman_cloud import BarmanCloud, BarmanCloudArgs
 from .cert_manager import CertManager, CertManagerArgs
 from .cloudnative_pg import CloudNativePG, CloudNativePGArgs
@@ -21,6 +20,7 @@ from .gateway_crds import GatewayCrds, GatewayCrdsArgs
 from .inference_service import InferenceService
 from .installation import Installation
 from .keycloak import Keycloak, KeycloakArgs, token_rule
+from .keys import Keys
 from .kserve import KServe, KServeArgs
 from .llm_inference_service import LLMInferenceService
 from .lws import LeaderWorkerSet, LeaderWorkerSetArgs
@@ -166,10 +166,9 @@ class Platform:
             )
             return Gateway(name, args, pulumi.ResourceOptions(parent=parent))
 
-        token = token_rule(keycloak, self.keycloak_url, settings.cluster)
-        token = replace(
-            token, clients=client_rules.of_settings(settings), name_callers=settings.monitoring.enabled
-        )
+        self.keys = Keys("keys", settings, self._passwords, self.options())
+        token = self.keys.added_to(token_rule(keycloak, self.keycloak_url, settings.cluster))
+        token = replace(token, name_callers=settings.monitoring.enabled)
         hosts = [settings.domain, *[f"*.models.{settings.domain}"] * settings.gateways.model_hosts]
         self.model_gateway = gateway("ai-gateway", self.envoy_ai, hosts, token)
         if keycloak.install:
@@ -195,6 +194,7 @@ class Platform:
                 clients=settings.clients,
                 metrics=settings.monitoring.enabled,
                 stored=plan.stored,
+                keys=self.keys,
             )
             self.keycloak = Keycloak("keycloak", keycloak_args, self.options())
         return [plugin, self.database, self.keycloak]

@@ -44,6 +44,8 @@ CLIENTS_SECRET: Final = "keycloak-clients"
 CLIENTS_AUDIENCE: Final = "node-topology-clients"
 """Of the tokens of `clients`. It alone opens nothing, so a client that has left the config is refused."""
 CLIENT_HEADER: Final = "x-client-id"
+LOGIN_CLIENT: Final = "node-topology-login"
+"""Keycloak's client through which people log in."""
 
 
 def _derived(name: str) -> tuple[str, ...]:

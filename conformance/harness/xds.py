@@ -21,11 +21,13 @@ class ProxyConfig:
         return next((each["typed_config"] for each in self.filters if each["name"] == JWT_FILTER), None)
 
     def token_provider(self, route: Json) -> Json | None:
-        """The provider whose token the route demands. None if it also passes a request without one."""
+        """The last of the providers whose token the route takes. None if it also passes a request without one."""
         name = route.get("typed_per_filter_config", {}).get(JWT_FILTER, {}).get("requirement_name")
         jwt = self.jwt or {}
-        provider = jwt.get("requirement_map", {}).get(name, {}).get("provider_name")
-        return dict(jwt["providers"][provider]) if provider else None
+        requirement = jwt.get("requirement_map", {}).get(name, {})
+        either = requirement.get("requires_any", {}).get("requirements", [requirement])
+        providers = [one.get("provider_name") for one in either]
+        return dict(jwt["providers"][providers[-1]]) if all(providers) else None
 
 
 def proxy_config(stack: Stack, namespace: str, gateway: str) -> ProxyConfig:

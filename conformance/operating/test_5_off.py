@@ -10,11 +10,8 @@ from ..harness.stack import stack_on_nodes
 from ..harness.waiting import eventually
 from . import scenario
 
-# A proxy that starts or gets new rules while Keycloak restarts has no signing keys. docs/operating.md says so.
-NO_KEYS = (401, "Jwks remote fetch is failed")
 
-
-def test_turning_everything_off_keeps_the_volumes_and_fails_calls_only_for_want_of_keycloak(platform):
+def test_turning_everything_off_keeps_the_volumes_and_fails_no_call(platform):
     stack, stopped = platform.stack, threading.Event()
     token = users.lasting_token(platform)  # Keycloak restarts
     unexpired = platform.new_token(stack.outputs()["clients"]["lavish"])
@@ -39,7 +36,7 @@ def test_turning_everything_off_keeps_the_volumes_and_fails_calls_only_for_want_
             stack.up(models=[kept], clients=[], network_policies=False, postgresql={}, monitoring={})
         finally:
             stopped.set()
-    assert set(codes.result()) - {NO_KEYS} == {200}
+    assert set(codes.result()) == {200}
     assert call() == 200
     with platform.client(unexpired) as client:
         assert client.post(url, json=chat("qwen")).status_code == 403

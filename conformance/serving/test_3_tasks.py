@@ -9,18 +9,15 @@ import openai
 import pytest
 
 from components.gateway_policies import TokenRule, policies
-from node_topology.kube.kinds import CONFIG_MAP, NODE, SECURITY_POLICY
+from node_topology.kube.kinds import NODE, SECURITY_POLICY
 from node_topology.names import AI_GATEWAY_NAMESPACE
 from node_topology.serving.sizing import to_bytes
 from node_topology.settings import Gateways
 from tests.readiness import fewest_ready
 
-from ..harness import disposable
+from ..harness import disposable, gateway
 from ..harness.models import EMBEDDERS, RERANKER
-from ..harness.platform import DOMAIN
 from ..harness.waiting import eventually
-
-COREFILE = CONFIG_MAP.path("kube-system", "coredns")
 
 
 def check(platform, *flags):
@@ -104,11 +101,7 @@ def test_two_replicas_that_fill_their_node_keep_answering_through_a_change(pooli
 def test_keys_behind_a_private_ca_are_fetched_only_with_that_ca(pooling):
     """Our own Keycloak, reached through its gateway, stands for somebody else's."""
     outputs, stack = pooling.outputs, pooling.stack
-    corefile = stack.cluster.get(COREFILE)["data"]["Corefile"]
-    record = f"{DOMAIN} {{\n  hosts {{\n    {outputs['keycloak_address']} auth.{DOMAIN}\n  }}\n}}\n"
-    stack.cluster.patch(COREFILE, {"data": {"Corefile": f"{corefile.removesuffix(record)}{record}"}})
-    for verb in ("restart", "status"):
-        stack.run("kubectl", "rollout", verb, "--namespace=kube-system", "deployment/coredns")
+    gateway.resolve_login_in_pods(pooling)
     issuer = outputs["token_url"].removesuffix("/protocol/openid-connect/token")
 
     def answers(status):

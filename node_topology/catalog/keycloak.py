@@ -31,7 +31,7 @@ PROXY: Final = proxy("envoy_gateway_proxy", PLATFORM_GATEWAY, GATEWAY_NAMESPACE)
 
 
 def server(settings: "KeycloakSettings") -> Workload:
-    return replace(SERVER, replicas=settings.replicas)
+    return replace(SERVER, replicas=settings.replicas, memory=settings.memory or SERVER.memory)
 
 
 ENTRY: Final = Entry(

@@ -34,5 +34,5 @@ ENTRY: Final = Entry(
     matches=tuple(
         PodMatch(one.component, NAME_LABEL, (one.name,), (GATEWAY_NAMESPACE,)) for one in (SERVICE, STORE)
     ),
-    needed=lambda settings: any(client.tokens_per_hour for client in settings.clients),
+    needed=lambda settings: any(one.has_budget or one.requests_per_minute for one in settings.clients),
 )

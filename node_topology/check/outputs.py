@@ -15,6 +15,23 @@ SECRET_VARIABLE: Final = "NODE_TOPOLOGY_CLIENT_SECRET"
 _AUTHORITIES: Final = ("ca_certificate", "keycloak_ca_certificate")
 
 
+def stack_outputs(stack: str | None, *, secrets: bool) -> Json:
+    flags = ["--json", *["--show-secrets"] * secrets]
+    return dict(json.loads(pulumi_cli.output("stack", "output", *flags, stack=stack)))
+
+
+def authorities(outputs: Json) -> str | None:
+    return "\n".join(filter(None, map(outputs.get, _AUTHORITIES))) or None
+
+
+@dataclass(frozen=True)
+class ApiKey:
+    client: str
+    key: str = field(repr=False)
+    models: tuple[str, ...]
+    """Those that it may call. Empty for all."""
+
+
 @dataclass(frozen=True)
 class Endpoints:
     api_url: str
@@ -26,12 +43,12 @@ class Endpoints:
     client_secret: str = field(repr=False)
     ca_certificate: str | None
     tasks: Mapping[str, str]
-    """By the name that clients send."""
+    """By the name that clients send: a model's, an adapter's or a route's."""
+    keys: tuple[ApiKey, ...] = ()
 
     @classmethod
     def of_stack(cls, stack: str | None) -> Self:
-        text = pulumi_cli.output("stack", "output", "--json", "--show-secrets", stack=stack)
-        return cls.of_outputs(json.loads(text))
+        return cls.of_outputs(stack_outputs(stack, secrets=True))
 
     @classmethod
     def of_outputs(cls, outputs: Json) -> Self:
@@ -54,6 +71,11 @@ class Endpoints:
             token_address=outputs.get("keycloak_address"),
             client_id=outputs["client_id"],
             client_secret=secret,
-            ca_certificate="\n".join(filter(None, map(outputs.get, _AUTHORITIES))) or None,
+            ca_certificate=authorities(outputs),
             tasks=tasks,
+            keys=tuple(
+                ApiKey(name, one["api_key"], tuple(one.get("models", ())))
+                for name, one in outputs.get("clients", {}).items()
+                if one.get("api_key")
+            ),
         )

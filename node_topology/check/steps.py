@@ -3,13 +3,14 @@
 import json
 import re
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from urllib.parse import urlencode, urlsplit
 
 from . import https
 from .https import Reply
-from .outputs import Endpoints
+from .outputs import ApiKey, Endpoints
 from .tasks import TASKS, NoAnswerError
 
 _STATUS = "Run `node-topology status`"
@@ -22,7 +23,7 @@ _OTHER_SHAPE = (ValueError, LookupError, TypeError, AttributeError, OverflowErro
 @dataclass(frozen=True)
 class Step:
     step: str
-    """`login`, `no-token`, or the task that the model was called for."""
+    """`login`, `no-token`, `api-key`, or the task that the model was called for."""
     model: str | None
     ok: bool
     seconds: float | None = None
@@ -37,8 +38,8 @@ class _HopError(Exception):
         self.hop, self.detail, self.fix = hop, detail, fix
 
 
-def run(endpoints: Endpoints, models: Iterable[str], seconds: float) -> Iterator[Step]:
-    """An open gateway is looked for even when nobody can log in."""
+def run(endpoints: Endpoints, models: Sequence[str], seconds: float) -> Iterator[Step]:
+    """An open gateway is looked for even when nobody can log in. A key is tried too, since it needs no login."""
     client = _Client(endpoints, seconds)
     login = client.attempt("login", None)
     yield login
@@ -46,6 +47,9 @@ def run(endpoints: Endpoints, models: Iterable[str], seconds: float) -> Iterator
         yield client.attempt("no-token", model)
         if login.ok:
             yield client.attempt(endpoints.tasks[model], model)
+    usable = ((model, key) for key in endpoints.keys for model in models if model in (key.models or models))
+    for model, key in islice(usable, 1):
+        yield client.attempt("api-key", model, key)
 
 
 class _Client:
@@ -53,10 +57,12 @@ class _Client:
         self._to, self._seconds, self._token = endpoints, seconds, ""
         self._logged_in_at = 0.0
 
-    def attempt(self, step: str, model: str | None) -> Step:
+    def attempt(self, step: str, model: str | None, key: ApiKey | None = None) -> Step:
         try:
             if model is None:
                 seconds = self._log_in()
+            elif key:
+                seconds = self._call_with_key(model, key)
             else:
                 seconds = self._call(model) if step in TASKS else self._call_without_token(model)
         except _HopError as error:
@@ -93,7 +99,20 @@ class _Client:
     def _call(self, model: str) -> float:
         if time.monotonic() - self._logged_in_at > _TOKEN_SECONDS:
             self._log_in()
-        reply = self._ask(model, {"Authorization": f"Bearer {self._token}"})
+        return self._answer(model, self._ask(model, {"Authorization": f"Bearer {self._token}"}))
+
+    def _call_with_key(self, model: str, key: ApiKey) -> float:
+        reply = self._ask(model, {"x-api-key": key.key})
+        if reply.status in (401, 403):
+            fix = f"Run `pulumi up`. {_STATUS}, which says whether the gateway's policies are there."
+            raise _HopError("token rule", f"The key of the client {key.client} got {_said(reply)}", fix)
+        if (
+            reply.status == 429
+        ):  # the gateway has accepted the key. That its client is at a limit is no fault.
+            return 0.0
+        return self._answer(model, reply)
+
+    def _answer(self, model: str, reply: Reply) -> float:
         if reply.status not in (0, 200):
             raise _diagnosis(reply)
         self._require_whole(reply, "AI gateway", "model")
@@ -156,7 +175,9 @@ class _Client:
 
     def _printable(self, text: str) -> str:
         """A server may repeat what it was sent."""
-        for secret in filter(None, (self._token, self._to.client_secret)):
+        for secret in filter(
+            None, (self._token, self._to.client_secret, *(one.key for one in self._to.keys))
+        ):
             for spelling in (secret, urlencode({"": secret})[1:], json.dumps(secret)[1:-1]):
                 text = text.replace(spelling, "[secret]")
         return "".join(c if c.isprintable() else " " for c in " ".join(text.split())[:_EXCERPT])

@@ -14,6 +14,7 @@ _COMMANDS = {
     "init": "Start a Pulumi project, with an example config.",
     "diff": "Summarise a preview: downtime, models, clients and placement.",
     "check": "Log in and call each model through the gateway.",
+    "login": "Log in with a browser, and print your token.",
     "status": "Show what is broken, where pods run, and why any is misplaced.",
     "rebalance": "Move misplaced pods back to the nodes meant for them.",
     "rehearse": "Try the stack, a change or a drain on a copy of the cluster.",

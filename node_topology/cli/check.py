@@ -24,7 +24,9 @@ from ..errors import UserError, listed
 def command(
     ctx: click.Context, stack: str | None, models: tuple[str, ...], output: str, timeout: float
 ) -> None:
-    """Log in and call each model through the gateway. Run it in the project's folder; it needs no DNS record.
+    """Log in, call each model, adapter and route through the gateway, and try one client's API key.
+
+    Run it in the project's folder. It needs no DNS record.
 
     Exits 0 when every model answers in full and refuses a call with no token, 1 when a call fails, and 2 when no
     call could be tried.
@@ -66,5 +68,7 @@ def _result(step: Step) -> str:
         return f"FAILED at {'' if step.hop == 'Keycloak' else 'the '}{step.hop}. {step.detail}\n  Fix: {step.fix}"
     if step.step == "no-token":
         return "refused with 401, as it should be"
+    if step.step == "api-key":
+        return "a client's key was accepted"
     what = {"login": "got a token", "chat": "first token"}.get(step.step, "answered")
     return f"{what} after {step.seconds:.2f} s"

@@ -5,9 +5,11 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from ..names import Json
 from .steps import Resource, at, entries
 
-_PASSWORD = re.compile(r".*-client\.([^.]+)\.(\d+)")
+_SECRET = re.compile(r".*-client\.([^.]+)\.(\d+)")
+_KEY = re.compile(r".*-api_key\.([^.]+)\.(\d+)")
 
 
 @dataclass(frozen=True)
@@ -17,12 +19,57 @@ class ClientSummary:
     """The served names that it may call."""
     tokens_per_hour: int | None
     secret_version: int | None
-    """None if the stack does not run Keycloak."""
+    """None if the client has no secret in the stack's Keycloak."""
+    tokens_per_day: int | None = None
+    requests_per_minute: int | None = None
+    group: str | None = None
+    key_versions: tuple[int, ...] = ()
+    """Of its valid API keys."""
 
 
 def clients(resources: Iterable[Resource]) -> dict[str, ClientSummary]:
+    resources = list(resources)
+    secrets, keys = (_versions(resources, pattern) for pattern in (_SECRET, _KEY))
+    table = _table(resources) or _table_of_earlier_releases(resources)
+    return {
+        name: ClientSummary(
+            name,
+            tuple(sorted(entries(table, entry["models"]))),
+            at(entry, "limits", "HOUR"),
+            max(secrets[name], default=None),
+            at(entry, "limits", "DAY"),
+            at(entry, "limits", "MINUTE"),
+            entry.get("group"),
+            tuple(sorted(keys[name])),
+        )
+        for key, entry in table.items()
+        if (name := key.removeprefix("client:")) != key
+    }
+
+
+def _versions(resources: list[Resource], pattern: re.Pattern[str]) -> dict[str, list[int]]:
+    found = defaultdict(list)
+    for one in resources:
+        if one.kind == "Password" and (match := pattern.fullmatch(one.name)):
+            found[match[1]].append(int(match[2]))
+    return found
+
+
+def _table(resources: list[Resource]) -> Json:
+    """As components/client_rules.py writes it."""
+    contexts = (
+        at(patch, "operation", "value", "filter_context")
+        for one in resources
+        if one.kind == "EnvoyPatchPolicy"
+        for patch in entries(one.inputs, "spec", "jsonPatches")
+    )
+    return next((one for one in contexts if at(one, "audience")), {})
+
+
+def _table_of_earlier_releases(resources: list[Resource]) -> Json:
+    """They had rules for each client in the policies themselves."""
     allowed: dict[str, set[str]] = defaultdict(set)
-    budgets, versions = {}, {}
+    budgets = {}
     for one in resources:
         if one.kind == "SecurityPolicy":
             for rule in entries(one.inputs, "spec", "authorization", "rules"):
@@ -33,9 +80,8 @@ def clients(resources: Iterable[Resource]) -> dict[str, ClientSummary]:
         elif one.kind == "BackendTrafficPolicy":
             for rule in entries(one.inputs, "spec", "rateLimit", "global", "rules"):
                 budgets[at(rule, "clientSelectors", 0, "headers", 0, "value")] = at(rule, "limit", "requests")
-        elif one.kind == "Password" and (match := _PASSWORD.fullmatch(one.name)):
-            versions[match[1]] = int(match[2])
-    return {
-        name: ClientSummary(name, tuple(sorted(models)), budgets.get(name), versions.get(name))
-        for name, models in allowed.items()
+    table: Json = {f"models:{name}": list(models) for name, models in allowed.items()}
+    return table | {
+        f"client:{name}": {"models": f"models:{name}", "limits": {"HOUR": budgets.get(name)}}
+        for name in allowed
     }

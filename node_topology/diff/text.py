@@ -89,21 +89,37 @@ def _client_text(change: ClientChange) -> str:
     if not (old and new):
         (client,) = filter(None, (old, new))
         verb = "added (may" if new else "removed (could"
-        return f"{verb} call {', '.join(client.models) or 'no model'}; budget {_budget(client)})"
+        more = ["; API key"] * bool(client.key_versions) + [f"; group {client.group}"] * bool(client.group)
+        return (
+            f"{verb} call {', '.join(client.models) or 'no model'}; budget {_budget(client)}{''.join(more)})"
+        )
     parts = []
     if gained := [name for name in new.models if name not in old.models]:
         parts.append(f"may now also call {', '.join(gained)}")
     if lost := [name for name in old.models if name not in new.models]:
         parts.append(f"may no longer call {', '.join(lost)}")
-    if old.tokens_per_hour != new.tokens_per_hour:
+    if _budget(old) != _budget(new):
         parts.append(f"budget {_budget(old)} -> {_budget(new)}")
-    if old.secret_version != new.secret_version:
-        parts.append("new secret, so the old one stops working")
+    if old.group != new.group:
+        parts.append(f"group {old.group or 'none'} -> {new.group or 'none'}")
+    if old.secret_version and old.secret_version != new.secret_version:
+        parts.append(
+            "new secret, so the old one stops working" if new.secret_version else "its secret stops working"
+        )
+    if {*new.key_versions} - {*old.key_versions}:
+        parts.append("new API key")
+    if ended := [version for version in old.key_versions if version not in new.key_versions]:
+        parts += [f"API key {version} stops working" for version in ended]
     return "; ".join(parts)
 
 
 def _budget(client: ClientSummary) -> str:
-    return f"{client.tokens_per_hour:,} tokens an hour" if client.tokens_per_hour else "unlimited"
+    limits = {
+        "tokens an hour": client.tokens_per_hour,
+        "tokens a day": client.tokens_per_day,
+        "requests a minute": client.requests_per_minute,
+    }
+    return " and ".join(f"{most:,} {unit}" for unit, most in limits.items() if most) or "unlimited"
 
 
 def _literal(text: str) -> str:

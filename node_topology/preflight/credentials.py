@@ -81,6 +81,10 @@ def authorities(survey: Survey) -> Iterator[Problem]:
     given = {
         "keycloak.ca_certificate": settings.keycloak.ca_certificate,
         "cluster.s3_ca_certificate": settings.cluster.s3_ca_certificate,
+        **{
+            f"keycloak.identity_providers[{index}].ca_certificate": one.ca_certificate
+            for index, one in enumerate(settings.keycloak.identity_providers)
+        },
     }
     for key, text in given.items():
         try:

@@ -10,6 +10,7 @@ from .models import Model
 from .monitoring import MonitoringSettings
 from .routes import PublicName, Route
 from .services import (
+    IdentityProvider,
     KeycloakSettings,
     KServeSettings,
     MetalLBSettings,
@@ -26,6 +27,7 @@ __all__ = [
     "Client",
     "ClusterSettings",
     "Gateways",
+    "IdentityProvider",
     "Images",
     "KServeSettings",
     "KeycloakSettings",

@@ -14,6 +14,7 @@ from .stack import Settings
 
 _RESPELT = re.compile(r"0\d+|0[xo]\w+|[1-9]\d*\.\d*0|\d+[eE]\d+|\d{17,}")
 """Such as 0755, 1.10 or a commit like 12e4567, which do not come back from a number as they were written."""
+_LIMITS = ("tokens_per_hour", "tokens_per_day", "requests_per_minute")
 
 
 def doubts(config: Mapping[str, Any], settings: Settings) -> Iterator[Problem]:
@@ -53,7 +54,7 @@ def misread_numbers(value: Any, written: Any, path: tuple[int | str, ...]) -> It
             yield from misread_numbers(*pair, (*path, index))
     elif isinstance(value, int | float) and isinstance(written, str) and _RESPELT.fullmatch(written):
         found = f"is written {written}, which YAML reads as the number {value}"
-        if path[-1] in ("tokens_per_hour", "tokensPerHour") and re.fullmatch(r"\d{1,3}\.000", written):
+        if to_snake(str(path[-1])) in _LIMITS and re.fullmatch(r"\d{1,3}\.000", written):
             yield Problem(key_at(path), found, f"Write digits only: {written.replace('.', '')}.")
         elif path[-1] != "cpu" and written != str(value):
             yield Problem(
@@ -71,6 +72,7 @@ def _without_effect(settings: Settings) -> Iterator[tuple[str, Section, set[str]
         yield "monitoring", monitoring, keys, "monitoring.install is false"
     if not keycloak.install:
         keys = {"admin_password", "client_secret", "changed_by_hand", "replicas", "image"}
+        keys |= {"memory", "env", "login_duration", "signing_key_version"}
         yield "keycloak", keycloak, keys, "keycloak.install is false"
         keys = set(type(settings.postgresql).model_fields) - {"install", "protect"}
         yield "postgresql", settings.postgresql, keys, "keycloak.install is false, so there is no database"
@@ -80,9 +82,7 @@ def _without_effect(settings: Settings) -> Iterator[tuple[str, Section, set[str]
         if name not in settings.services:
             yield name, getattr(settings, name), {"values", "version"}, why
     if "rate_limit" not in settings.installs:
-        why = (
-            "no client has tokens_per_hour" if settings.rate_limit.install else "rate_limit.install is false"
-        )
+        why = "no client has a limit" if settings.rate_limit.install else "rate_limit.install is false"
         yield "rate_limit", settings.rate_limit, {"fail_closed"}, why
     if "enabled" not in settings.topology.priority.model_fields_set:
         yield "topology.priority", settings.topology.priority, None, "topology.priority.enabled is not true"

@@ -9,7 +9,7 @@ from pydantic import SecretStr
 from pydantic.fields import FieldInfo
 
 from .base import Section, section_in
-from .clients import MOST_BYTES, MOST_CLIENTS, MOST_MODELS_A_CLIENT
+from .clients import MOST_BYTES, MOST_CLIENTS
 from .stack import Settings
 
 _INTRODUCTION = """\
@@ -41,13 +41,12 @@ arguments and Helm values count as secrets.
 
 | What | At most | Why |
 |---|---|---|
-| Entries in `clients` | {clients} | Envoy Gateway's SecurityPolicy takes no more values for one claim. |
-| Models that one of `clients` may call | {models} | The SecurityPolicy takes no more values for one header. |
-| The gateway's rules for all clients | {rules} kB | etcd stores no object above 1.5 MiB. |
+| Entries in `clients` | {clients} | One Job updates them in Keycloak, one after another. |
+| The clients' lists of models | {rules} kB | etcd stores no object above 1.5 MiB. |
 | The whole config, as JSON | 128 KiB | Pulumi passes it in one environment variable, which Linux limits. |
 
-Clients with the same models share their rules. In each different list, a model takes 17 bytes and twice the length of
-its served name. A config past one of the first three limits is refused. Past the last one, Pulumi cannot start the
+Clients with the same models share their rules. In each different list, a model takes 6 bytes and twice the length of
+its served name. A config past one of the first two limits is refused. Past the last one, Pulumi cannot start the
 program and fails with `argument list too long`, so every run warns from 80% of it.
 """
 _SUFFIXES: dict[Any, str] = {tuple: "[]", dict: ".<name>"}
@@ -63,9 +62,7 @@ _SCALARS: dict[Any, str] = {
 def markdown() -> str:
     places: dict[type[Section], list[str]] = {}
     _visit(Settings, "", places)
-    parts = [
-        _INTRODUCTION.format(clients=MOST_CLIENTS, models=MOST_MODELS_A_CLIENT, rules=MOST_BYTES // 1000)
-    ]
+    parts = [_INTRODUCTION.format(clients=MOST_CLIENTS, rules=MOST_BYTES // 1000)]
     for section, paths in places.items():
         rows = [_row(name, field) for name, field in section.model_fields.items()]
         where = f"Under {', '.join(f'`{path}`' for path in paths)}.\n\n" if section is not Settings else ""

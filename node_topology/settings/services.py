@@ -5,6 +5,8 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, Field, SecretStr, model_validator
 
+from ..kube import quantity
+from ..names import LOGIN_CLIENT
 from .addresses import AddressPool
 from .backup import Backup
 from .base import (
@@ -13,14 +15,23 @@ from .base import (
     Cpu,
     Image,
     InvalidError,
+    Many,
     Name,
     Positive,
+    Seconds,
     Secret,
     Section,
+    ShortName,
     Text,
     matching,
 )
+from .models import EnvName, ProcessText
 
+_KEYCLOAKS_VARIABLES = re.compile(
+    r"KC_(DB(_USERNAME|_PASSWORD|_URL.*)?|HOSTNAME|HTTP_(ENABLED|PORT|RELATIVE_PATH)|PROXY_HEADERS|HEALTH_ENABLED"
+    r"|BOOTSTRAP_ADMIN_.*|CACHE|CACHE_EMBEDDED_NETWORK_BIND_ADDRESS|SPI_USER_PROFILE.*_READ_ONLY_ATTRIBUTES)"
+    r"|CLIENT_SECRET|REALM_P(RIVATE|UBLIC)_KEY"
+)
 _PLACEMENT_KEYS = (
     "affinity",
     "tolerations",
@@ -121,6 +132,46 @@ class KServeSettings(Service):
     """More Helm values for KServe's presets and runtimes."""
 
 
+class IdentityProvider(Section):
+    name: ShortName
+    """Its name on the login page. At the provider, allow the redirect URI in the output `redirect_uris`."""
+    issuer: Annotated[
+        Text,
+        matching(r"https://[\w.:-]+(/[\w./~-]*)?", "an https URL", "Write it like https://sso.example.com."),
+    ]
+    """The provider's OIDC issuer, exactly as its tokens have it."""
+    client_id: Annotated[Text, Field(min_length=1)]
+    """The id of the client that you have registered there."""
+    client_secret: Annotated[Secret, Field(min_length=1)]
+    """That client's secret. Set it with `--secret`."""
+    groups_claim: Annotated[Text, Field(min_length=1)] = "groups"
+    """The claim that lists a person's groups. A dot leads into a nested claim, unless a backslash precedes it."""
+    scopes: Many[Annotated[Text, matching(r"[!#-\[\]-~]+", "a scope", "Write one scope in each entry.")]] = ()
+    """Scopes to ask for beside `openid`, `profile` and `email`. Some providers send groups only with `groups`."""
+    ca_certificate: Text | None = None
+    """The PEM CA of the provider's certificate, if it is a private one."""
+
+
+def _within_a_session(seconds: int) -> int:
+    if not 60 <= seconds <= 36_000:
+        raise InvalidError(
+            "is not between a minute and ten hours, when Keycloak ends a session", "Write it like 8h."
+        )
+    return seconds
+
+
+def _enough_for_keycloak(size: str) -> str:
+    if quantity.parse(size) < quantity.parse("750Mi"):
+        raise InvalidError("is less than the 750Mi that Keycloak needs", "Write an amount such as 2Gi.")
+    return size
+
+
+def _not_the_stacks(env: dict[str, str]) -> dict[str, str]:
+    for name in filter(_KEYCLOAKS_VARIABLES.fullmatch, env):
+        raise InvalidError(f"sets {name}, which this stack sets itself", f"Remove {name}.")
+    return env
+
+
 class KeycloakSettings(Section):
     install: bool = True
     """Set it to false to accept the tokens of an existing Keycloak at `url`. No database is installed then."""
@@ -146,6 +197,16 @@ class KeycloakSettings(Section):
     """The number of Keycloak pods. By default 1, or 2 with `high_availability`."""
     image: Image | None = None
     """Keycloak's image. By default, the tested version."""
+    memory: Annotated[Bytes, AfterValidator(_enough_for_keycloak)] | None = None
+    """Each pod's memory request and limit. By default it asks for 1700Mi and may use 2000Mi."""
+    env: Annotated[dict[EnvName, ProcessText], AfterValidator(_not_the_stacks)] = Field(default_factory=dict)
+    """More environment variables, such as `KC_LOG_LEVEL`. Each can be set with `--secret`."""
+    identity_providers: tuple[IdentityProvider, ...] = ()
+    """OIDC providers with which people log in, such as your company's single sign-on."""
+    login_duration: Annotated[Seconds, AfterValidator(_within_a_session)] = 28_800
+    """How long a token from `node-topology login` lasts, as in 8h. Someone who leaves a group can call until then."""
+    signing_key_version: Positive | None = None
+    """Raise it to replace the key that signs the tokens of the stack's clients. Unset, it is 1."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -167,6 +228,19 @@ class KeycloakSettings(Section):
         if realm := re.fullmatch(r"(https://.+?)/realms/([^/]+).*", self.url or ""):
             fix = f"Write {realm[1]}, and set keycloak.realm: {realm[2]}."
             raise InvalidError(f'"{self.url}" is the address of a realm, not of the server', fix, "url")
+        if self.identity_providers and not self.install:
+            found = "is set, but keycloak.install is false, and this stack does not change your Keycloak"
+            raise InvalidError(
+                found, "Remove it, and connect the provider in that Keycloak.", "identity_providers"
+            )
+        if len({one.name for one in self.identity_providers}) < len(self.identity_providers):
+            raise InvalidError(
+                "has two entries with the same name", "Rename one of them.", "identity_providers"
+            )
+        if self.client_id == LOGIN_CLIENT:
+            raise InvalidError(
+                "is the client through which people log in", "Choose another name.", "client_id"
+            )
         if self.install and self.realm == "master":
             raise InvalidError(
                 '"master" is the realm that administers Keycloak', "Choose another name.", "realm"

@@ -5,7 +5,7 @@ from typing import Self
 
 from ..catalog import CHARTS, COMPONENTS, SERVICES
 from ..errors import Problem, nearest
-from ..names import INFERENCE
+from ..names import INFERENCE, LOGIN_CLIENT
 from .base import Domain, InvalidError, Section
 from .charts import Charts, Images, UserChart
 from .clients import KEYCLOAKS_OWN, Client, RateLimitSettings, past_the_limits, wrong_models
@@ -111,7 +111,7 @@ class Settings(Section):
         """With the models' defaults that depend on other sections."""
         values = self.kserve.values.get("kserve")
         theirs = not self.kserve.install or (isinstance(values, dict) and "storage" in values)
-        budgeted = [client for client in self.clients if client.tokens_per_hour]
+        budgeted = [client for client in self.clients if client.has_budget]
 
         names: dict[str, list[str]] = {model.name: [model.name] for model in self.models}
         for name, behind in self.public_names.items():
@@ -161,12 +161,14 @@ class Settings(Section):
     def _clients(self) -> Iterator[Problem]:
         taken = dict.fromkeys(KEYCLOAKS_OWN, "one of Keycloak's own clients")
         taken[self.keycloak.client_id] = "the client in keycloak.client_id"
-        yield from past_the_limits(self.clients, self.models)
+        taken[LOGIN_CLIENT] = "the client through which people log in"
+        names = self.public_names
+        yield from past_the_limits(self.clients, self.models, names)
         for index, client in enumerate(self.clients):
             key = f"clients[{index}]"
             if (first := taken.setdefault(client.name, key)) != key:
                 yield Problem(f"{key}.name", f'"{client.name}" is already the name of {first}', _RENAME)
-            yield from wrong_models(f"{key}.models", client, self.models)
+            yield from wrong_models(f"{key}.models", client, self.models, names)
         if "rate_limit" in self.installs and not self.envoy_gateway.install:
             found = "is true, but this stack cannot turn on rate limiting in an Envoy Gateway that it did not install"
             fix = "Turn on global rate limiting in that Envoy Gateway, and set rate_limit.install: false."

@@ -51,23 +51,9 @@ def test_every_new_pod_template_has_its_class_terms(on):
     )
 
 
-def test_a_client_is_allowed_its_models_served_names_and_then_denied():
-    models = [{"name": "qwen", "model": "a/b", "served_name": "Qwen/Large"}, {"name": "smol", "model": "a/b"}]
-    config = {**BASE, "models": models, "clients": [{"name": "search", "models": "qwen"}, {"name": "all"}]}
-    rules = by_name(config)["ai-gateway-token"]["spec"]["authorization"]["rules"]
-    by_model = [
-        (rule["action"], *rule["principal"]["jwt"]["claims"][0]["values"], header["values"])
-        for rule in rules
-        for header in rule["principal"].get("headers", ())
-        if header["name"] == "x-ai-eg-model"
-    ]
-    assert by_model == [("Allow", "search", ["Qwen/Large"]), ("Allow", "all", ["Qwen/Large", "smol"])]
-    assert [rule["action"] for rule in rules[4:]] == ["Deny", "Allow", "Allow"]
-
-
 def test_with_no_client_left_their_audience_is_refused():
-    (provider,) = by_name({**OPERATED, "clients": []})["ai-gateway-token"]["spec"]["jwt"]["providers"]
-    assert provider["audiences"] == ["inference-api"]
+    providers = by_name({**OPERATED, "clients": []})["ai-gateway-token"]["spec"]["jwt"]["providers"]
+    assert [one["audiences"] for one in providers] == [["inference-api"]] * 2
 
 
 def test_only_a_chat_model_under_a_budget_is_made_to_report_its_usage(on):

@@ -82,6 +82,9 @@ def test_every_values_path_is_one_of_the_charts_own(resources):
             published[1]["extensionManager"] |= {
                 "backendResources": published[0]["extensionManager"]["backendResources"]
             }
+            published[1]["extensionManager"]["maxMessageSize"] = None
+        if release.chart == "ai-gateway-helm":  # a comment in its values.yaml
+            defaults["controller"]["maxRecvMsgSize"] = None
         if release.chart == "cert-manager":  # its schema has these, and its values.yaml only as comments
             defaults |= dict.fromkeys(("http_proxy", "https_proxy", "no_proxy"))
         if release.chart == "kube-prometheus-stack":  # its subcharts have values files of their own

@@ -76,7 +76,8 @@ def test_off_removes_the_affinity_and_nothing_else(on):
 
 def test_the_token_rule_matches_the_realm_and_guards_only_the_models_gateway(on):
     rule = on["ai-gateway-token"].inputs["spec"]
-    (provider,) = rule["jwt"]["providers"]
+    stored, provider = rule["jwt"]["providers"]
+    assert (stored["issuer"], stored["audiences"]) == (provider["issuer"], provider["audiences"])
     realm = json.loads(on["keycloak-realm"].inputs["data"]["inference-realm.json"])
     assert provider["issuer"] == f"https://auth.ai.example.com/realms/{realm['realm']}"
     assert provider["audiences"] == [
@@ -172,7 +173,7 @@ def holding(secret, value, path=()):
     if isinstance(value, dict | list):
         for key, entry in value.items() if isinstance(value, dict) else enumerate(value):
             yield from holding(secret, entry, (*path, key))
-    elif secret in str(value):
+    elif secret in str(value).replace('-generated"', ""):  # Keycloak's kinds of key are named so
         yield path
 
 

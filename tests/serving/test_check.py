@@ -31,6 +31,7 @@ class Gateway(BaseHTTPRequestHandler):
             self.path != "/token"
             and self.server.guarded
             and self.headers["Authorization"] != f"Bearer {TOKEN}"
+            and self.headers["x-api-key"] != "the.api.key"
         ):
             status, text = self.server.refusal
         if callable(text):
@@ -83,6 +84,16 @@ def failures(gateway):
     report = json.loads(done.stdout)
     assert done.exit_code == 1 and not report["ok"]
     return [(step["step"], step["hop"]) for step in report["steps"] if not step["ok"] and step["fix"]]
+
+
+def test_one_key_is_tried_on_a_model_that_its_client_may_call(gateway):
+    gateway.outputs["clients"] = {"a": {}, "ide": {"api_key": "the.api.key", "models": ["ranks"]}}
+    done = gateway.check()
+    assert done.exit_code == 0 and "ranks     api-key   a client's key was accepted" in done.output
+    assert "api-key" not in gateway.check("--model=talk").output
+    gateway.outputs["clients"]["ide"]["api_key"], gateway.refusal = "an.old.key", (401, "an.old.key is wrong")
+    assert failures(gateway) == [("api-key", "token rule")]
+    assert "an.old.key" not in gateway.check().output
 
 
 def test_each_model_is_called_for_its_task_with_no_dns(gateway, tmp_path):

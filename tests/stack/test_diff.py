@@ -41,5 +41,7 @@ def test_it_names_the_models_and_clients_that_change_and_shows_no_secret(new_pro
         "models": ["chat"],
         "tokens_per_hour": 1000,
         "secret_version": 1,
+        **dict.fromkeys(("tokens_per_day", "requests_per_minute", "group")),
+        "key_versions": [],
     }
     assert search["new"] == {**search["old"], "tokens_per_hour": 5000, "secret_version": 2}

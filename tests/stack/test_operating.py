@@ -108,7 +108,8 @@ def test_turning_it_all_off_keeps_every_volume_and_password(project):
     assert project.uids(kinds.CLAIM.path()) == claims
     assert [after[key] for key in kept] == [before[key] for key in kept] and "clients" not in after
     assert project.cluster.get(kinds.SECRET.path("keycloak", "keycloak-clients"))["data"].keys() == {
-        "inference-api.json"
+        "inference-api.json",
+        "node-topology.key",
     }
     assert project.faults() == []
 

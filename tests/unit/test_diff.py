@@ -7,6 +7,8 @@ import click
 import pytest
 
 from node_topology.diff import Changes, markdown_text, table_text
+from node_topology.diff.clients import clients
+from node_topology.diff.steps import Resource
 from node_topology.policy import TopologyPolicy
 from node_topology.settings import Topology
 from tests.components import mocks
@@ -127,6 +129,34 @@ def test_clients_that_come_go_or_change():
         "rotated: new secret, so the old one stops working.",
     ]
     assert asdict(found)["clients"][0]["new"]["models"] == ("big", "qwen", "smol")
+
+
+def test_keys_groups_and_limits():
+    ide, people = {"name": "ide", "api_key": True}, {"name": "people", "group": "ml"}
+    old = [ide, {**ide, "name": "kept"}, people]
+    new = [
+        {**ide, "secret_version": 2},
+        {**ide, "name": "kept", "secret_version": 2, "previous_key_version": 1},
+        {**people, "group": "all", "tokens_per_day": 5000, "requests_per_minute": 60},
+        {**ide, "name": "ui"},
+    ]
+    assert section(changes({"clients": old}, {"clients": new}), "Clients") == [
+        "ide: new secret, so the old one stops working; new API key; API key 1 stops working.",
+        "kept: new secret, so the old one stops working; new API key.",
+        "people: budget unlimited -> 5,000 tokens a day and 60 requests a minute; group ml -> all.",
+        "ui: added (may call qwen, smol; budget unlimited; API key).",
+    ]
+
+
+def test_the_rules_of_an_earlier_release_are_read_as_the_same_clients():
+    principal = {
+        "jwt": {"claims": [{"name": "azp", "values": ["a"]}]},
+        "headers": [{"name": "x-ai-eg-model", "values": ["qwen"]}],
+    }
+    rules = {"spec": {"authorization": {"rules": [{"action": "Allow", "principal": principal}]}}}
+    now = mocks.register({**BASE, "clients": [{"name": "a", "models": ["qwen"]}]})
+    patches = [Resource(one.name, one.kind, one.inputs) for one in now]
+    assert clients([Resource("token", "SecurityPolicy", rules)]) == clients(patches) != {}
 
 
 def grown(model, **keys):

@@ -4,7 +4,6 @@ import json
 
 import pytest
 
-from components import client_rules
 from node_topology.errors import ProblemsError
 from node_topology.settings import load
 from node_topology.settings.doubts import doubts, misread_numbers
@@ -54,9 +53,8 @@ def many(models, clients, lists=False):
         (model(args=["--enable-log-outputs"]), "models[0].args", "Add --enable-log-requests"),
         (model(args=["--host", "localhost"]), "models[0].args", "Remove --host"),
         (model(prefill={}), "models[0].prefill", "NIXL"),
-        (many(257, 1), "clients[0].models", "at most 256"),
         (many(1, 129), "clients", "at most 128 clients"),
-        (many(150, 128, lists=True), "clients", "at most 1400 kB"),
+        (many(150, 128, lists=True), "clients", "at most 1200 kB"),
     ],
 )
 def test_it_is_refused_by_its_key(config, key, words):
@@ -106,7 +104,7 @@ def test_what_works_passes_without_a_warning(config):
         ),
         ({"topology": {"priority": {"preempt": True}}}, "topology.priority.preempt", "enabled is not true"),
         ({"lws": {"values": {"a": 1}}}, "lws.values", "no model has workers"),
-        ({"rate_limit": {"fail_closed": True}}, "rate_limit.fail_closed", "no client has tokens_per_hour"),
+        ({"rate_limit": {"fail_closed": True}}, "rate_limit.fail_closed", "no client has a limit"),
         ({"cluster": {"no_proxy": ".example.com"}}, "cluster.no_proxy", "cluster.proxy is not set"),
         (model(kind="InferenceService", router=True), "models[0].router", "InferenceService"),
         (model(model="pvc://a", hf_token="t"), "models[0].hf_token", "Hugging Face"),
@@ -170,10 +168,3 @@ def test_a_secret_that_cannot_be_kept_is_warned_of():
     value = [{"served_name": "a", "hf_token": "b", "env": {"A": "c"}}]
     written = [{"served_name": secure, "hf_token": secure, "env": {"A": secure}}]
     assert [one.key for one in unkept_secrets(value, written, ("models",))] == ["models[0].served_name"]
-
-
-def test_the_most_clients_with_the_most_models_share_one_pair_of_rules():
-    rules = client_rules.authorization("p", "a", client_rules.of_settings(load(many(256, 128))))["rules"]
-    assert [rule["action"] for rule in rules] == ["Allow", "Allow", "Deny", "Allow", "Allow"]
-    assert rules[0]["principal"]["jwt"]["claims"][0]["values"] == [f"c{i}" for i in range(128)]
-    assert len(json.dumps(rules)) < 100_000
