@@ -27,8 +27,19 @@ _KNOWN = (
     ),
     (r"No space left on device", "Raise {disk}, or its `cache.size` if it has a cache."),
     (r"GatedRepoError|gated repo|401 Client Error", "Set {hf_token} to a token that may read it."),
-    (r"(Repository|Revision)NotFoundError", "Correct {model}, or set its `hf_token` if it is private."),
+    (
+        r"(Repository|Revision)NotFoundError",
+        "Correct {model}, or set the model's `hf_token` if it is private.",
+    ),
+    (
+        r"is greater than max_lora_rank",
+        "In {adapters}, set that adapter's `rank` to the rank in the message.",
+    ),
+    (r"does not support LoRA", "Remove {adapters}, or the adapter that vLLM cannot serve."),
+    (r"invalid tool call parser|Tool parser .* not found", "Correct {tool_parser}."),
+    (r"invalid reasoning parser|Reasoning parser .* not found", "Correct {reasoning_parser}."),
 )
+_OF_AN_ADAPTER = "the adapter's source in {adapters}"
 
 
 def explain_exit(
@@ -74,7 +85,7 @@ def _cause(
             )
         case "liveness":
             return "was killed because it stopped answering its liveness probe", f"Read why with {logs}."
-    line, fix = _telling_line(ended.message, pod, subject)
+    line, fix = _telling_line(ended.message, pod, container, subject)
     if ended.reason in _NEVER_RAN:
         otherwise = f"Check the container's command and image, and the container runtime on {pod.node}."
         return f"could not be started by the runtime ({said(ended.reason, line)})", fix or otherwise
@@ -116,10 +127,15 @@ def _failed_probe(
     return "liveness" if any(event.message.startswith("Liveness probe failed") for event in events) else None
 
 
-def _telling_line(message: str, pod: PodState, subject: Subject) -> tuple[str, str]:
+def _telling_line(
+    message: str, pod: PodState, container: ContainerState, subject: Subject
+) -> tuple[str, str]:
     """The line of a log that gives a known cause, and its fix. Otherwise the last line, and no fix."""
     lines = message.strip().splitlines() or [""]
     for pattern, fix in _KNOWN if subject.model else ():
         if line := next((line for line in reversed(lines) if re.search(pattern, line)), None):
-            return line, re.sub(r"{(\w+)}", lambda m: pod.node if m[1] == "node" else subject.key(m[1]), fix)
+            words = fix.replace("{model}", _OF_AN_ADAPTER) if container.name.startswith("adapter-") else fix
+            return line, re.sub(
+                r"{(\w+)}", lambda m: pod.node if m[1] == "node" else subject.key(m[1]), words
+            )
     return lines[-1], ""

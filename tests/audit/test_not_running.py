@@ -108,6 +108,25 @@ CASES = {
         "OOMKilled",
         "`cert_manager.values`",
     ),
+    "an adapter that does not exist": (
+        [
+            unready(
+                name="adapter-0", state=BACK_OFF, lastState=ended(1, message="RepositoryNotFoundError: 404")
+            )
+        ],
+        "container adapter-0 ended with exit code 1",
+        "Correct the adapter's source in `adapters` of the model qwen",
+    ),
+    "an adapter of a higher rank": (
+        [crashed(1, message="ValueError: LoRA rank 64 is greater than max_lora_rank 16.\nShutting down")],
+        "LoRA rank 64",
+        "In `adapters` of the model qwen, set that adapter's `rank`",
+    ),
+    "a misspelt parser": (
+        [crashed(1, message="KeyError: 'invalid tool call parser: hemres (chose from { hermes })'")],
+        "hemres",
+        "Correct `tool_parser` of the model qwen",
+    ),
     "too slow to start": ([crashed(137, ran=630)], "startup probe within 600 seconds", "`startup_timeout`"),
     "an early crash is not the probe's doing": (
         [crashed(137), event("Unhealthy", "Startup probe failed: refused")],
