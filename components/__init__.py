@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from .gateway import Gateway, GatewayArgs, TokenRule
     from .gateway_crds import GatewayCrds, GatewayCrdsArgs
     from .inference_service import InferenceService
+    from .keda import Keda, KedaArgs
     from .keycloak import Keycloak, KeycloakArgs, PostgreSQL
     from .kserve import KServe, KServeArgs
     from .llm_inference_service import LLMInferenceService
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
     from .priority_classes import PriorityClasses
     from .program import run
     from .rate_limit import RateLimit, RateLimitArgs
+    from .routes import ModelRoute, ModelRouteArgs
 
 _MODULES = {
     "barman_cloud": ("BarmanCloud", "BarmanCloudArgs"),
@@ -38,6 +40,7 @@ _MODULES = {
     "gateway": ("Gateway", "GatewayArgs", "TokenRule"),
     "gateway_crds": ("GatewayCrds", "GatewayCrdsArgs"),
     "inference_service": ("InferenceService",),
+    "keda": ("Keda", "KedaArgs"),
     "keycloak": ("Keycloak", "KeycloakArgs", "PostgreSQL"),
     "kserve": ("KServe", "KServeArgs"),
     "llm_inference_service": ("LLMInferenceService",),
@@ -51,6 +54,7 @@ _MODULES = {
     "priority_classes": ("PriorityClasses",),
     "program": ("run",),
     "rate_limit": ("RateLimit", "RateLimitArgs"),
+    "routes": ("ModelRoute", "ModelRouteArgs"),
 }
 
 __all__ = [
@@ -71,6 +75,8 @@ __all__ = [
     "InferenceService",
     "KServe",
     "KServeArgs",
+    "Keda",
+    "KedaArgs",
     "Keycloak",
     "KeycloakArgs",
     "LLMInferenceService",
@@ -79,6 +85,8 @@ __all__ = [
     "MetalLB",
     "MetalLBArgs",
     "ModelArgs",
+    "ModelRoute",
+    "ModelRouteArgs",
     "Monitoring",
     "MonitoringArgs",
     "NodeLabels",

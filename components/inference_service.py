@@ -3,11 +3,13 @@
 import pulumi
 
 from node_topology.names import PREDICTOR_NAMESPACE, Json
+from node_topology.serving import model_pods
 from node_topology.serving.model_pods import STOP_FIRST, Pods
 
 from .gateway import Gateway
 from .gateway_policies import duration
-from .model import ENVOY_API, HTTP_ROUTE, ModelArgs, ModelComponent
+from .model import ModelArgs, ModelComponent
+from .routing import ENVOY_API, HTTP_ROUTE
 
 # What a model's own host serves. vLLM's other paths, such as /metrics, stay inside the cluster.
 _INFERENCE_PATHS = (
@@ -19,12 +21,12 @@ _INFERENCE_PATHS = (
 def spec(args: ModelArgs, pods: Pods) -> Json:
     model = args.model
     predictor = {**pods.spec, "minReplicas": model.replicas, "maxReplicas": model.replicas}
+    predictor |= model_pods.metadata(model)
     if scale := model.autoscale:
-        predictor |= {
-            "maxReplicas": scale.max_replicas,
-            "scaleMetric": "cpu",
-            "scaleTarget": scale.cpu_percent,
-        }
+        predictor["maxReplicas"] = scale.max_replicas
+        predictor |= (
+            {} if model.scales_on_requests else {"scaleMetric": "cpu", "scaleTarget": scale.cpu_percent}
+        )
     if args.stop_first:
         predictor["deploymentStrategy"] = STOP_FIRST
     return {"predictor": predictor}
@@ -58,6 +60,9 @@ class InferenceService(ModelComponent):
     def __init__(self, name: str, args: ModelArgs, opts: pulumi.ResourceOptions | None = None) -> None:
         super().__init__("InferenceService", name, args, opts)
         full_name = f"{self.namespace}/{args.model.name}"
+        renamed = (
+            args.model.vllm_name != args.model.public_name
+        )  # the new name answers before any pod changes
         server = self._object(
             "server",
             "serving.kserve.io/v1beta1:InferenceService",
@@ -65,10 +70,10 @@ class InferenceService(ModelComponent):
             {"spec": spec(args, self._pods[0])},
             annotations={**self._annotations, "serving.kserve.io/deploymentMode": "Standard"},
             labels={"networking.kserve.io/visibility": "cluster-local"},  # KServe's routes pass every path
-            after=self._needs,
+            after=[*self._needs, self._routes(self._needs) if renamed else None],
         )
-        service = (f"{args.model.name}-predictor", 80)
-        self._route(service, [server])
+        if not renamed:
+            self._routes([server])
         gateway = args.gateway
         if gateway and gateway.settings.model_hosts and args.kserve and args.kserve.ours:
             for wildcard in [host for host in gateway.hosts if host.startswith("*.")][:1]:
@@ -83,4 +88,5 @@ class InferenceService(ModelComponent):
                 self._object(
                     "host-route", HTTP_ROUTE, f"{full_name}.by-host", body, after=[server, not_found]
                 )
-        self._finish(server, service)
+        self._scaled_object(server)
+        self._finish(server)

@@ -5,23 +5,24 @@ import pulumi
 from node_topology.names import LLM_NAMESPACE, Json
 from node_topology.serving import download, model_pods
 from node_topology.serving.model_pods import Pods
-from node_topology.settings.models import Autoscale
+from node_topology.settings.models import Autoscale, Model
 
 from .model import ModelArgs, ModelComponent
 from .support.values import at, merged
 
 
 def spec(args: ModelArgs, pods: list[Pods]) -> Json:
-    model = args.model
+    model, metadata = args.model, model_pods.metadata(args.model)
     layers = [
         {"model": {"uri": model.model, "name": model.public_name}},
         at("replicas", None if model.autoscale else model.replicas),  # set, it would undo the HPA's work
         at("parallelism", model_pods.parallelism(model, model.workers) or None),
         at("storageInitializer.enabled", False if download.is_ours(model) else None),
         *(at(one.path, one.spec) for one in pods),
+        metadata,
     ]
     if model.prefill:
-        layers.append(at("prefill.replicas", model.prefill.replicas))
+        layers.append(at("prefill", {"replicas": model.prefill.replicas, **metadata}))
         layers.append(at("prefill.parallelism", model_pods.parallelism(model, model.prefill.workers) or None))
     if model.has_router and args.gateway:  # a router becomes ready only behind a route
         # Without a reference, KServe uses the gateway of its own config: ours only if KServe is.
@@ -54,11 +55,11 @@ def _own_route(name: str) -> Json:
     return {"http": {"spec": {"rules": [rule]}}}
 
 
-def autoscaler_spec(name: str, least: int, scale: Autoscale) -> Json:
+def autoscaler_spec(model: Model, scale: Autoscale) -> Json:
     target = {"type": "Utilization", "averageUtilization": scale.cpu_percent}
     return {
-        "scaleTargetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": f"{name}-kserve"},
-        "minReplicas": least,
+        "scaleTargetRef": model_pods.scale_target(model),
+        "minReplicas": model.replicas,
         "maxReplicas": scale.max_replicas,
         "metrics": [
             {
@@ -80,14 +81,8 @@ class LLMInferenceService(ModelComponent):
         super().__init__("LLMInferenceService", name, args, opts)
         model, body = args.model, spec(args, self._pods)
         full_name = f"{self.namespace}/{model.name}"
-        pool = {
-            "group": "inference.networking.k8s.io",
-            "kind": "InferencePool",
-            "name": f"{model.name}-inference-pool",
-        }
-        service = (f"{model.name}-kserve-workload-svc", 8000)
         # The route comes first: a pool is accepted, and its model ready, only once a route names it.
-        route = self._route(pool if "router" in body else service, self._needs)
+        route = self._routes(self._needs, pooled="router" in body)
         # Only the platform knows when the workers have changed, so alone, stopping first means deleting first.
         recreate = args.recreate or (args.stop_first and not self._tracker)
         in_turn = {model_pods.STOP_FIRST_ANNOTATION: "true"} if args.stop_first and not recreate else {}
@@ -103,9 +98,10 @@ class LLMInferenceService(ModelComponent):
         )
         if "router" in body:
             self._budget(model_pods.router_workload(model), body["router"]["scheduler"]["replicas"])
-        if model.autoscale:
-            scaler = {"spec": autoscaler_spec(model.name, model.replicas, model.autoscale)}
+        if model.autoscale and not model.scales_on_requests:
+            scaler = {"spec": autoscaler_spec(model, model.autoscale)}
             self._object(
                 "autoscaler", "autoscaling/v2:HorizontalPodAutoscaler", full_name, scaler, after=[server]
             )
-        self._finish(server, service)
+        self._scaled_object(server)
+        self._finish(server)

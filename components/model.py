@@ -1,30 +1,25 @@
 """What both kinds of model share: their arguments, their credentials and their route by name."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import pulumi
 
 from node_topology.kube.objects import pruned
-from node_topology.names import DOWNLOAD_LABEL, PROJECT, Json
+from node_topology.names import DOWNLOAD_LABEL
 from node_topology.readiness.waiting import Awaited
 from node_topology.serving import cache, download, model_pods, network_policy, secret_variables
 from node_topology.serving.model_pods import Size
 from node_topology.settings import Gateways, Model
 from node_topology.workloads import Workload
 
-from .client_rules import COST, MODEL_HEADER
 from .gateway import Gateway
-from .gateway_policies import duration
+from .keda import SCALED_OBJECT, Keda, scaled_object_spec
 from .kserve import KServe
 from .providers import READY, Readiness
+from .routing import Routing, object_name, pool, route_spec
 from .support import connection
-from .support.base import ACCEPTED, After, Args, Component, known_after, waiting_for
-
-_AI_API = "aigateway.envoyproxy.io/v1beta1"
-ENVOY_API = "gateway.envoyproxy.io"
-HTTP_ROUTE = "gateway.networking.k8s.io/v1:HTTPRoute"
+from .support.base import After, Args, known_after, waiting_for
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +28,8 @@ class ModelArgs(Args):
     kserve: KServe | None = None
     gateway: Gateway | None = None
     """Without one, the model answers only inside the cluster."""
+    keda: Keda | None = None
+    """A model with `autoscale.requests_per_replica` needs it."""
     stop_first: bool = False
     """Stop an old replica before each changed one starts, because there is no room for both."""
     recreate: bool = False
@@ -51,7 +48,7 @@ class ModelArgs(Args):
         return self.gateway.settings if self.gateway else Gateways()
 
 
-class ModelComponent(Component):
+class ModelComponent(Routing):
     model_name: pulumi.Output[str]
     """What a request's `model` must be."""
     url: pulumi.Output[str]
@@ -65,8 +62,12 @@ class ModelComponent(Component):
                 f"The model {args.model.name} has the kind {args.model.kind}, but was given to {kind}. "
                 f"Use the {args.model.kind} component, or change the model's kind."
             )
+        if args.model.scales_on_requests and not args.keda:
+            raise pulumi.RunError(
+                f"The model {args.model.name} has autoscale.requests_per_replica. Give its ModelArgs a `keda`."
+            )
         super().__init__(kind, name, opts)
-        self._args = args
+        self._args, self.model = args, args.model
         self.namespace = model_pods.namespace(args.model)
         self._pods = model_pods.serving(
             args.model, args.policy, args.images, args.limits, args.size, args.cluster
@@ -76,6 +77,8 @@ class ModelComponent(Component):
             # Deleting the model must not wait for pods that are finishing their calls.
             "pulumi.com/deletionPropagationPolicy": "background",
             **({model_pods.SIZE_ANNOTATION: args.size.text()} if args.size else {}),
+            **pruned({model_pods.INTERNAL_NAME_ANNOTATION: args.model.internal_name}),
+            **model_pods.scaler_annotations(args.model),
         }
         if args.callers is not None:
             kind, body = "networking.k8s.io/v1:NetworkPolicy", network_policy.spec(args.model, args.callers)
@@ -93,9 +96,10 @@ class ModelComponent(Component):
             self._cache(sources),
         ]
 
-    def _finish(self, server: pulumi.CustomResource, service: tuple[str, int]) -> None:
-        """Wait for the pods, and register the outputs. `service` is the name and port of the model's Service."""
-        args, last = self._args, server
+    def _finish(self, server: pulumi.CustomResource) -> None:
+        """Wait for the pods, and register the outputs."""
+        args, last, service = self._args, server, model_pods.service(self._args.model)
+        self._server = server
         for pods in self._pods if args.policy.high_availability else ():
             if (
                 pods.workload.kind == "Deployment"
@@ -103,9 +107,7 @@ class ModelComponent(Component):
                 name = f"{args.model.name}.{pods.path}"
                 self._budget(replace(pods.workload, name=name), pods.count)
         if args.wait:
-            awaited = Awaited.model(args.model, self._pods, moving=True).text()
-            inputs = {"awaited": awaited, **connection.inputs_like(self._kubernetes)}
-            last = Readiness(READY, f"{self._prefix}-ready", inputs, waiting_for([server], parent=self))
+            last = self.readiness(f"{self._prefix}-ready", pulumi.ResourceOptions(parent=self))
         inside = f"http://{args.cluster.host(service[0], self.namespace)}:{service[1]}/v1"
         self.model_name = known_after(last, args.model.public_name)
         self.cluster_url = known_after(last, inside)
@@ -113,6 +115,22 @@ class ModelComponent(Component):
         self.register_outputs(
             {"model_name": self.model_name, "url": self.url, "cluster_url": self.cluster_url}
         )
+
+    def readiness(
+        self, name: str, opts: pulumi.ResourceOptions, *, whole: bool = True
+    ) -> pulumi.CustomResource:
+        """A resource that exists once the model's pods are ready: all of them, or else enough to answer."""
+        pods = self._pods if whole else [replace(one, count=1) for one in self._pods]
+        awaited = Awaited.model(self.model, pods, moving=whole).text()
+        where = self._tracker.connection if self._tracker else connection.inputs_like(self._kubernetes)
+        return Readiness(READY, name, {"awaited": awaited, **where}, opts.merge(waiting_for([self._server])))
+
+    def _scaled_object(self, server: pulumi.Resource) -> None:
+        model, keda = self._args.model, self._args.keda
+        if keda and model.autoscale and model.scales_on_requests:
+            body = {"spec": scaled_object_spec(model, model.autoscale, keda.prometheus_url)}
+            full_name = f"{self.namespace}/{model.name}"
+            self._object("scaled-object", SCALED_OBJECT, full_name, body, after=[server, keda.release])
 
     def _cache(self, after: After) -> pulumi.Resource | None:
         """The download. The model's resource waits for it, so the old pods serve until the new files are whole."""
@@ -183,70 +201,30 @@ class ModelComponent(Component):
             after=[resource for _, resource in secrets],
         )
 
-    def _description(self, gateway: Gateway, full_name: str) -> None:
-        """Answers GET /v1/models/<name>, which OpenAI's clients ask and AI Gateway does not serve."""
-        model = self._args.model
-        about = {"id": model.public_name, "object": "model", "created": 0, "owned_by": PROJECT}
-        answer = {"contentType": "application/json", "body": {"type": "Inline", "inline": json.dumps(about)}}
-        body: Json = {"spec": {"directResponse": {"statusCode": 200, **answer}}}
-        made = self._object(
-            "description", f"{ENVOY_API}/v1alpha1:HTTPRouteFilter", full_name, body, after=[gateway.ready]
-        )
-        reference = {"group": ENVOY_API, "kind": "HTTPRouteFilter", "name": model.name}
-        rule = {
-            "matches": [
-                {"method": "GET", "path": {"type": "Exact", "value": f"/v1/models/{model.public_name}"}}
-            ],
-            "filters": [{"type": "ExtensionRef", "extensionRef": reference}],
-        }
-        body = {"spec": {"parentRefs": [gateway.reference], "rules": [rule]}}
-        self._object("description-route", HTTP_ROUTE, f"{full_name}.description", body, after=[made])
+    def _routes(self, after: After, *, pooled: bool = False) -> pulumi.Resource | None:
+        """By the model's name, which goes to its router if it is `pooled`, and by its adapters' names.
 
-    def _route(self, backend: Json | tuple[str, int], after: After) -> pulumi.Resource | None:
-        """`backend` is an InferencePool's reference, or a Service's name and port."""
-        model, gateway = self._args.model, self._args.gateway
+        Gives what a change of its pods must wait for.
+        """
+        args, model, gateway = self._args, self._args.model, self._args.gateway
         if not gateway:
             return None
-        full_name = f"{self.namespace}/{model.name}"
-        self._description(gateway, full_name)
-        if isinstance(backend, tuple):  # an AIServiceBackend cannot name a Service, only a Backend
-            host = self._args.cluster.host(backend[0], self.namespace)
-            spec: Json = {"endpoints": [{"fqdn": {"hostname": host, "port": backend[1]}}]}
-            after = [
-                self._object(
-                    "backend", f"{ENVOY_API}/v1alpha1:Backend", full_name, {"spec": spec}, after=after
-                )
-            ]
-            spec = {
-                "schema": {"name": "Cohere", "version": "v2"}
-                if model.task == "rerank"
-                else {"name": "OpenAI"},
-                "backendRef": {"group": ENVOY_API, "kind": "Backend", "name": model.name},
-            }
-            after = [
-                self._object(
-                    "ai-backend",
-                    f"{_AI_API}:AIServiceBackend",
-                    full_name,
-                    {"spec": spec},
-                    wait=ACCEPTED,
-                    after=after,
-                )
-            ]
-            backend = {"name": model.name}
-        rule = {
-            "matches": [{"headers": [{"type": "Exact", "name": MODEL_HEADER, "value": model.public_name}]}],
-            "backendRefs": [backend],
-            "timeouts": {"request": duration(gateway.settings.request_timeout)},
-        }
-        # It makes an HTTPRoute of its own name, and KServe makes one of the model's. No model's name has a dot.
-        spec = {"parentRefs": [gateway.reference], "rules": [rule]}
-        spec |= {"llmRequestCosts": [COST]} if gateway.counts_tokens else {}
-        return self._object(
-            "route",
-            f"{_AI_API}:AIGatewayRoute",
-            f"{full_name}.by-name",
-            {"spec": spec},
-            wait=ACCEPTED,
-            after=after,
-        )
+        full_name, service, direct = f"{self.namespace}/{model.name}", {"name": model.name}, None
+        self._description("", full_name, gateway, model.public_name)
+        if model.adapters or not pooled:
+            direct = self._backend("", full_name, model, args.cluster, after)
+        # Not through the router: AI Gateway would pass every call through it once more for each adapter.
+        for adapter in model.adapters:
+            role = f"adapter-{object_name(adapter.name)}"
+            self._description(f"{role}-", f"{full_name}.{role}", gateway, adapter.name)
+            spec = route_spec(gateway, adapter.name, [service])
+            self._ai_route(f"{role}-route", f"{full_name}.{role}", spec, [direct])
+        backend, after = (pool(model), after) if pooled else (service, [direct])
+        if model.vllm_name == model.public_name:
+            spec = route_spec(gateway, model.public_name, [backend])
+            return self._ai_route("route", f"{full_name}.by-name", spec, after)
+        # A route of its own, so that the earlier name answers until Pulumi deletes that name's route.
+        name = object_name(model.public_name)
+        spec = route_spec(gateway, model.public_name, [backend | {"modelNameOverride": model.vllm_name}])
+        route = self._ai_route(f"as-{name}-route", f"{full_name}.by-name-{name}", spec, after)
+        return self._pause(f"as-{name}-loaded", route)

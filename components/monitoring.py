@@ -124,6 +124,8 @@ class Monitoring(Component):
     """Of the user `admin`."""
     prometheus: Workload
     """The pods that scrape."""
+    prometheus_url: str
+    """Where pods reach it."""
 
     def __init__(self, name: str, args: MonitoringArgs, opts: pulumi.ResourceOptions | None = None) -> None:
         super().__init__("Monitoring", name, opts)
@@ -131,6 +133,8 @@ class Monitoring(Component):
         self.prometheus = replace(
             PROMETHEUS, namespace=settings.prometheus_namespace or args.operator_namespace
         )
+        ours = f"http://{args.cluster.host('prometheus-operated', CHART.namespace)}:9090"  # the operator's Service
+        self.prometheus_url = settings.prometheus_url or ours
         after = [self._chart(args) if settings.install else None, *self._router_token()]
         for role, spec in monitors.specs(args.envoy_namespace).items():
             self._object(

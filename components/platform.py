@@ -19,6 +19,7 @@ from .gateway import Gateway, GatewayArgs, TokenRule
 from .gateway_crds import GatewayCrds, GatewayCrdsArgs
 from .inference_service import InferenceService
 from .installation import Installation
+from .keda import Keda, KedaArgs
 from .keycloak import Keycloak, KeycloakArgs, token_rule
 from .keys import Keys
 from .kserve import KServe, KServeArgs
@@ -31,6 +32,8 @@ from .node_labels import NodeLabels, NodeLabelsArgs
 from .placed_chart import PlacedChart, PlacedChartArgs
 from .priority_classes import PriorityClasses
 from .rate_limit import RateLimit, RateLimitArgs
+from .routes import ModelRoute, ModelRouteArgs
+from .routing import object_name
 from .support.base import After, PlatformProvider, waiting_for
 
 Extension = Callable[["Platform"], After | None]
@@ -43,6 +46,7 @@ class Platform:
     keycloak: Keycloak | None = None
     login_gateway: Gateway | None = None
     monitoring: Monitoring | None = None
+    keda: Keda | None = None
 
     def __init__(self, plan: Plan, target: Target, extend: Extension | None = None) -> None:
         self.settings, self.policy, self._namespaces = plan.settings, plan.policy, plan.service_namespaces
@@ -52,6 +56,8 @@ class Platform:
             "images": plan.settings.images,
             "cluster": plan.settings.cluster,
         }
+        self.models: dict[str, InferenceService | LLMInferenceService] = {}
+        self.routes: dict[str, ModelRoute] = {}
         self._passwords = plan.stored.passwords
         made = _noting_resources() if extend else []
         installation = Installation("installation", plan, target)
@@ -82,6 +88,7 @@ class Platform:
             *self._controllers(crds),
             *self._gateways_and_login(plan),
             self._monitoring(),
+            self._keda(),
             *self._models(plan, installation),
             *self._charts(),
         ]
@@ -211,10 +218,16 @@ class Platform:
             self.monitoring = Monitoring("monitoring", args, self.options(self.cert_manager.release))
         return self.monitoring
 
+    def _keda(self) -> Keda | None:
+        if self.monitoring and "keda" in self.settings.services:
+            url = self.monitoring.prometheus_url
+            args = KedaArgs(**self._common, settings=self.settings.keda, prometheus_url=url)
+            self.keda = Keda("keda", args, self.options())
+        return self.keda
+
     def _models(self, plan: Plan, installation: Installation) -> After:
         """A model has a finalizer, so `destroy` must meet it before KServe goes, even if KServe has gone."""
         before = installation.cleanup("before-models", [self.kserve, self.model_gateway.ready])
-        parts: list[pulumi.Resource] = []
         callers = [self.model_gateway.proxies, *([self.monitoring.prometheus] if self.monitoring else ())]
         for model in self.settings.running.values():
             args = ModelArgs(
@@ -222,6 +235,7 @@ class Platform:
                 model=model,
                 kserve=self.kserve,
                 gateway=self.model_gateway,
+                keda=self.keda,
                 stop_first=model.name in plan.stop_first,
                 recreate=model.name in plan.recreate,
                 size=plan.sizes.get(model.name),
@@ -230,9 +244,19 @@ class Platform:
                 wait=False,  # the program waits for them all, once every change has been made
             )
             kind = LLMInferenceService if model.is_llm else InferenceService
-            parts.append(kind(model.name, args, self.options(before)))
+            self.models[model.name] = kind(model.name, args, self.options(before))
+        parts = [*self.models.values(), *self._routes(before)]
         gateways = [gateway.ready for gateway in (self.model_gateway, self.login_gateway) if gateway]
         return [*parts, installation.cleanup("after-models", [before, *gateways, *parts])]
+
+    def _routes(self, before: pulumi.Resource) -> After:
+        models = list(self.models.values())
+        for route in self.settings.routes:
+            args = ModelRouteArgs(**self._common, route=route, models=models, gateway=self.model_gateway)
+            self.routes[route.name] = ModelRoute(
+                f"{object_name(route.name)}.route", args, self.options(before)
+            )
+        return list(self.routes.values())
 
     def _charts(self) -> After:
         parts = []

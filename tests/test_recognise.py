@@ -38,6 +38,7 @@ PLATFORM_PODS = [
     ("rate_limit", "envoy-gateway-system", {NAME: "envoy-ratelimit", PART: "ratelimit"}),
     ("rate_limit_store", "envoy-gateway-system", {NAME: "token-counts"}),
     ("barman_cloud", "cnpg-system", {NAME: "plugin-barman-cloud"}),
+    ("keda", "platform-keda", {NAME: "keda-operator"}),
     ("monitoring_operator", "platform-monitoring", {NAME: "kube-prometheus-stack-prometheus-operator"}),
     ("monitoring_prometheus", "platform-monitoring", {NAME: "prometheus"}),
     ("monitoring_alertmanager", "platform-monitoring", {NAME: "alertmanager"}),

@@ -7,6 +7,7 @@ from . import (
     cert_manager,
     envoy_ai_gateway,
     envoy_gateway,
+    keda,
     keycloak,
     kserve,
     lws,
@@ -34,6 +35,7 @@ SERVICES: Final = {
         rate_limit.ENTRY,
         barman_cloud.ENTRY,
         monitoring.ENTRY,
+        keda.ENTRY,
     )
 }
 

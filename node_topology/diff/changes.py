@@ -6,9 +6,10 @@ from typing import Literal, Self
 
 from ..names import Json
 from .clients import ClientSummary, clients
-from .downtime import downtime, restarts
+from .downtime import downtime, lost_names, restarts
 from .models import ModelSummary, key, models
 from .placement import RuleChange, rule_changes
+from .routes import RouteSummary, routes
 from .steps import OPERATIONS, after, before, steps_of
 
 _LABELS = "node-topology:index:NodeLabels"
@@ -26,6 +27,14 @@ class ModelChange:
 
 
 @dataclass(frozen=True)
+class RouteChange:
+    name: str
+    change: Change
+    old: RouteSummary | None
+    new: RouteSummary | None
+
+
+@dataclass(frozen=True)
 class ClientChange:
     name: str
     change: Change
@@ -38,6 +47,7 @@ class Changes:
     downtime: list[str]
     """The calls that will fail, in sentences."""
     models: list[ModelChange]
+    routes: list[RouteChange]
     clients: list[ClientChange]
     warnings: list[str]
     """Those of the preview."""
@@ -59,6 +69,9 @@ class Changes:
         restarted = after(filter(restarts, steps))
         old_models, new_models = models(before(steps)), models(after(steps))
         old_clients, new_clients = clients(before(steps)), clients(after(steps))
+        old_routes = routes(before(steps), old_models.values())
+        new_routes = routes(after(steps), new_models.values())
+        ends = {name: (old_routes.get(name), new_routes.get(name)) for name in old_routes | new_routes}
         model_changes = []
         restarted_models = {key(one) for one in restarted if one.kind.endswith("InferenceService")}
         for name in sorted(old_models | new_models, key=lambda name: name[::-1]):
@@ -69,8 +82,16 @@ class Changes:
                 )
         pairs = {name: (old_clients.get(name), new_clients.get(name)) for name in old_clients | new_clients}
         return cls(
-            downtime=list(downtime(steps, old_models, new_models)),
+            downtime=[
+                *lost_names(old_models, new_models, old_routes, new_routes),
+                *downtime(steps, old_models, new_models),
+            ],
             models=model_changes,
+            routes=[
+                RouteChange(name, _change(*pair), *pair)
+                for name, pair in sorted(ends.items())
+                if pair[0] != pair[1]
+            ],
             clients=[
                 ClientChange(name, _change(*pair), *pair)
                 for name, pair in sorted(pairs.items())

@@ -1,6 +1,6 @@
 """Which steps of a preview restart pods, and which of them make calls fail."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Final
 
 from ..names import DATABASE_NAMESPACE, KEYCLOAK_NAMESPACE
@@ -37,13 +37,23 @@ def restarts(step: Step) -> bool:
     return any(step.operation == "replace" or step.old.at(*path) != step.new.at(*path) for path in paths)
 
 
-def downtime(steps: Sequence[Step], old_models: Models, new_models: Models) -> Iterator[str]:
-    """In sentences."""
-    served = {model.served_name for model in new_models.values()}
+def lost_names(
+    old_models: Models, new_models: Models, old_routes: Collection[str], new_routes: Collection[str]
+) -> Iterator[str]:
+    """The names that callers can no longer send, in sentences."""
+    reasons = {}
     for name, model in sorted(old_models.items()):
-        if model.served_name not in served:
-            why = f"is now served as {new_models[name].served_name}" if name in new_models else "is removed"
-            yield f'Calls to "{model.served_name}" will fail from now on, because the model {model.name} {why}.'
+        why = f"is now served as {new_models[name].served_name}" if name in new_models else "is removed"
+        reasons[model.served_name] = f"the model {model.name} {why}"
+        reasons |= dict.fromkeys(model.adapters, f"that adapter of the model {model.name} is removed")
+    reasons |= dict.fromkeys(sorted(old_routes), "that route is removed")
+    served = {name for model in new_models.values() for name in (model.served_name, *model.adapters)}
+    for lost in (one for one in reasons if one not in served and one not in new_routes):
+        yield f'Calls to "{lost}" will fail from now on, because {reasons[lost]}.'
+
+
+def downtime(steps: Sequence[Step], old_models: Models, new_models: Models) -> Iterator[str]:
+    """Every other reason for which calls will fail, in sentences."""
     for step in steps:
         if not (step.old and step.new):
             continue

@@ -2,10 +2,13 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ..names import DOWNLOAD_LABEL
+from ..serving import adapters
+from ..serving.download import folder
 from ..serving.model_pods import COLLECTIONS
+from ..settings.vllm_arguments import flags
 from .steps import Resource, at, entries
 
 ModelKey = tuple[str, str]
@@ -20,6 +23,11 @@ class ModelSummary:
     replicas: int
     max_replicas: int
     """Above `replicas` if the model autoscales."""
+    requests_per_replica: int | None = None
+    adapters: dict[str, str] = field(default_factory=dict)
+    """The source of each, by its name."""
+    tool_parser: str | None = None
+    reasoning_parser: str | None = None
 
 
 def key(resource: Resource) -> ModelKey:
@@ -32,9 +40,9 @@ def models(resources: Iterable[Resource]) -> dict[ModelKey, ModelSummary]:
         namespace, name = key(one)
         if one.kind in COLLECTIONS:
             servers.append(one)
-        elif one.kind == "AIGatewayRoute":
-            routes[namespace, name.removesuffix(".by-name")] = one
-        elif one.kind == "HorizontalPodAutoscaler":
+        elif one.kind == "AIGatewayRoute" and ".by-name" in name:
+            routes[namespace, name.partition(".")[0]] = one
+        elif one.kind in ("HorizontalPodAutoscaler", "ScaledObject"):
             scalers[namespace, name] = one
         elif one.kind == "Job" and (
             model := one.at("spec", "template", "metadata", "labels", DOWNLOAD_LABEL)
@@ -52,16 +60,38 @@ def _summary(
     name, spec = key(server)[1], server.at("spec")
     routed = route and route.at("spec", "rules", 0, "matches", 0, "headers", 0, "value")
     scale = scaler.at("spec") if scaler else at(spec, "predictor")
-    counts = (at(scale, "minReplicas"), at(spec, "replicas"), 1)
+    counts = (at(scale, "minReplicas"), at(scale, "minReplicaCount"), at(spec, "replicas"), 1)
     replicas = next(int(count) for count in counts if isinstance(count, int | float))
-    most = at(scale, "maxReplicas")
+    most = at(scale, "maxReplicas") or at(scale, "maxReplicaCount")
+    aim = str(at(scale, "triggers", 0, "metadata", "threshold"))
+    pod = at(spec, "template") or at(spec, "predictor")
+    given = flags(map(str, entries(pod, "containers", 0, "args")))
+
+    def argument(flag: str) -> str | None:
+        return next(iter(given.get(flag, ())), None)
+
     return ModelSummary(
         name=name,
-        served_name=routed or at(spec, "model", "name") or name,
+        served_name=routed or at(spec, "model", "name") or argument("--served-model-name") or name,
         source=_without_credentials(_source(server, download)),
         replicas=replicas,
         max_replicas=int(most) if isinstance(most, int | float) else replicas,
+        requests_per_replica=int(aim) if aim.isdecimal() else None,
+        adapters=_adapters(given.get("--lora-modules", ()), pod, download),
+        tool_parser=argument("--tool-call-parser"),
+        reasoning_parser=argument("--reasoning-parser"),
     )
+
+
+def _adapters(modules: Iterable[str], pod: object, download: Resource | None) -> dict[str, str]:
+    """vLLM is given only their folders. One that no download fills is on a claim."""
+    job = download and download.at("spec", "template", "spec")
+    downloads = (str(at(one, "args", 0)) for spec in (pod, job) for one in entries(spec, "initContainers"))
+    sources = {f"{adapters.ROOT}/{folder(source)}": source for source in downloads}
+    paths = dict(re.findall(r"(?m)^([\w./:-]+)=(/.*)$", "\n".join(modules)))
+    return {
+        name: sources.get(path, path.replace(f"{adapters.ROOT}/", "pvc://")) for name, path in paths.items()
+    }
 
 
 def _source(server: Resource, download: Resource | None) -> str:

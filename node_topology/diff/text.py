@@ -6,9 +6,10 @@ from collections.abc import Iterator
 
 from ..audit.layout import columns, counted, heading, paragraphs, wrapped
 from ..kube.text import printable
-from .changes import Changes, ClientChange, ModelChange
+from .changes import Changes, ClientChange, ModelChange, RouteChange
 from .clients import ClientSummary
 from .models import ModelSummary
+from .routes import RouteSummary
 
 _HEADER = ("RESOURCE", "DIFF", "RULES (WEIGHT)")
 
@@ -42,6 +43,7 @@ def _lists(changes: Changes) -> Iterator[tuple[str, list[str]]]:
     found = {
         "Downtime": changes.downtime,
         "Models": _grouped([(one.name, _model_text(one)) for one in changes.models]),
+        "Routes": _grouped([(one.name, _route_text(one)) for one in changes.routes]),
         "Clients": _grouped([(one.name, _client_text(one)) for one in changes.clients]),
         "Warnings": [_one_line(warning) for warning in changes.warnings],
         "Resources whose pods restart": [", ".join(changes.restarts)] if changes.restarts else [],
@@ -68,11 +70,18 @@ def _model_text(change: ModelChange) -> str:
     if not (old and new):
         (model,) = filter(None, (old, new))
         verb = "added" if new else "removed"
-        return f'{verb} ({model.source}, served as "{model.served_name}", {_replicas(model)})'
+        adapters = "".join(f", adapter {name} from {source}" for name, source in model.adapters.items())
+        return f'{verb} ({model.source}, served as "{model.served_name}", {_replicas(model)}{adapters})'
     pairs = {
         "source ": (old.source, new.source),
         "served as ": (f'"{old.served_name}"', f'"{new.served_name}"'),
         "": (_replicas(old), _replicas(new)),
+        "tool parser ": (old.tool_parser or "none", new.tool_parser or "none"),
+        "reasoning parser ": (old.reasoning_parser or "none", new.reasoning_parser or "none"),
+        **{
+            f"adapter {name} ": (old.adapters.get(name, "none"), new.adapters.get(name, "none"))
+            for name in old.adapters | new.adapters
+        },
     }
     parts = [f"{label}{first} -> {second}" for label, (first, second) in pairs.items() if first != second]
     return "; ".join([*parts, *(["pods restart"] if change.restarts else ())])
@@ -80,8 +89,22 @@ def _model_text(change: ModelChange) -> str:
 
 def _replicas(model: ModelSummary) -> str:
     if model.max_replicas > model.replicas:
-        return f"{model.replicas} to {model.max_replicas} replicas"
+        aim = f" of {model.requests_per_replica} requests each" if model.requests_per_replica else ""
+        return f"{model.replicas} to {model.max_replicas} replicas{aim}"
     return counted(model.replicas, "replica")
+
+
+def _route_text(change: RouteChange) -> str:
+    if change.old and change.new:
+        return f"{_shares(change.old)} -> {_shares(change.new)}"
+    (route,) = filter(None, (change.old, change.new))
+    return f"{'added' if change.new else 'removed'} ({_shares(route)})"
+
+
+def _shares(route: RouteSummary) -> str:
+    total = sum(route.models.values())
+    shares = ", ".join(f"{name} {100 * weight / total:.3g}%" for name, weight in route.models.items())
+    return f"{shares}, fallback {route.fallback}" if route.fallback else shares
 
 
 def _client_text(change: ClientChange) -> str:

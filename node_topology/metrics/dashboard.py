@@ -32,6 +32,19 @@ _PANELS: Final = (
         f'{{job="{job("tokens")}", gen_ai_token_type=~"input|output"}}{_RANGE}))',
         "{{client_id}}: {{gen_ai_request_model}}",
     ),
+    (
+        "Calls a second by the name sent and the model or adapter that answered",
+        "short",
+        "sum by (gen_ai_original_model, gen_ai_request_model) (rate(gen_ai_server_request_duration_seconds_count"
+        f'{{job="{job("tokens")}"}}{_RANGE}))',
+        "{{gen_ai_original_model}}: {{gen_ai_request_model}}",
+    ),
+    (
+        "Requests running and waiting, for each pod",
+        "short",
+        f"avg by (model) (vllm:num_requests_running{_VLLM} + vllm:num_requests_waiting{_VLLM})",
+        "{{model}}",
+    ),
 )
 
 

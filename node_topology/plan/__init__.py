@@ -21,6 +21,7 @@ from ..preflight import (
     distribution,
     drifted,
     exposure,
+    installed,
     load_balancer,
     neighbours,
     nodes,
@@ -129,13 +130,14 @@ _CHECKS: tuple[Check, ...] = (
     volumes.storage_driver,
     volumes.single_node_claims,
     caches.claims,
+    installed.unbound,
     volumes.for_prometheus,
 )
 
 
 def make_plan(settings: Settings, cluster: Cluster, stack: Stack, *, adopt: bool = False) -> Plan:
     """Raises ProblemsError, with the warnings too, if anything would fail. `adopt` is for a lost state."""
-    survey = Survey(distribution.detected(settings, cluster), cluster, stack)
+    survey = installed.completed(Survey(distribution.detected(settings, cluster), cluster, stack))
     problems: list[Problem] = []
 
     for check in _CHECKS:

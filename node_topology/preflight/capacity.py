@@ -149,6 +149,9 @@ def _choose_stops(survey: Survey, plan: Rollouts, packing: Packing) -> None:
         if model.is_llm and _live_workers(live) != workers:
             why = "KServe cannot change the number of workers in place"
             plan.recreate.add(model.name)
+        elif model.is_llm and live["spec"].get("labels", {}) != model.pod.labels:
+            why = "KServe puts pod.labels into a Deployment's selector, which cannot change"
+            plan.recreate.add(model.name)
         elif model.rollout == "stop-first":
             why = "its rollout is stop-first"
         elif model.rollout == "auto" and any(packing.place(pods, 1, in_class=True) for pods in surging):

@@ -21,7 +21,7 @@ from ..settings import Model, Settings
 
 _SIZED_KEYS = {
     *("model", "memory", "gpus", "mig", "gpu_product", "node", "tensor_parallel", "max_model_len", "disk"),
-    *("prefill", "args", "env", "hf_token"),
+    *("prefill", "args", "env", "hf_token", "adapters"),
 }
 
 
@@ -110,6 +110,7 @@ class _Sizing:
     @property
     def asks(self) -> bool:
         checked = self.known and self.known.format >= FORMAT and (self.keeps_keys or self.keeps_pods)
+        checked = checked and self.known and self.known.adapters == hub.adapters_of(self.model)
         return not checked and self.settings.preflight.check_size and hub.may_ask(self.model)
 
     @property

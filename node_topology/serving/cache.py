@@ -1,6 +1,5 @@
 """A model's cache: one claim, with a folder for each source, and the Job that fills a folder."""
 
-import hashlib
 from collections.abc import Sequence
 from typing import Final
 
@@ -8,7 +7,7 @@ from ..kube.objects import pruned
 from ..names import Json
 from ..settings import ClusterSettings, Images, Model
 from ..settings.models import Cache
-from . import download
+from . import adapters, download
 from .containers import SECCOMP, literal
 from .weights import Weights
 
@@ -42,7 +41,7 @@ def job_name(model: Model) -> str:
 
 
 def folder(model: Model) -> str:
-    return f"model-{hashlib.sha256(model.model.encode()).hexdigest()[:12]}"
+    return download.folder(model.model)
 
 
 def source(model: Model, weights: Weights | None) -> str:
@@ -68,14 +67,13 @@ def job_pod(
     in_use: Sequence[str] | None,
 ) -> Json:
     """Without its placement. It removes the folders that are not `in_use`, or none if that is not known."""
+    needed = map(download.folder, adapters.downloaded(model))
+    keep = ["*"] if in_use is None else dict.fromkeys([*in_use, *needed])
     container = download.container(model, images, cluster, "1", _MEMORY, weights)
-    container |= {
-        "command": ["python3", "-c", literal(_SCRIPT)],
-        "args": [source(model, weights), folder(model), *(["*"] if in_use is None else in_use)],
-        # It runs beside the model's old pods, which may fill their node.
-        "resources": {"requests": {"cpu": "100m", "memory": "512Mi"}, "limits": {"memory": _MEMORY}},
-        "volumeMounts": [{"name": download.VOLUME, "mountPath": _ROOT}, *container["volumeMounts"][1:]],
-    }
+    first = [
+        _filling(one, one["args"][0], download.folder(one["args"][0]), "*")
+        for one in adapters.containers(model, images, cluster, "1", _MEMORY)
+    ]
     # A new volume belongs to root.
     owner = {} if cluster.openshift else {"fsGroup": 1000, "fsGroupChangePolicy": "OnRootMismatch"}
     return pruned(
@@ -84,10 +82,22 @@ def job_pod(
             "serviceAccountName": download.account(model),
             "imagePullSecrets": images.pull_secrets(model.name),
             "securityContext": SECCOMP | owner,
-            "containers": [container],
+            "initContainers": first,
+            "containers": [_filling(container, source(model, weights), folder(model), *keep)],
             "volumes": [volume(model), *download.volumes(model, cluster)[1:]],
         }
     )
+
+
+def _filling(container: Json, *args: str) -> Json:
+    """A download's container, made to fill a folder of the claim."""
+    return container | {
+        "command": ["python3", "-c", literal(_SCRIPT)],
+        "args": list(args),
+        # It runs beside the model's old pods, which may fill their node.
+        "resources": {"requests": {"cpu": "100m", "memory": "512Mi"}, "limits": {"memory": _MEMORY}},
+        "volumeMounts": [{"name": download.VOLUME, "mountPath": _ROOT}, *container["volumeMounts"][1:]],
+    }
 
 
 def kept_by(job: Json, model: Model) -> list[str] | None:

@@ -4,7 +4,9 @@ We write it ourselves where we can. KServe's own gets 1Gi and none of the model'
 In an LLMInferenceService it also goes into the router's pod, so that every new revision would stop the router.
 """
 
+import hashlib
 import json
+from collections.abc import Sequence
 from typing import Final
 
 from ..catalog import versions
@@ -56,22 +58,33 @@ def volumes(model: Model, cluster: ClusterSettings) -> list[Json]:
     return found
 
 
+def folder(source: str) -> str:
+    """The name of the folder that holds a source's files, where there are several."""
+    return f"model-{hashlib.sha256(source.encode()).hexdigest()[:12]}"
+
+
 def container(
     model: Model, images: Images, cluster: ClusterSettings, cpu: str, memory: str, weights: Weights | None
 ) -> Json:
     """Ours in full, or else what to lay over KServe's. It runs before vLLM, so the model's memory is free for it."""
-    own = {
-        "HF_XET_HIGH_PERFORMANCE": str(int(quantity.parse(memory) >= _FAST_FROM)),
-        "STORAGE_IGNORE_PATTERNS": json.dumps([*NOT_DOWNLOADED, *(weights.skipped if weights else ())]),
-    }
-    passed = {k: v for k, v in model.env.items() if k.startswith(_PASSED_ON) or k.lower().endswith("_proxy")}
-    shared = {"name": NAME, **fixed_resources(min(cpu, "2", key=quantity.parse), memory)}
-    own = own if model.model.startswith("hf://") else {}
-    if not any(name.lower().endswith("_proxy") for name in passed):
-        with_role = model.model.startswith("s3://") and not model.s3
-        own |= cluster.proxy_variables(*(AWS_CREDENTIAL_HOSTS if with_role else ()))
-    if not is_ours(model):
-        return pruned({**shared, "env": environment(model, own | passed)})
+    skipped = weights.skipped if weights else ()
+    if is_ours(model):
+        return own_container(model, model.model, images, cluster, cpu, memory, skipped)
+    variables = _variables(model, model.model, cluster, memory, skipped) | _passed_on(model)
+    return pruned({**_sized(cpu, memory), "env": environment(model, variables)})
+
+
+def own_container(
+    model: Model,
+    source: str,
+    images: Images,
+    cluster: ClusterSettings,
+    cpu: str,
+    memory: str,
+    skipped: Sequence[str],
+) -> Json:
+    """Downloads the model's source or an adapter's, with the model's credentials."""
+    own, passed = _variables(model, source, cluster, memory, skipped), _passed_on(model)
     if s3 := model.s3:
         own |= pruned({"AWS_ENDPOINT_URL": (s3.endpoint or "").rstrip("/"), "AWS_DEFAULT_REGION": s3.region})
     mounts: list[Json] = [{"name": VOLUME, "mountPath": FOLDER}]
@@ -86,11 +99,33 @@ def container(
         if key not in passed
     ]
     return {
-        **shared,
+        **_sized(cpu, memory),
         "image": images.of(versions.DOWNLOAD_IMAGE),
-        "args": [model.model, FOLDER],
+        "args": [source, FOLDER],
         "env": [*environment(model, {"HF_HOME": "/tmp/hub", **own, **passed}), *credentials],
         "securityContext": RESTRICTED,
         **LAST_LOG_LINES,
         "volumeMounts": mounts,
     }
+
+
+def _sized(cpu: str, memory: str) -> Json:
+    return {"name": NAME, **fixed_resources(min(cpu, "2", key=quantity.parse), memory)}
+
+
+def _passed_on(model: Model) -> dict[str, str]:
+    return {k: v for k, v in model.env.items() if k.startswith(_PASSED_ON) or k.lower().endswith("_proxy")}
+
+
+def _variables(
+    model: Model, source: str, cluster: ClusterSettings, memory: str, skipped: Sequence[str]
+) -> dict[str, str]:
+    own = {
+        "HF_XET_HIGH_PERFORMANCE": str(int(quantity.parse(memory) >= _FAST_FROM)),
+        "STORAGE_IGNORE_PATTERNS": json.dumps([*NOT_DOWNLOADED, *skipped]),
+    }
+    own = own if source.startswith("hf://") else {}
+    if not any(name.lower().endswith("_proxy") for name in model.env):
+        with_role = source.startswith("s3://") and not model.s3
+        own |= cluster.proxy_variables(*(AWS_CREDENTIAL_HOSTS if with_role else ()))
+    return own

@@ -6,14 +6,17 @@ The hub's client sleeps through a rate limit when it downloads a file, so each f
 import json
 import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from multiprocessing.pool import ThreadPool
+from typing import TypeVar
 
 from ..names import Json
 from ..settings import Model
+from .layers import number, section
 from .weights import Weights, further_configs, is_downloaded, measure
 
+T = TypeVar("T")
 REQUEST_SECONDS = 8.0
 TOTAL_SECONDS = 25.0
 _LARGEST_CONFIG = 8 * 2**20
@@ -68,15 +71,45 @@ def _endpoint(model: Model) -> str | None:
     return os.environ.get("HF_ENDPOINT") or model.env.get("HF_ENDPOINT")
 
 
+def adapters_of(model: Model) -> tuple[str, ...]:
+    """The sources of those that the hub is asked about."""
+    return tuple(sorted({one.model for one in model.adapters if one.model.startswith("hf://")}))
+
+
 def _answer(model: Model) -> Answer:
+    answer = _asked(model, model.model, "model", _Repository.measured)
+    if not isinstance(answer, tuple):
+        return answer
+    weights, commit = answer
+    for source in adapters_of(model):
+        key = f"adapters[{[one.model for one in model.adapters].index(source)}].model"
+        adapter = _asked(model, source, key, _Repository.adapter)
+        if isinstance(adapter, Refusal | NoAnswer):
+            return adapter
+        if not adapter:
+            fix = "Name a repository that has adapter_config.json and adapter_model.safetensors at its top."
+            return Refusal(key, f"{source.removeprefix('hf://')} is not a LoRA adapter", fix)
+        rank, size = adapter
+        weights = weights and replace(
+            weights,
+            download=weights.download + size,
+            adapters=(*weights.adapters, source),
+            adapter_rank=max(weights.adapter_rank, rank),
+            adapter_size=max(weights.adapter_size, size // 2),  # its files may be in float32
+        )
+    return replace(weights, commit=commit) if weights and model.cache else weights
+
+
+def _asked(model: Model, source: str, key: str, read: Callable[["_Repository"], T]) -> T | Refusal | NoAnswer:
+    """`key` is the model's key that holds `source`."""
     from huggingface_hub import constants, errors  # slow to import, and an unchanged preview does not need it
 
     logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
-    repository, _, revision = model.model.removeprefix("hf://").partition(":")
+    repository, _, revision = source.removeprefix("hf://").partition(":")
     token = model.hf_token.get_secret_value().strip() if model.hf_token else model.env.get("HF_TOKEN")
     endpoint = (_endpoint(model) or constants.ENDPOINT).rstrip("/")
     try:
-        weights, commit = _Repository(endpoint, repository, revision or None, token).measured()
+        return read(_Repository(endpoint, repository, revision or None, token))
     except errors.GatedRepoError:
         return Refusal(
             "hf_token",
@@ -85,16 +118,15 @@ def _answer(model: Model) -> Answer:
         )
     except errors.RevisionNotFoundError:
         fix = "Write one of its branches, tags or commits after the colon."
-        return Refusal("model", f"{repository} has no revision {revision}", fix)
+        return Refusal(key, f"{repository} has no revision {revision}", fix)
     except errors.RepositoryNotFoundError:
         fix = "Check its spelling. If it is private, set hf_token to a token that can read it."
-        return Refusal("model", f"the Hugging Face hub has no model {repository}, or it is private", fix)
+        return Refusal(key, f"the Hugging Face hub has no model {repository}, or it is private", fix)
     except Exception as error:  # a proxy or a mirror can fail in any way, and none may stop an install
         # Only the kind of error is shown, since its text can hold a signed URL.
         status = getattr(getattr(error, "response", None), "status_code", None)
         unreachable = any(kind.__name__ == "TransportError" for kind in type(error).__mro__)
         return NoAnswer(f"HTTP {status}" if status else type(error).__name__, unreachable or status == 429)
-    return replace(weights, commit=commit) if weights and model.cache else weights
 
 
 @dataclass(frozen=True)
@@ -125,6 +157,21 @@ class _Repository:
             with ThreadPool(8) as pool:
                 files |= zip(missing, pool.map(size, missing), strict=True)
         return measure(config, files, further), about.sha or ""
+
+    def adapter(self) -> tuple[int, int] | None:
+        """Its highest rank and the bytes of its weights, if it is a LoRA adapter."""
+        from huggingface_hub import HfApi
+
+        api = HfApi(endpoint=self.endpoint, token=self.token or False)
+        about = api.model_info(
+            self.name, revision=self.revision, files_metadata=True, timeout=REQUEST_SECONDS
+        )
+        files = {one.rfilename: one.size or 0 for one in about.siblings or ()}
+        sizes = [size for path, size in files.items() if path.startswith("adapter_model.")]
+        config = self._json("adapter_config.json") if "adapter_config.json" in files else {}
+        others = section(config, "rank_pattern")
+        rank = max([number(config, "r"), *(number(others, key) for key in others)])
+        return (rank, min(sizes)) if rank and sizes else None
 
     def _url(self, path: str) -> str:
         from huggingface_hub import hf_hub_url

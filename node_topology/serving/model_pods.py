@@ -13,8 +13,9 @@ from ..names import Json
 from ..policy import TopologyPolicy
 from ..scheduler.terms import expression
 from ..settings import ClusterSettings, Gateways, Images, Model
+from ..settings.pod import VolumeMount
 from ..workloads import Copy, Workload
-from . import cache, download, secret_variables, sizing, vllm
+from . import adapters, binding, cache, download, secret_variables, sizing, vllm
 from .containers import LAST_LOG_LINES, SECCOMP, fixed_resources
 from .size import Size as Size
 from .weights import Weights
@@ -25,6 +26,9 @@ FINGERPRINT_ANNOTATION: Final = "node-topology/pods"
 
 SIZE_ANNOTATION: Final = "node-topology/size"
 """On a model's resource: its `Size`, as JSON."""
+
+INTERNAL_NAME_ANNOTATION: Final = "node-topology/internal-name"
+"""On the resource of a model whose `served_name` has changed: its `internal_name`."""
 
 STOP_FIRST_ANNOTATION: Final = "node-topology/stop-first"
 """On an LLMInferenceService, which has no rollout strategy. Whoever waits for it gives its Deployments this one."""
@@ -52,11 +56,33 @@ def namespace(model: Model) -> str:
     return names.LLM_NAMESPACE if model.is_llm else names.PREDICTOR_NAMESPACE
 
 
+def service(model: Model) -> tuple[str, int]:
+    """The name and the port of the Service that KServe makes for it."""
+    return (f"{model.name}-kserve-workload-svc", 8000) if model.is_llm else (f"{model.name}-predictor", 80)
+
+
+def scale_target(model: Model) -> Json:
+    """The Deployment that an autoscaler scales."""
+    name = f"{model.name}-{'kserve' if model.is_llm else 'predictor'}"
+    return {"apiVersion": "apps/v1", "kind": "Deployment", "name": name}
+
+
+def scaler_annotations(model: Model) -> dict[str, str]:
+    """They keep KServe from giving an InferenceService an autoscaler of its own."""
+    theirs = model.scales_on_requests and not model.is_llm
+    return {"serving.kserve.io/autoscalerClass": "external"} if theirs else {}
+
+
 def selector(model: Model) -> dict[str, str]:
     """Those that KServe gives to all of the model's pods, its router's too."""
     if model.is_llm:
         return {"app.kubernetes.io/part-of": "llminferenceservice", _NAME: model.name}
     return {names.PREDICTOR_LABEL: model.name}
+
+
+def metadata(model: Model) -> Json:
+    """What the model's resource passes on to its serving pods."""
+    return pruned({"labels": dict(model.pod.labels), "annotations": dict(model.pod.annotations)})
 
 
 def start_seconds(model: Model) -> int:
@@ -190,7 +216,15 @@ def _stamped(model: Model, spec: Json, size: Size | None) -> Json:
     """Marks the server with a digest of what it runs, which tells a new pod from an old one."""
     # KServe copies an InferenceService's annotations to its pods, so a new size restarts them too.
     annotated = size.text() if size and not model.is_llm else None
-    unseen = [model.model, model.public_name, model.tensor_size, secret_variables.revision(model), annotated]
+    unseen: list[object] = [
+        model.model,
+        model.public_name,
+        model.tensor_size,
+        secret_variables.revision(model),
+        annotated,
+    ]
+    unseen += [model.pod.labels, model.pod.annotations] if model.pod.labels or model.pod.annotations else []
+    unseen += scaler_annotations(model).items()
     stamp = {"name": REVISION_VARIABLE, "value": digest([*unseen, spec])}
     (server,) = spec["containers"]
     return {**spec, "containers": [{**server, "env": [*server.get("env", ()), stamp]}]}
@@ -212,6 +246,8 @@ def _spec(
         container = vllm.llm_container(server, model.port if path.endswith("template") else None)
     if has_own_command(model):
         container = with_command(container, model, drain, leader=path == "template")
+    if binding.binds(model):
+        container = binding.bound(container, model)
     shared = {"medium": "Memory", "sizeLimit": model.shared_memory or memory}
     volumes: list[Json] = [{"name": "dshm", "emptyDir": shared}]
     if download.is_ours(model):
@@ -221,6 +257,12 @@ def _spec(
         container["volumeMounts"] = [*container.get("volumeMounts", ()), mount]
     if not (model.cache or download.is_mounted(model)) and (download.is_ours(model) or model.is_llm):
         starters.append(download.container(model, images, cluster, cpu, memory, weights))
+    if adapters.downloaded(model) and not model.cache:
+        starters += adapters.containers(model, images, cluster, cpu, memory)
+        volumes += [] if download.is_ours(model) else download.volumes(model, cluster)[1:]
+    volumes += [*adapters.volumes(model), *model.pod.volumes]
+    if more := [*adapters.mounts(model), *map(_mount, model.pod.volume_mounts)]:
+        container["volumeMounts"] = [*container.get("volumeMounts", ()), *more]
     return pruned(
         {
             "serviceAccountName": download.account(model),
@@ -235,3 +277,8 @@ def _spec(
             "volumes": volumes,
         }
     )
+
+
+def _mount(mount: VolumeMount) -> Json:
+    fields = {"subPath": mount.sub_path, "readOnly": mount.read_only or None}
+    return {"name": mount.name, "mountPath": mount.mount_path, **pruned(fields)}

@@ -40,7 +40,8 @@ def _weights(data: Json) -> Weights:
         data = data | _from_first_format(data)
     cached = data.get("cached")
     cached = None if cached is None else tuple(Layers(**_known(Layers, one)) for one in cached)
-    return Weights(**_known(Weights, data | {"cached": cached, "skipped": tuple(data.get("skipped", ()))}))
+    lists = {key: tuple(data.get(key, ())) for key in ("skipped", "adapters")}
+    return Weights(**_known(Weights, data | lists | {"cached": cached}))
 
 
 def _from_first_format(data: Json) -> Json:

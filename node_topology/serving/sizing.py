@@ -11,6 +11,7 @@ from typing import Final
 from ..kube import quantity
 from ..settings import Model
 from ..settings.vllm_arguments import count
+from . import adapters
 from .weights import Weights
 
 GIB: Final = 2**30
@@ -102,7 +103,7 @@ def needs(model: Model, weights: Weights | None) -> Needs | None:
     asked = model.argument("--max-model-len")
     default = weights.context if exact or model.image else None
     return Needs(
-        weights=size // pods,
+        weights=size // pods + adapters.slots(model) * weights.adapter_size,
         workers=model.tensor_size,
         caches=caches,
         exact=exact,

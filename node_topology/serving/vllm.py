@@ -13,7 +13,7 @@ from ..kube.objects import pruned
 from ..names import Json
 from ..settings import Images, Model
 from ..settings.base import SecretText
-from . import download, secret_variables, sizing
+from . import adapters, binding, download, secret_variables, sizing
 from .containers import RESTRICTED, literal
 from .weights import Weights
 
@@ -21,7 +21,6 @@ PRE_STOP_SECONDS: Final = 15
 """A stopping pod goes on taking requests this long, while the gateway learns that it is going. The presets' own."""
 
 _KV_FLAG = "--kv-transfer-config"
-_BIND = "VLLM_CPU_OMP_THREADS_BIND"
 _PROBE_SECONDS = 5
 _USER = 1000
 # PyTorch looks up the name of its user, and vLLM's images have none for this id.
@@ -114,7 +113,17 @@ def _arguments(server: Server) -> list[str]:
         own["--max-model-len"] = "auto"
     # AI Gateway asks for a stream's usage only in chat, so a streamed completion would cost nothing.
     switches = ["--enable-force-include-usage"] if model.always_report_usage else []
+    switches += ["--enable-auto-tool-choice"] if model.tool_parser else []
+    own |= pruned({"--tool-call-parser": model.tool_parser, "--reasoning-parser": model.reasoning_parser})
+    own |= adapters.options(model, server.weights)
+    # It replaces the flag that came before it. vLLM's replies carry the first name.
+    names = [model.public_name, model.vllm_name]
+    lists = [
+        *(["--served-model-name", *names] if len(set(names)) > 1 else ()),
+        *adapters.modules(model),
+    ]
     return [
+        *lists,
         *(f"{flag}={value}" for flag, value in own.items() if flag not in model.flags),
         *(flag for flag in switches if flag not in model.flags),
     ]
@@ -174,7 +183,7 @@ def _environment(server: Server, own: dict[str, str]) -> list[Json]:
             cache = sizing.cpu_cache(model, server.memory, sizing.needs(model, server.weights))
             own[sizing.CACHE_VARIABLE] = str(cache)
         # Left alone, vLLM binds a thread to every core of the node, whatever the pod asked for.
-        if model.env.get(_BIND, "nobind") == "nobind":
+        if model.env.get(binding.VARIABLE, "nobind") == "nobind":
             threads = max(1, quantity.parse(server.cpu) // 1000 // model.tensor_size)
-            own |= {_BIND: "nobind", "OMP_NUM_THREADS": str(threads)}
+            own |= {binding.VARIABLE: "nobind", "OMP_NUM_THREADS": str(threads)}
     return secret_variables.environment(model, own | model.env | secret_variables.of_arguments(model))

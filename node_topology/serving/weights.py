@@ -61,6 +61,12 @@ class Weights:
     """Patterns of further copies of the weights, which are not downloaded."""
     commit: str = ""
     """Of the repository, for a model with a cache: the one that is downloaded."""
+    adapters: tuple[str, ...] = ()
+    """The sources of the adapters that were measured. `download` includes their files."""
+    adapter_rank: int = 0
+    """The highest of their ranks."""
+    adapter_size: int = 0
+    """The least that the largest of them takes in memory."""
     format: int = FORMAT
     """What an earlier release stored may be wrong. It refuses nothing, and the hub is asked again."""
 

@@ -9,6 +9,7 @@ from pydantic.alias_generators import to_snake
 from ..errors import Problem
 from .base import Section, key_at
 from .loading import decoded, empty_keys
+from .model_checks import scales_on_the_wrong_thing, unknown_parsers
 from .schedule import in_words
 from .stack import Settings
 
@@ -32,6 +33,9 @@ def doubts(config: Mapping[str, Any], settings: Settings) -> Iterator[Problem]:
             if not (rules.nodes or rules.node_selector):
                 found = "is empty, so the nodes' roles decide which nodes this class has"
                 yield Problem(f"topology.{name}.{key}", found, "Choose some nodes, or remove the key.", True)
+    for index, model in settings.running.items():
+        yield from unknown_parsers(f"models[{index}]", model)
+        yield from scales_on_the_wrong_thing(f"models[{index}]", model)
     if backup := settings.postgresql.backup:
         fields = str(typed["postgresql"]["backup"].get("schedule")).split()
         # AWS writes the year last, and a question mark for the day or the weekday.
@@ -81,6 +85,11 @@ def _without_effect(settings: Settings) -> Iterator[tuple[str, Section, set[str]
     for name, why in (("lws", "no model has workers"), ("barman_cloud", "postgresql.backup is not set")):
         if name not in settings.services:
             yield name, getattr(settings, name), {"values", "version"}, why
+    if "keda" not in settings.services:
+        why = "no model has autoscale.requests_per_replica"
+        yield "keda", settings.keda, {"values", "version"}, why
+        if monitoring.enabled:
+            yield "monitoring", monitoring, {"prometheus_url"}, why
     if "rate_limit" not in settings.installs:
         why = "no client has a limit" if settings.rate_limit.install else "rate_limit.install is false"
         yield "rate_limit", settings.rate_limit, {"fail_closed"}, why
@@ -96,5 +105,15 @@ def _without_effect(settings: Settings) -> Iterator[tuple[str, Section, set[str]
     for index, model in settings.running.items():
         if model.router and not model.is_llm:
             yield f"models[{index}]", model, {"router"}, "its kind is InferenceService"
-        if not model.model.startswith("hf://"):
+        if model.autoscale and model.scales_on_requests:
+            yield (
+                f"models[{index}].autoscale",
+                model.autoscale,
+                {"cpu_percent"},
+                "requests_per_replica is set",
+            )
+        if model.gpus or model.prefill or not model.exclusive_cpus:
+            why = "only a model on CPUs, with exclusive_cpus and without prefill, is bound"
+            yield f"models[{index}]", model, {"bind_threads"}, why
+        if not any(source.startswith("hf://") for source in model.sources):
             yield f"models[{index}]", model, {"hf_token"}, "the model does not come from Hugging Face"

@@ -30,6 +30,7 @@ _EXPLANATIONS = {
     "tuple_type": ("is not a list", "Start each entry with '- ', or use `--path 'key[0]...'`."),
     "string_type": ("is a list or a map, but text is expected", "Write a single value."),
     "too_short": ("is empty", "Add at least one entry."),
+    "too_long": ("has too many entries", "Keep at most {max_length}."),
     "greater_than_equal": ("is too small", "Write {ge} or more."),
     "less_than_equal": ("is too large", "Write {le} or less."),
 }

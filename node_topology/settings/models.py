@@ -35,6 +35,7 @@ from .base import (
     matching,
     without_login,
 )
+from .pod import Pod
 from .rules import TopologyKey
 from .vllm_arguments import count, flags
 
@@ -112,6 +113,7 @@ EnvName = Annotated[
 ]
 ServedName = Annotated[Text, matching(r"\w[\w./:-]*", "a served name", "Use letters, digits and '._/:-'.")]
 Source = Annotated[Text, AfterValidator(_source)]
+ParserName = Annotated[Text, matching(r"\w[\w.-]*", "a parser's name", "Write one such as hermes or qwen3.")]
 Task = Literal["chat", "embed", "rerank"]
 
 
@@ -120,6 +122,13 @@ class Adapter(Section):
     """The name that callers send as "model"."""
     model: Source
     """owner/adapter on Hugging Face, owner/adapter:revision to pin it, or a pvc:// or s3:// address."""
+    rank: Annotated[Integer, Field(ge=1, le=512)] | None = None
+    """The `r` of its adapter_config.json. Preflight reads it if the model and the adapter are both on Hugging Face.
+    Otherwise, set it if it is above 16."""
+
+    @property
+    def claim(self) -> str | None:
+        return self.model.split("/")[2] if self.model.startswith("pvc://") else None
 
 
 class Autoscale(Section):
@@ -127,6 +136,9 @@ class Autoscale(Section):
     """The most replicas to scale up to. The model's `replicas` is the fewest."""
     cpu_percent: Annotated[Integer, Field(ge=1, le=100)] = 80
     """The CPU use to aim at, as a percentage of the pod's request."""
+    requests_per_replica: Positive | None = None
+    """Scale on requests in place of CPU use: aim at this many, running or waiting, for each replica. It needs
+    `monitoring.enabled`, and the stack then installs KEDA."""
 
 
 class Prefill(Section):
@@ -179,12 +191,19 @@ class Model(Section):
     cannot work out the KV cache's size, vLLM chooses a length that fits."""
     served_name: ServedName | None = None
     """The name that callers send as "model". By default, `name`."""
-    adapters: tuple[Adapter, ...] = ()
-    """LoRA adapters of this model, each served by its pods under a name of its own."""
+    internal_name: ServedName | None = None
+    """The name that the gateway sends to vLLM. By default, the served name that the model was installed with, so that
+    old and new pods both answer while `served_name` changes."""
+    adapters: Annotated[tuple[Adapter, ...], Field(max_length=64)] = ()
+    """Up to 64 LoRA adapters of this model, each served by its pods under a name of its own."""
+    tool_parser: ParserName | None = None
+    """Turn on tool calls, with this one of vLLM's parsers, such as `hermes` for Qwen or `llama3_json`."""
+    reasoning_parser: ParserName | None = None
+    """Return the model's reasoning apart from its answer, with this one of vLLM's parsers, such as `qwen3`."""
     replicas: Count = 1
     """The number of replicas. With 0, the model leaves the cluster and stays in the config."""
     autoscale: Autoscale | None = None
-    """Scale on CPU use with a HorizontalPodAutoscaler."""
+    """Add and remove replicas with the load."""
     cpu: Cpu = "4"
     """Each pod's CPU request."""
     memory: Bytes = "12Gi"
@@ -230,6 +249,9 @@ class Model(Section):
     default it is on, except for `pvc://` and `oci://` sources and for `task: rerank`."""
     exclusive_cpus: bool = False
     """Request whole CPUs with equal limits, so that the kubelet can pin the pod to them."""
+    bind_threads: bool | None = None
+    """With `exclusive_cpus` on CPUs, bind vLLM's threads to the cores that the pod is given. By default true, except
+    for a model that already runs with `exclusive_cpus` and unbound threads."""
     huge_pages: dict[Literal["2Mi", "1Gi"], Bytes] = Field(default_factory=dict)
     """Memory in huge pages, by page size."""
     rollout: Literal["auto", "surge", "stop-first"] = "auto"
@@ -247,6 +269,8 @@ class Model(Section):
     env: dict[EnvName, ProcessText] = Field(default_factory=dict)
     """More environment variables. Each can be set with `--secret`. The download also gets those named `*_proxy`,
     `HF_*`, `AWS_*`, `S3_*` and `STORAGE_*`."""
+    pod: Pod = Pod()
+    """Annotations, labels and volumes of your own for the model's pods."""
     hf_token: Secret | None = None
     """The Hugging Face token for a gated or private model. Set it with `--secret`."""
     s3: S3 | None = None
@@ -299,6 +323,23 @@ class Model(Section):
     @property
     def public_name(self) -> str:
         return self.served_name or self.name
+
+    @property
+    def vllm_name(self) -> str:
+        """A name to which its pods answer before, during and after a change of `served_name`."""
+        return self.internal_name or self.public_name
+
+    def can_also_be(self, name: str) -> bool:
+        """Whether vLLM can be told to serve the model itself under this second name."""
+        return "--served-model-name" not in self.flags and all(one.name != name for one in self.adapters)
+
+    @property
+    def sources(self) -> tuple[str, ...]:
+        return self.model, *(one.model for one in self.adapters)
+
+    @property
+    def scales_on_requests(self) -> bool:
+        return bool(self.autoscale and self.autoscale.requests_per_replica)
 
     @property
     def multi_node(self) -> bool:
@@ -364,7 +405,7 @@ class Model(Section):
         if self.autoscale and self.autoscale.max_replicas < self.replicas:
             found = f"{self.autoscale.max_replicas} is less than replicas, {self.replicas}"
             raise InvalidError(found, "Raise it.", "autoscale.max_replicas")
-        if self.s3 and not self.model.startswith("s3://"):
+        if self.s3 and not any(one.startswith("s3://") for one in self.sources):
             raise InvalidError(f"is set, but the source is {self.model}", "Remove it.", "s3")
         if self.task == "rerank" and (self.prefill or (self.is_llm and self.router)):
             found = "cannot be used for reranking, which AI Gateway does not send through a router"
@@ -402,6 +443,11 @@ class Model(Section):
         ):
             if flag in given and (value := getattr(self, key)) and count(self.argument(flag)) != value:
                 raise refuse(flag, f"{key}: {value}")
+        for flag, key in (("--tool-call-parser", "tool_parser"), ("--reasoning-parser", "reasoning_parser")):
+            if flag in given and (parser := getattr(self, key)) and self.argument(flag) != parser:
+                raise refuse(flag, f"{key}: {parser}")
+        if self.adapters and (both := given.keys() & {"--lora-modules", "--no-enable-lora"}):
+            raise refuse(min(both), "the key adapters")
         if self.gpus and self.tensor_size > self.gpus and not self.tensor_parallel:
             raise refuse(
                 "--tensor-parallel-size", f"gpus: {self.gpus}", "Remove the argument, or raise gpus."

@@ -19,6 +19,14 @@ class MonitoringSettings(Service):
     prometheus_namespace: ShortName | None = None
     """The namespace of a Prometheus of your own, which `network_policies` lets in. By default, its operator's
     namespace."""
+    prometheus_url: (
+        Annotated[
+            Text,
+            matching(r"https?://[\w.:-]+(/[\w./-]*)?", "a URL", "Write http://host:port, with no password."),
+        ]
+        | None
+    ) = None
+    """Where KEDA reaches a Prometheus of your own, for `autoscale.requests_per_replica`."""
     storage: Bytes = "20Gi"
     """The size of each new Prometheus volume."""
     storage_class: Name | None = None

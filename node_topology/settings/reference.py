@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
-from pydantic import SecretStr
+from pydantic import JsonValue, SecretStr
 from pydantic.fields import FieldInfo
 
 from .base import Section, section_in
@@ -56,6 +56,7 @@ _SCALARS: dict[Any, str] = {
     str: "text",
     SecretStr: "secret",
     Any: "anything",
+    JsonValue: "anything",
 }
 
 

@@ -18,6 +18,7 @@ def stack_schema() -> Json:
     schema = _lenient(Settings.model_json_schema())
     definitions = schema["$defs"]
     definitions["ChartPods"] = {"anyOf": [{"type": "string"}, definitions["ChartPods"]]}
+    definitions["Route"]["properties"]["models"]["type"] = ["object", "string"]
     config = {
         "type": "object",
         "properties": {f"{PROJECT}:{key}": value for key, value in schema["properties"].items()},

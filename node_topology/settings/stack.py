@@ -11,7 +11,7 @@ from .charts import Charts, Images, UserChart
 from .clients import KEYCLOAKS_OWN, Client, RateLimitSettings, past_the_limits, wrong_models
 from .cluster import ClusterSettings
 from .gateways import Gateways
-from .model_checks import cannot_serve
+from .model_checks import cannot_scale, cannot_serve
 from .models import Model
 from .monitoring import MonitoringSettings
 from .routes import PublicName, Route, public_names, wrong_routes
@@ -68,6 +68,8 @@ class Settings(Section):
     """CloudNativePG's Barman Cloud plugin, needed only with postgresql.backup."""
     monitoring: MonitoringSettings = MonitoringSettings()
     """Metrics, alerts and a dashboard."""
+    keda: Service = Service()
+    """KEDA, needed only when a model has `autoscale.requests_per_replica`."""
     rate_limit: RateLimitSettings = RateLimitSettings()
     """The service that counts tokens, needed only when a client has a budget."""
     gateways: Gateways = Gateways()
@@ -133,6 +135,7 @@ class Settings(Section):
         yield from self._clients()
         for index, model in self.running.items():
             yield from cannot_serve(f"models[{index}]", model)
+            yield from cannot_scale(f"models[{index}]", model, self.monitoring)
             yield from self.topology.problems_of(f"models[{index}]", model)
         if self.postgresql.backup and not self.keycloak.install:
             found = "has no effect, because keycloak.install is false and the stack has no database"
@@ -175,7 +178,8 @@ class Settings(Section):
             yield Problem("rate_limit.install", found, fix)
 
     def _repeated_names(self) -> Iterator[Problem]:
-        taken = dict.fromkeys(COMPONENTS, "a component")
+        # A config may have had a workload called keda before the stack could install KEDA.
+        taken = {name: "a component" for name in COMPONENTS if name != "keda" or "keda" in self.installs}
         served: dict[str, str] = {}
         releases = {
             (chart.namespace, chart.release) for chart in CHARTS if SERVICES[chart.service].needed(self)

@@ -12,6 +12,7 @@ IN_ORDER = [
     "MetalLB",
     "BarmanCloud",
     "Monitoring",
+    "Keda",
     "RateLimit",
     "CloudNativePG",
     "Keycloak",
@@ -23,6 +24,7 @@ IN_ORDER = [
     "Gateway",
     "InferenceService",
     "LLMInferenceService",
+    "ModelRoute",
     "PlacedChart",
 ]
 IMPORTS = """\

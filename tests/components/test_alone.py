@@ -36,10 +36,10 @@ def test_each_component_makes_every_namespace_that_it_uses():
             made.add((parent, one.inputs["metadata"]["name"]))
         elif namespace := one.inputs.get("metadata", one.inputs).get("namespace"):
             used.add((parent, namespace))
-    assert made == used and len(made) == 17
+    assert made == used and len(made) == 20
 
 
 def test_the_manuals_program_waits_for_its_model():
-    (program,) = blocks("python", "python-api.md")
+    program, *_ = blocks("python", "python-api.md")
     names = [one.name for one in run(program.replace("policy = Top", NODES + "policy = Top"))]
     assert names.index("smol-server") < names.index("smol-ready")

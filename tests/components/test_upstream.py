@@ -21,6 +21,16 @@ from tests.reference import BACKUP, BASE, OPERATED, PLATFORM_TERMS, QWEN, ROLE_T
 
 UPSTREAM = Path(__file__).resolve().parents[3] / "shared" / "upstream"
 needs_upstream = pytest.mark.skipif(not UPSTREAM.is_dir(), reason="../shared/upstream is absent")
+ADDITIONS = {
+    "adapters": [{"name": "sql", "model": "owner/sql"}],
+    "pod": {
+        "labels": {"team": "a"},
+        "annotations": {"example.com/note": "b"},
+        "volumes": [{"name": "templates", "config_map": {"name": "templates"}}],
+        "volume_mounts": [{"name": "templates", "mount_path": "/etc/templates"}],
+    },
+}
+SCALED = {**SMOL, "autoscale": {"max_replicas": 3, "requests_per_replica": 16}}
 CONFIGS = {
     "default": {**BASE, "models": [{**QWEN, "workers": 1}]},
     "off": {**BASE, "node_topology_enabled": False},
@@ -29,6 +39,17 @@ CONFIGS = {
         **OPERATED,
         "keycloak": {"admin_password": "old"},
         "postgresql": {"backup": {**BACKUP, "restore_from": "old"}},
+    },
+    "versions": {
+        **OPERATED,
+        "models": [
+            {**QWEN, **ADDITIONS, "cache": {"size": "9Gi"}, "exclusive_cpus": True, "internal_name": "first"},
+            {**SMOL, **ADDITIONS, "adapters": [{"name": "law", "model": "pvc://tuned/law"}]},
+        ],
+        "routes": [
+            {"name": "qwen", "models": {"qwen": 9, "smol": 1}, "fallback": "sql"},
+            {"name": "Org/Chat.v1", "models": "qwen"},
+        ],
     },
     "borrowed": {**BASE, "kserve": {"install": False}, "tls": {"issuer": "acme"}},
     "openshift": {
@@ -39,6 +60,8 @@ CONFIGS = {
         "keycloak": {"install": False, "url": "https://sso.example.com:8443", "ca_certificate": "PEM"},
     },
 }
+if (UPSTREAM / "keda").is_dir():
+    CONFIGS["keda"] = {**EVERYTHING, "models": [SCALED], "monitoring": {"enabled": True}}
 
 
 def read(path):

@@ -131,3 +131,14 @@ def test_a_predictor_on_a_claim_mounts_it_and_downloads_nothing(operators):
     spec = operators.get(DEPLOYMENT, "mounted-predictor")["spec"]["template"]["spec"]
     assert [volume["persistentVolumeClaim"]["claimName"] for volume in spec["volumes"]] == ["absent"]
     assert "initContainers" not in spec
+
+
+def test_a_model_that_leaves_its_replicas_to_an_autoscaler_keeps_those_that_it_has(operators):
+    operators.create(LLM_SERVICE, "kept", {"model": MODEL, "replicas": 2})
+    pods_of(operators, "kept", 2)
+    changed = operators.cluster.patch(LLM_SERVICE.path("default", "kept"), {"spec": {"replicas": None}})
+    generation = changed["metadata"]["generation"]
+    operators.eventually(
+        lambda: operators.get(LLM_SERVICE, "kept")["status"]["observedGeneration"] == generation
+    )
+    assert operators.cluster.get(DEPLOYMENT.path("default", "kept-kserve"))["spec"]["replicas"] == 2

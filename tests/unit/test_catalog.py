@@ -62,7 +62,8 @@ def test_each_chart_has_a_stand_in(module):
 
 
 def test_the_platform_installs_every_chart_of_the_catalog():
-    made = register({**OPERATED, "models": [{**QWEN, "workers": 1}, SMOL]})
+    scaled = {**SMOL, "autoscale": {"max_replicas": 2, "requests_per_replica": 8}}
+    made = register({**OPERATED, "models": [{**QWEN, "workers": 1}, scaled]})
     applied = {
         one.inputs["environment"]["NT_CHART"].rpartition("/")[2]
         for one in made

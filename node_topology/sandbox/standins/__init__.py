@@ -13,6 +13,7 @@ from . import (
     cert_manager,
     cloudnative_pg,
     envoy_gateway,
+    keda,
     kserve,
     llmisvc,
     load_balancers,
@@ -42,6 +43,7 @@ _ALL: dict[str, tuple[type[Operator], ...]] = {
     "envoy_ai_gateway": (routes.AIRoutes, routes.AIBackends),
     "kserve": (kserve.InferenceServices,),
     "llmisvc": (llmisvc.LLMServices,),
+    "keda": (keda.ScaledObjects,),
     "lws": (lws.LeaderWorkerSets,),
     "monitoring": (monitoring.Prometheuses, monitoring.Alertmanagers),
 }

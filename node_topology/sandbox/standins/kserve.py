@@ -1,7 +1,7 @@
 """KServe in Standard mode: an InferenceService's predictor becomes a Deployment, a Service and an HPA."""
 
 from ...kube.kinds import AUTOSCALER, DEPLOYMENT, HTTP_ROUTE, INFERENCE_SERVICE, SERVICE, STORAGE_CONTAINER
-from ...kube.objects import labels_of
+from ...kube.objects import annotations_of, labels_of
 from ...kube.store import key_of
 from ...names import AI_GATEWAY, AI_GATEWAY_NAMESPACE, Json
 from .objects import condition, deployment, dig, holds, pick, service
@@ -41,20 +41,24 @@ class InferenceServices(Operator):
         least = max(predictor.get("minReplicas", 1), 1)
         most = max(predictor.get("maxReplicas", 0), least)
         running = dig(self.stores[DEPLOYMENT].get(namespace, name), "spec", "replicas") or least
+        scaled_by_others = annotations_of(item).get("serving.kserve.io/autoscalerClass") == "external"
         selector = {"app": f"isvc.{name}"}
         configured = dig(self.stores[STORAGE_CONTAINER].get("", "default"), "spec", "container")
         wanted = deployment(
             name,
             selector,
             _template(item, selector, {**DOWNLOAD, **pick(configured, "resources")}),
-            replicas=min(max(running, least), most),
+            replicas=running if scaled_by_others else min(max(running, least), most),
             strategy=predictor.get("deploymentStrategy"),
         )
         workload = self.ensure(DEPLOYMENT, wanted, item)
         self.ensure(SERVICE, service(name, selector, 80, 8080), item)
         target = {"apiVersion": DEPLOYMENT.api_version, "kind": DEPLOYMENT.name, "name": name}
         scaling = {"scaleTargetRef": target, "minReplicas": least, "maxReplicas": most}
-        self.ensure(AUTOSCALER, {"metadata": {"name": name}, "spec": scaling}, item)
+        if scaled_by_others:
+            self.prune(item, AUTOSCALER)
+        else:
+            self.ensure(AUTOSCALER, {"metadata": {"name": name}, "spec": scaling}, item)
         ready = holds(workload, "Available") and bool(dig(workload, "status", "availableReplicas"))
         # KServe leaves these routes in place when a model later becomes cluster-local.
         if ready and labels_of(item).get("networking.kserve.io/visibility") != "cluster-local":

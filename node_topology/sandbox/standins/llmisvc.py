@@ -46,6 +46,7 @@ class LLMServices(Operator):
         for kind, child in groups[0]:
             if kind == DEPLOYMENT:
                 self._keep_strategy(item, child)
+                self._keep_replicas(item, child)
         served, routed = (
             [_ready(self.ensure(kind, child, item)) for kind, child in group] for group in groups
         )
@@ -63,6 +64,12 @@ class LLMServices(Operator):
         if live and self._templates.setdefault(key, wanted["spec"]["template"]) != wanted["spec"]["template"]:
             self.cluster.patch(DEPLOYMENT.path(*key), {"spec": {"strategy": None}})
         self._templates[key] = wanted["spec"]["template"]
+
+    def _keep_replicas(self, item: Json, wanted: Json) -> None:
+        """Where the model gives no number, KServe keeps the Deployment's."""
+        live = self.stores[DEPLOYMENT].get(item["metadata"]["namespace"], wanted["metadata"]["name"])
+        if live and wanted["spec"].get("replicas") is None:
+            wanted["spec"]["replicas"] = live["spec"]["replicas"]
 
     def _pool_accepted(self, item: Json) -> bool:
         """A Gateway accepts a pool that a route names. KServe looks only if the model has a route itself."""
@@ -94,17 +101,17 @@ def _workload(item: Json, spec: Json, suffix: str) -> tuple[Kind, Json]:
 
     def template(key: str, role: str) -> Json:
         labels = {**_labels(item), _PART: f"llminferenceservice-workload{role}{suffix}"}
-        if role == "-worker":
-            return _template(item, spec.get(key), labels, _SERVER)
         stage = "prefill" if suffix else "both" if item["spec"].get("prefill") is None else "decode"
-        labels |= {**_WORKLOAD, "llm-d.ai/role": stage}
-        return _template(item, spec.get(key), labels, _SERVER, *[_SIDECAR] * (stage == "decode"))
+        labels |= {} if role == "-worker" else {**_WORKLOAD, "llm-d.ai/role": stage}
+        sidecars = [_SIDECAR] * (stage == "decode" and role != "-worker")
+        made = _template(item, spec.get(key), labels | spec.get("labels", {}), _SERVER, *sidecars)
+        made["metadata"] |= pick(spec, "annotations")
+        return made
 
     if spec.get("worker") is None:
         pods = template("template", "")
-        return DEPLOYMENT, deployment(
-            name + suffix, pods["metadata"]["labels"], pods, replicas=spec.get("replicas")
-        )
+        selector = pods["metadata"]["labels"]  # as in KServe, with `labels`, which therefore cannot change
+        return DEPLOYMENT, deployment(name + suffix, selector, pods, replicas=spec.get("replicas"))
     parallelism = spec.get("parallelism") or {}
     size = parallelism.get("pipeline") or parallelism.get("data", 1) // parallelism.get("dataLocal", 1)
     group = {

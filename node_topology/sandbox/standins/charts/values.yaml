@@ -56,3 +56,12 @@ kube-prometheus-stack:
   alertmanager: {alertmanagerSpec: *server}
   kube-state-metrics: {}
   grafana: {}
+keda:
+  crds: {}
+  operator: {replicaCount: 1}
+  metricsServer: {replicaCount: 1}
+  topologySpreadConstraints: {}
+  upgradeStrategy: {}
+  resources:
+    operator: &keda {requests: {cpu: 100m, memory: 100Mi}, limits: {cpu: 1, memory: 1000Mi}}
+    metricServer: *keda
