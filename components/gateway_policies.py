@@ -61,7 +61,9 @@ def policies(namespace: str, name: str, token: TokenRule, settings: Gateways) ->
         found["keys-ca"] = ("v1:ConfigMap", {"data": {"ca.crt": token.keys_ca_certificate}})
         specs["keys"] = ("Backend", _key_server(host, port, f"{name}-keys-ca"))
         keys["backendRefs"] = [{"group": _ENVOY_API, "kind": "Backend", "name": f"{name}-keys", "port": port}]
-    security: Json = {"jwt": {"providers": _providers(token, keys)}}
+    # The clients' filters are placed by RBAC's. When the last client goes, they stay until the end of that `up`.
+    authorization = client_rules.AUTHORIZATION if token.clients else {"defaultAction": "Allow"}
+    security = {"jwt": {"providers": _providers(token, keys)}, "authorization": authorization}
     removed = client_rules.INTERNAL_HEADERS if token.clients or token.name_callers else (CLIENT_HEADER,)
     incoming = _from_clients(settings.max_request_size) | at(
         "headers.earlyRequestHeaders.remove", list(removed)
@@ -72,7 +74,6 @@ def policies(namespace: str, name: str, token: TokenRule, settings: Gateways) ->
         return "EnvoyPatchPolicy", {"targetRef": gateway, "type": "JSONPatch", "jsonPatches": list(patches)}
 
     if token.clients:
-        security["authorization"] = client_rules.AUTHORIZATION
         rules = client_rules.table(token.audience, token.clients, token.stopped)
         specs[CLIENTS] = patched(*client_rules.patches(listener, rules))
     if settings.cors_origins:
@@ -83,7 +84,7 @@ def policies(namespace: str, name: str, token: TokenRule, settings: Gateways) ->
         "token": ("SecurityPolicy", target | security),
         "buffer": ("ClientTrafficPolicy", target | incoming),
         "backends": ("BackendTrafficPolicy", target | outgoing),
-        "drop-token": patched(_drop_token(listener)),
+        "drop-token": patched(_drop_token(listener), *[_no_wait(listener)] * (token.stored_jwks is not None)),
     }
     return found | {
         role: (f"{_ENVOY_API}/v1alpha1:{kind}", {"spec": spec}) for role, (kind, spec) in specs.items()
@@ -147,3 +148,9 @@ def _to_models() -> Json:
 def _drop_token(listener: str) -> Json:
     """Envoy Gateway has no field for this, and passes the token on to routers and models, which could reuse it."""
     return in_listener(listener, "jwt_authn", ".typed_config.providers.*", path="/forward", value=False)
+
+
+def _no_wait(listener: str) -> Json:
+    """A new listener does not wait for Keycloak's keys. Meanwhile the old one would refuse the new routes' calls."""
+    fetch = ".typed_config.providers.*.remote_jwks.async_fetch"
+    return in_listener(listener, "jwt_authn", fetch, path="/fast_listener", value=True)
