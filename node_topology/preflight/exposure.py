@@ -1,11 +1,13 @@
-"""What the gateways publish beyond the models' API and the login."""
+"""What the gateways publish beyond the models' API and the login, and whether they can enforce the clients' rules."""
 
+import re
 from collections.abc import Iterator
 
 from ..errors import Problem, listed
-from ..kube.kinds import HTTP_ROUTE, INFERENCE_SERVICE
+from ..kube.kinds import CONFIG_MAP, CRD, HTTP_ROUTE, INFERENCE_SERVICE
 from ..kube.objects import controller_of
 from ..names import PREDICTOR_NAMESPACE
+from .neighbours import service_namespaces
 from .survey import Survey
 
 
@@ -23,6 +25,23 @@ def published_by_default(survey: Survey) -> Iterator[Problem]:
         found = f"is not set, so Keycloak's admin console and master realm are public at {settings.auth_host}"
         fix = "Set it to false to publish only the login. Set it to true to keep them public."
         yield Problem("keycloak.admin_console", found, fix, warning=True)
+
+
+def borrowed_gateway(survey: Survey) -> Iterator[Problem]:
+    """What `clients` need of somebody else's Envoy Gateway."""
+    settings, find = survey.settings, survey.cluster.find
+    if settings.envoy_gateway.install or not settings.clients:
+        return
+    config = find(CONFIG_MAP.path(service_namespaces(survey)["envoy_gateway"], "envoy-gateway-config"))
+    if config and not re.search(r'enableEnvoyPatchPolicy"?: *true', str(config.get("data"))):
+        found = "the cluster's Envoy Gateway ignores EnvoyPatchPolicies, so it would refuse every call"
+        fix = "Set config.envoyGateway.extensionApis.enableEnvoyPatchPolicy: true in its Helm values."
+        yield Problem("clients", found, fix)
+    if any(one.has_budget or one.requests_per_minute for one in settings.clients):
+        definition = find(CRD.path(name="backendtrafficpolicies.gateway.envoyproxy.io"))
+        if "clientSelectors" in (schema := str(definition)) and "fromMetadata" not in schema:
+            found = "have limits, which the cluster's Envoy Gateway is too old to enforce"
+            yield Problem("clients", found, "Upgrade it and its CRDs to 1.9 or later.")
 
 
 def kserve_routes(survey: Survey) -> list[str]:

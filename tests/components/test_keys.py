@@ -13,6 +13,7 @@ from cryptography.hazmat.primitives.serialization import load_der_private_key, l
 from components import client_rules, outputs, signing
 from components.gateway_policies import TokenRule, policies
 from node_topology.errors import ProblemsError
+from node_topology.preflight import exposure
 from node_topology.settings import Gateways, load
 from node_topology.settings.base import SecretText
 from tests.components.mocks import register
@@ -154,3 +155,25 @@ def test_it_is_refused_by_its_key(config, key):
     with pytest.raises(ProblemsError) as refused:
         load(config)
     assert [one.key for one in refused.value.problems] == [key] and "idp-text" not in str(refused.value)
+
+
+@pytest.mark.parametrize(
+    ("patches", "fields", "words"),
+    [
+        ("true", ["clientSelectors", "fromMetadata"], []),
+        ("false", ["clientSelectors"], ["enableEnvoyPatchPolicy", "1.9"]),
+    ],
+)
+def test_a_borrowed_envoy_gateway_must_be_able_to_enforce_the_rules(monkeypatch, patches, fields, words):
+    def find(path):
+        return (
+            {"data": {"a.yaml": f"enableEnvoyPatchPolicy: {patches}"}}
+            if "configmaps" in path
+            else {"spec": fields}
+        )
+
+    monkeypatch.setattr(exposure, "service_namespaces", lambda survey: {"envoy_gateway": "theirs"})
+    borrowed = {key: {"install": False} for key in ("envoy_gateway", "rate_limit")}
+    settings = load({**borrowed, "clients": [{"name": "a", "requests_per_minute": 1}]})
+    found = exposure.borrowed_gateway(SimpleNamespace(settings=settings, cluster=SimpleNamespace(find=find)))
+    assert all(word in one.fix for word, one in zip(words, found, strict=True))
