@@ -14,10 +14,13 @@ BENCHMARKS = (
     "isolation",
     "gateway_speed",
     "status_speed",
+    "status_racks",
     "sandbox_start",
     "rehearse_speed",
     "bounded_placement",
     "placement_accuracy",
+    "whole_copies",
+    "gpu_packing",
     "rehearse_accuracy",
 )
 

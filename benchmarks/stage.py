@@ -1,11 +1,12 @@
 """Plays scenarios on one sandbox, and reads what the real scheduler did. It uses none of the audit's code."""
 
+import itertools
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext, suppress
 
 from node_topology.kube import kinds, objects
-from node_topology.kube.cluster import Cluster
+from node_topology.kube.cluster import ApiError, Cluster
 from node_topology.names import CLASS_LABEL, Json
 from node_topology.sandbox.standins.volumes import PROVISIONER, SELECTED_NODE, TOPOLOGY_PARAMETER
 
@@ -25,6 +26,10 @@ COLLECTIONS = {
     )
 }
 _STORAGE = {kind.name: kind.path() for kind in (kinds.VOLUME, kinds.CSI_NODE)}
+_PROBES = kinds.POD.path("kube-public")
+_SECURITY = "pod-security.kubernetes.io/enforce"
+_MAIN = {"name": "main", "image": "synthetic"}
+_MARK = "example.com/mark"
 _AT_ONCE = {"gracePeriodSeconds": 0}
 _HANG = 120
 _SCHEDULER_LAG = 0.1
@@ -47,6 +52,7 @@ class Stage:
     def __init__(self, cluster: Cluster) -> None:
         self.cluster = cluster
         self._expected = 0
+        self._marks = itertools.count()
         self._dead: set[str] = set()
         self._selected: dict[str, float] = {}
         overhead = {"podFixed": {"cpu": "250m", "memory": "120Mi"}}
@@ -69,16 +75,37 @@ class Stage:
                 cordoned = node["metadata"]["name"] in scenario.away
                 self.cluster.create(NODES, {**node, "spec": {**node["spec"], "unschedulable": cordoned}})
             self._add_storage(scenario.storage)
-            time.sleep(_SCHEDULER_LAG)
+            self.await_nodes(scenario.nodes)
             self.add(scenario.objects)
             self.add(scenario.latecomers)
             for node in scenario.nodes:
-                self._change(node, scenario.changes.get(node["metadata"]["name"]))
-            time.sleep(_SCHEDULER_LAG)
+                if (name := node["metadata"]["name"]) in scenario.away or name in scenario.changes:
+                    self._change(node, scenario.changes.get(name))
+            self.await_nodes(scenario.nodes)
             self.retry_pending()
             yield
         finally:
             self._clear()
+
+    def await_nodes(self, nodes: list[Json]) -> None:
+        """Returns once the scheduler has heard of every change to the nodes so far."""
+        mark = {_MARK: str(next(self._marks))}
+        self.cluster.patch(f"{NODES}/{nodes[0]['metadata']['name']}", {"metadata": {"labels": mark}})
+        while "Insufficient" not in self._verdict({"nodeSelector": mark}):
+            pass
+
+    def _verdict(self, rules: Json) -> str:
+        """The scheduler's words on a pod that is too large for any node."""
+        large = {**_MAIN, "resources": {"requests": {"cpu": "1M"}}}
+        spec = {"containers": [large], "tolerations": [{"operator": "Exists"}], **rules}
+        pod = self.cluster.create(_PROBES, {"metadata": {"generateName": "probe-"}, "spec": spec})
+        path, deadline = f"{_PROBES}/{pod['metadata']['name']}", time.monotonic() + _HANG
+        while not (verdict := verdict_on(self.cluster.get(path))):
+            if time.monotonic() > deadline:
+                raise TimeoutError("the scheduler does not answer")
+            time.sleep(0.005)
+        self.cluster.delete(path, _AT_ONCE)
+        return verdict
 
     def add(self, items: list[Json]) -> None:
         for item in items:
@@ -154,12 +181,43 @@ class Stage:
 
     def _replace(self, pod: Json) -> None:
         metadata = pod["metadata"]
-        self.cluster.delete(f"{PODS}/{metadata['name']}", _AT_ONCE)
+        with self._without_new_pods() if "nodeName" in pod["spec"] else nullcontext():
+            self.cluster.delete(f"{PODS}/{metadata['name']}", _AT_ONCE)
         if "ownerReferences" not in metadata:
             spec = {key: value for key, value in pod["spec"].items() if key != "nodeName"}
             self.cluster.create(
                 PODS, {"metadata": {k: metadata[k] for k in ("name", "labels")}, "spec": spec}
             )
+
+    @contextmanager
+    def _without_new_pods(self) -> Iterator[None]:
+        """No pod is admitted until the scheduler has heard of what happened inside.
+
+        Even a forced deletion first marks the pod as terminating. Its controller can replace it at that mark, and
+        the scheduler would then count the old pod against the new one.
+        """
+
+        def enforce(level: str | None) -> None:
+            self.cluster.patch(
+                kinds.NAMESPACE.path(name=NAMESPACE), {"metadata": {"labels": {_SECURITY: level}}}
+            )
+
+        def admits() -> bool:
+            with suppress(ApiError):
+                self.cluster.dry_run(PODS, {"metadata": {"name": "trial"}, "spec": {"containers": [_MAIN]}})
+                return True
+            return False
+
+        enforce("restricted")
+        try:
+            while admits():
+                time.sleep(0.005)
+            yield
+            self._verdict({})
+        finally:
+            enforce(None)
+        while not admits():
+            time.sleep(0.005)
 
     def _is_decided(self, pod: Json) -> bool:
         if "nodeName" in pod["spec"]:

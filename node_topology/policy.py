@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Self, TypeVar, cast
 
-from .catalog.entry import Workload
+from .catalog.entry import COMPONENT_LABEL, Workload
 from .errors import Problem, ProblemsError
 from .kube.objects import pruned
 from .names import (
@@ -12,7 +12,6 @@ from .names import (
     CLASSES,
     CONTROL_PLANE_LABEL,
     FALLBACK_LABEL,
-    GPU_MODEL_LABEL,
     GROUP_LABEL,
     HOSTNAME_LABEL,
     INFERENCE,
@@ -22,6 +21,7 @@ from .names import (
     OS_LABEL,
     PLACE_PREFIX,
     PLATFORM,
+    PREDICTOR_LABEL,
     PREDICTOR_NAMESPACE,
     PROJECT,
     ZONE_LABEL,
@@ -41,6 +41,22 @@ UNSUPPORTED_FIELD = "unsupported-field"
 _DEDICATED_TAINT: Json = {"key": CLASS_LABEL, "value": INFERENCE, "effect": "NoSchedule"}
 _WEIGHT_PER_GPU = 14
 """The most at which a node of eight GPUs that holds a model's own replica still scores below an empty one."""
+
+
+def _serving_pods() -> list[Json]:
+    """Terms for the node of any model's pod. Only those with GPUs carry them, but no label singles those out.
+
+    KServe would put a label of ours into a Deployment's selector, which cannot change while the model runs.
+    """
+    llm = [
+        terms.expression("app.kubernetes.io/part-of", "In", "llminferenceservice"),
+        terms.expression(COMPONENT_LABEL, "NotIn", "llminferenceservice-router-scheduler"),
+    ]
+    kinds = {LLM_NAMESPACE: llm, PREDICTOR_NAMESPACE: [terms.expression(PREDICTOR_LABEL, "Exists")]}
+    return [
+        {"labelSelector": {"matchExpressions": one}, "namespaces": [namespace], "topologyKey": HOSTNAME_LABEL}
+        for namespace, one in kinds.items()
+    ]
 
 
 @dataclass(frozen=True)
@@ -87,10 +103,6 @@ class TopologyPolicy:
         if "priority_class" not in workload.lacks:
             fields["priorityClassName"] = self._priority_class(workload)
         return pruned(fields)
-
-    def pod_labels(self, workload: Workload) -> dict[str, str]:
-        """The labels that the workload's pods must carry, because other pods' rules select them."""
-        return {GPU_MODEL_LABEL: "true"} if self._packs(workload) else {}
 
     def replicas(self, workload: Workload) -> int:
         return workload.replicas or (2 if self.high_availability and workload.scalable else 1)
@@ -255,13 +267,8 @@ class TopologyPolicy:
         apart = self._pod_affinity(away, workload)
         if self._packs(workload):
             # The scheduler adds up the terms of the pods that a node holds, so the fullest node draws most.
-            models = {
-                "labelSelector": {"matchLabels": self.pod_labels(workload)},
-                "namespaces": [LLM_NAMESPACE, PREDICTOR_NAMESPACE],
-                "topologyKey": HOSTNAME_LABEL,
-            }
             weight = min(100, _WEIGHT_PER_GPU * workload.gpus)
-            near[terms.PREFERRED].append({"weight": weight, "podAffinityTerm": models})
+            near[terms.PREFERRED] += [{"weight": weight, "podAffinityTerm": one} for one in _serving_pods()]
         if copy := workload.copy:
             place = PLACE_PREFIX + workload.component
             first = {"labelSelector": copy.first, "topologyKey": self.topology.label_of(copy.within)}
@@ -287,7 +294,7 @@ class TopologyPolicy:
         if workload.node_class == INFERENCE:
             if workload.follows or workload.kind == "Job":
                 return []
-            if racks or self._packs(workload):
+            if racks or self._packs(workload) or self._models_need_more_weight:
                 return [HOSTNAME_LABEL, *racks]
             safe = not self.enabled or self.is_strict(workload) or not layout.platform_open_to_models
             return (
@@ -372,8 +379,7 @@ class TopologyPolicy:
             for s in self._keyed(rules.spread)
         }
         found = [terms.spread(entry, workload) for entry in latest.values()]
-        pulled = self._packs(workload) or self.topology.rack_label
-        if pulled and workload.node_class == INFERENCE and self._models_need_more_weight:
+        if workload.node_class == INFERENCE and self._models_need_more_weight:
             # It counts no pods. A node that lacks its key gets none of the 200 points of spreading, which is
             # as much as pod affinity can give, so the preference for the class decides again.
             found.append(

@@ -62,10 +62,14 @@ config:
   # {PROJECT}:metallb:
   #   addresses: [192.0.2.240-192.0.2.250]
 
-  # With soft, a pod prefers its nodes and goes elsewhere when they are full. Above 100 nodes, use
-  # bounded. With strict, it waits for room. dedicated also keeps other people's pods off the workers.
-  # {PROJECT}:topology:
-  #   enforcement: soft
+  {PROJECT}:topology:
+    # Small GPU models share nodes, so that whole nodes stay free for large ones.
+    pack_gpus: true
+    # With soft, a pod prefers its nodes and goes elsewhere when they are full. Above 100 nodes, use
+    # bounded. With strict, it waits for room. dedicated also keeps other people's pods off the workers.
+    # enforcement: soft
+    # The node label that names each node's rack. Replicas then prefer different racks.
+    # rack_label: example.com/rack
 
   # Two replicas of each service, on different nodes.
   # {PROJECT}:high_availability: true

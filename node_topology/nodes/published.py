@@ -11,6 +11,8 @@ from ..kube.kinds import CONFIG_MAP
 from ..names import Enforcement, Json
 from .roles import Classes, NodeChoice, classify
 
+VERSION: Final = 3
+"""The first two releases wrote none."""
 NAMESPACE: Final = "kube-system"
 NAME: Final = "node-topology-policy"
 PATH: Final = CONFIG_MAP.path(NAMESPACE, NAME)
@@ -64,10 +66,6 @@ class Kept:
     """A digest of the nodes for which the places were chosen."""
 
 
-_LATER = ("rack_label", "pools", "kept", "several_platform_racks", "spot_nodes")
-"""Left out while unset, so that the record of a stack that uses none of them stays as its release wrote it."""
-
-
 @dataclass(frozen=True)
 class PublishedPolicy:
     """With no arguments, the defaults: what `status` assumes where nothing is published."""
@@ -92,11 +90,7 @@ class PublishedPolicy:
         return alike and bool(self.pools) == bool(other.pools)
 
     def text(self) -> str:
-        def without_unset(fields: Json) -> Json:
-            return {key: value for key, value in fields.items() if value or key not in _LATER}
-
-        fields = asdict(self) | {"layout": without_unset(asdict(self.layout))}
-        return json.dumps(without_unset(fields), sort_keys=True)
+        return json.dumps({"version": VERSION, **asdict(self)}, sort_keys=True)
 
     def config_map(self, owner: str | None = None) -> Json:
         notes = {"annotations": {OWNER_ANNOTATION: owner}} if owner else {}
@@ -115,6 +109,10 @@ class PublishedPolicy:
     def from_text(cls, text: str) -> Self:
         try:
             data = json.loads(text)
+            if data.get("version", 0) > VERSION:
+                raise UserError(
+                    f"The ConfigMap {NAMESPACE}/{NAME} was written by a newer release. Upgrade pulumi-node-topology."
+                )
             platform, inference = (
                 NodeChoice(tuple(data[name]["nodes"]), data[name]["node_selector"])
                 for name in ("platform", "inference")

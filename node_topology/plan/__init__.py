@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from .. import catalog
 from ..errors import Problem, ProblemsError
@@ -22,6 +22,7 @@ from ..preflight import (
     drifted,
     exposure,
     installed,
+    kubelets,
     load_balancer,
     neighbours,
     nodes,
@@ -119,12 +120,14 @@ _CHECKS: tuple[Check, ...] = (
     placement.topology_labels,
     nodes.chosen_nodes,
     nodes.empty_classes,
+    nodes.racks,
     nodes.platform_taints,
     nodes.pinned_hosts,
     nodes.weak_preference,
     nodes.shut_out,
     capacity.somewhere_for_models,
     capacity.platform,
+    kubelets.policies,
     admission.limits_and_quotas,
     pod_security.levels,
     volumes.storage_driver,
@@ -156,7 +159,7 @@ def make_plan(settings: Settings, cluster: Cluster, stack: Stack, *, adopt: bool
         recovery = releases.recovery(survey, known, adopting=adopting)
     named = {problem.key for problem in problems if not problem.warning}
     problems += [*rollouts.problems, *(one for one in recovery.problems if one.key not in named)]
-    problems = list(dict.fromkeys(problems))
+    problems = list(dict.fromkeys([*problems, *rollouts.domains.problems]))
     if not all(problem.warning for problem in problems):
         raise ProblemsError(problems)
 
@@ -169,7 +172,7 @@ def make_plan(settings: Settings, cluster: Cluster, stack: Stack, *, adopt: bool
     retire = [path for path in rollouts.retire if not known.items or path in {*known.items, *known.attempted}]
     return Plan(
         settings=load_balancer.with_traffic_policy(survey),
-        policy=survey.policy,
+        policy=replace(survey.policy, kept=rollouts.domains.kept),
         stack=stack.name,
         cluster_id=installation.identity(cluster),
         nodes=survey.nodes,

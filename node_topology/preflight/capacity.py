@@ -15,13 +15,13 @@ from ..scheduler import scheduling
 from ..serving import model_pods
 from ..serving.model_pods import Pods
 from ..settings import Model
-from . import changes
-from .packing import Packing
+from . import changes, copies
+from .packing import MAY_NOT_FIT, NO_ROOM, Packing
 from .survey import Survey
 
-NO_ROOM = "no-room"
-MAY_NOT_FIT = "may-not-fit"
-_AUTOSCALER = " If the cluster adds nodes on demand, set preflight.check_fit: false."
+_AUTOSCALER = (
+    " If the cluster adds nodes on demand, list them in topology.pools or set preflight.check_fit: false."
+)
 _NAMESPACES = {"LLMInferenceService": LLM_NAMESPACE, "InferenceService": PREDICTOR_NAMESPACE}
 
 _ModelKeys = Collection[tuple[str, str]]
@@ -39,6 +39,7 @@ class Rollouts:
     changed: set[str] = field(default_factory=set)
     """The models whose pods are new or will be replaced."""
     problems: list[Problem] = field(default_factory=list)
+    domains: copies.Domains = field(default_factory=copies.Domains)
 
 
 def platform(survey: Survey) -> Iterator[Problem]:
@@ -70,7 +71,7 @@ def platform(survey: Survey) -> Iterator[Problem]:
 
 def somewhere_for_models(survey: Survey) -> Iterator[Problem]:
     """With models, their own check says more. Without, the install would succeed and be of no use."""
-    if not survey.settings.running:
+    if not (survey.settings.running or survey.settings.topology.pools):
         spec = survey.policy.placement(INFERENCE)
         usable = (node for node in survey.future_nodes if scheduling.selects_node(spec, node))
         if all(scheduling.blocking_taints(spec, node) for node in usable):
@@ -84,6 +85,7 @@ def somewhere_for_models(survey: Survey) -> Iterator[Problem]:
 
 def rollouts(survey: Survey) -> Rollouts:
     plan, models = Rollouts(), survey.settings.running.values()
+    plan.domains = copies.domains(survey, lambda freed: _after_platform(survey, freed).room)
     for model in models:
         if changes.model_changes(survey, model):
             plan.changed.add(model.name)
@@ -112,7 +114,9 @@ def rollouts(survey: Survey) -> Rollouts:
 
 def _fit(survey: Survey, models: list[Model], freed: _ModelKeys) -> Iterator[Problem]:
     packing = _after_platform(survey, freed)
-    groups = [pods for model in models for pods in survey.serving_pods[model.name]]
+    split = copies.lack_of_room(survey, models, packing.room)
+    yield from split.values()
+    groups = [pods for model in models if model.name not in split for pods in survey.serving_pods[model.name]]
     doomed: list[Pods] | None = None
     for pods in packing.hardest_first(groups):
         name, key = pods.workload.component, changes.config_key(survey, pods.workload.component)
@@ -145,12 +149,16 @@ def _choose_stops(survey: Survey, plan: Rollouts, packing: Packing) -> None:
         # From four replicas, a Deployment stops one old pod without waiting. A group of workers always does.
         surging = [p for p in survey.serving_pods[model.name] if p.workload.kind == "Deployment"]
         surging = [p for p in surging if changes.live_replicas(live, p.path) < 4]
+        surging = [copies.beside_its_peers(survey, model, pods) for pods in surging]
         workers = (model.workers, model.prefill.workers if model.prefill else 0)
         if model.is_llm and _live_workers(live) != workers:
             why = "KServe cannot change the number of workers in place"
             plan.recreate.add(model.name)
         elif model.is_llm and live["spec"].get("labels", {}) != model.pod.labels:
             why = "KServe puts pod.labels into a Deployment's selector, which cannot change"
+            plan.recreate.add(model.name)
+        elif model.name in plan.domains.recreate:
+            why = "keep_within moves its pods to where they can be together"
             plan.recreate.add(model.name)
         elif model.rollout == "stop-first":
             why = "its rollout is stop-first"

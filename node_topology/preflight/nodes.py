@@ -6,13 +6,19 @@ from collections.abc import Iterator
 from ..catalog.recognise import identify
 from ..errors import Problem, listed, nearest
 from ..kube.objects import labels_of, taints_of, workload_of
+from ..kube.taints import CONDITION_TAINTS
 from ..names import CLASSES, HOSTNAME_LABEL, PLATFORM
 from ..nodes.roles import labelled_class, runs_linux_pods
 from ..scheduler import scheduling
 from .survey import Survey
 
 _SAMPLING_STARTS = 100  # above this many nodes, the scheduler scores only some of them
-_TEMPORARY_TAINTS = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/", "karpenter.sh/")
+_TEMPORARY_TAINTS = (
+    "node.kubernetes.io/",
+    "node.cloudprovider.kubernetes.io/",
+    "karpenter.sh/",
+    *CONDITION_TAINTS,
+)
 
 
 def chosen_nodes(survey: Survey) -> Iterator[Problem]:
@@ -40,7 +46,8 @@ def chosen_nodes(survey: Survey) -> Iterator[Problem]:
                     f'"{node}" is a Windows or virtual node, which cannot run these pods',
                     "Remove it from the list.",
                 )
-        if choice.node_selector and not any(choice.selects(labels_of(node)) for node in survey.nodes):
+        present = [*map(labels_of, survey.nodes), *(pool.labels for pool in survey.settings.topology.pools)]
+        if choice.node_selector and not any(map(choice.selects, present)):
             known = before is not None and before.node_selector == choice.node_selector
             yield Problem(
                 f"{key}.node_selector",
@@ -90,6 +97,26 @@ def empty_classes(survey: Survey) -> Iterator[Problem]:
             fix,
             warning=True,
         )
+
+
+def racks(survey: Survey) -> Iterator[Problem]:
+    if not (label := survey.settings.topology.rack_label):
+        return
+    nodes = [node for node in survey.nodes if runs_linux_pods(node)]
+    lacking = [node["metadata"]["name"] for node in nodes if label not in labels_of(node)]
+    if len(lacking) == len(nodes):
+        close = nearest(label, {key for node in nodes for key in labels_of(node)})
+        fix = (
+            f"Did you mean {close}?"
+            if close
+            else f"Run `kubectl label node NODE {label}=RACK` for each node."
+        )
+        known = survey.published is not None and survey.published.rack_label == label
+        coming = any(label in pool.labels for pool in survey.settings.topology.pools)
+        yield Problem("topology.rack_label", f"no node has the label {label}", fix, known or coming)
+    elif lacking:
+        found = f"the label {label} is missing on {listed(lacking)}, so replicas there may share a rack"
+        yield Problem("topology.rack_label", found, "Label those nodes.", warning=True)
 
 
 def platform_taints(survey: Survey) -> Iterator[Problem]:

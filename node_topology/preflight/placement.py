@@ -1,10 +1,11 @@
 """Can the config's placement rules be followed: does each chart take them, and do the nodes have their labels?"""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from ..errors import Problem
 from ..kube.objects import labels_of
-from ..names import Json
+from ..names import RACK, Json
 from ..policy import UNSUPPORTED_FIELD
 from ..scheduler.terms import REQUIRED
 from . import changes
@@ -28,14 +29,14 @@ def topology_labels(survey: Survey) -> Iterator[Problem]:
         if f"{c.namespace or c.name}/{c.name}" not in survey.record.finished
     }
     for workload in survey.every_workload:
-        spec = survey.policy.placement(workload)
+        spec = survey.policy.placement(replace(workload, copy=None))  # keep_within has a check of its own
         for field, label in _required_labels(spec):
-            nodes = nodes_open_to(spec, survey.future_nodes)
+            nodes = nodes_open_to(spec, survey.nodes_with_devices)
             if not nodes or any(label in labels_of(node) for node in nodes):
                 continue
             own = settings.topology.overrides.get(workload.component)
             terms = () if not own else own.spread if field == "spread" else own.pod_affinity.required
-            overridden = any(term.topology_key == label for term in terms)
+            overridden = any(settings.topology.label_of(term.topology_key) == label for term in terms)
             section = f"overrides.{workload.component}" if overridden else workload.node_class
             found = (
                 f"requires the node label {label}, which no usable node has, so the pods would stay Pending"
@@ -44,6 +45,7 @@ def topology_labels(survey: Survey) -> Iterator[Problem]:
                 "set when_unsatisfiable: ScheduleAnyway" if field == "spread" else "make the term preferred"
             )
             fix = f"Label the nodes, choose another topology_key, or {softer}."
+            fix += " For `rack` to stand for another label, set topology.rack_label." * (label == RACK)
             refused = workload.component in new and settings.preflight.check_fit
             yield Problem(f"topology.{section}.{field}", found, fix, not refused, "no-topology-label")
 

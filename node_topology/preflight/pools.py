@@ -5,11 +5,14 @@ from ..names import Json
 from ..nodes import labelling
 from ..policy import TopologyPolicy
 
+POOL_KEY = "pool"
+"""In a node that is yet to come, beside its `metadata`: the name of its pool."""
+
 
 def nodes_to_come(policy: TopologyPolicy, nodes: list[Json]) -> list[Json]:
     """With the labels and taints of their class. No real node can have their names, which hold spaces."""
     added = [
-        pool.as_node(f"new node {number + 1} of the pool {pool.name}")
+        pool.as_node(f"new node {number + 1} of the pool {pool.name}") | {POOL_KEY: pool.name}
         for pool in policy.topology.pools
         for number in range(pool.max_nodes - sum(pool.has(labels_of(node)) for node in nodes))
     ]

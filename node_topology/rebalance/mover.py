@@ -1,6 +1,6 @@
 """One move: a single write that the cluster then completes by itself, and the wait for it.
 
-Nothing is cordoned, scaled or otherwise changed for the time being, so there is never anything to undo.
+A move scales nothing and changes nothing for the time being, so there is never anything to undo.
 """
 
 import contextlib
@@ -28,7 +28,7 @@ def carry_out(cluster: Cluster, move: Move, timeout: float) -> Json | None:
             _evict(cluster, move, min(timeout, _BUDGET_PATIENCE))
     except ApiError as error:
         if error.status == 403:
-            fix = "Moving pods takes the rights to create pods/eviction and to patch deployments."
+            fix = "Moving pods takes the rights to create pods/eviction and to patch deployments and models."
             raise ClusterError(f"The cluster refused: {error}. {fix}") from None
         raise Unsafe(f"the cluster refused the move: {error}") from None
     before = {pod["metadata"]["uid"] for pod in move.workload.pods}
@@ -59,9 +59,17 @@ def _replacement(workload: Controller, before: set[str]) -> Json:
     return new[0]
 
 
-def _restart(cluster: Cluster, move: Move) -> str:
-    """As `kubectl rollout restart`, but only if the Deployment is still the one that was judged."""
+def _restart(cluster: Cluster, move: Move) -> str | None:
+    """As `kubectl rollout restart`, but only if the Deployment is still the one that was judged.
+
+    Returns the mark that the Deployment now has. KServe would undo that, so there the model gets it, to pass on.
+    """
     stamp = datetime.now(UTC).isoformat()
+    if model := move.workload.llm_service:
+        if cluster.get(move.workload.path)["spec"] != move.workload.spec:
+            raise Unsafe(f"{move.workload} has just been changed")
+        cluster.patch(model, {"spec": {"annotations": {_RESTARTED: stamp}}})
+        return None
     patch = {
         "metadata": {"resourceVersion": move.workload.item["metadata"]["resourceVersion"]},
         "spec": {"template": {"metadata": {"annotations": {_RESTARTED: stamp}}}},

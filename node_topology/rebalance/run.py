@@ -2,15 +2,19 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Final
 
 from ..audit import Report, Snapshot, audit
 from ..audit.layout import counted
-from ..kube.cluster import Cluster
+from ..kube.cluster import ApiError, Cluster, ClusterError
+from ..kube.kinds import NODE
 from ..names import Json
+from ..scheduler.cache import SchedulerCache
 from ..scheduler.scores import nodes_scored
+from .freeing import FREEING_LABEL, Freeing, FreeingPlanner, Goal
 from .mover import carry_out, mark_missed
 from .plan import Left, Move, Planner
 from .safety import Unsafe, preferred_digest
@@ -25,10 +29,16 @@ class Outcome:
     report: Report
     moves: Sequence[Move]
     left: Sequence[Left]
+    freeing: Freeing | None = None
+    """If a node was to be freed, what there is still to do."""
 
     @property
     def exit_code(self) -> int:
-        return self.report.exit_code or int(any(move.result == "unfinished" for move in self.moves))
+        if self.freeing:
+            return int(bool(self.freeing.moves or self.freeing.left))
+        return self.report.exit_code or int(
+            any(move.result in ("planned", "unfinished") for move in self.moves)
+        )
 
     def as_json(self) -> Json:
         return {
@@ -36,13 +46,17 @@ class Outcome:
             "ok": self.exit_code == 0,
             "moves": [move.as_json() for move in self.moves],
             "left": [left.as_json() for left in self.left],
+            **({"freed": {"node": self.freeing.node, "gpus": self.freeing.gpus}} if self.freeing else {}),
         }
 
 
-def preview(cluster: Cluster) -> Outcome:
+def preview(cluster: Cluster, *, spread: bool = False, free: Goal | None = None) -> Outcome:
     """The plan. Nothing is written."""
     snapshot = Snapshot.from_cluster(cluster)
-    planner = Planner(cluster, snapshot)
+    if free:
+        plan = FreeingPlanner(cluster, snapshot, free).plan()
+        return Outcome(audit(snapshot), plan.moves, plan.left, plan)
+    planner = Planner(cluster, snapshot, spread=spread)
     moves = list(planner.moves())
     return Outcome(audit(snapshot), moves, planner.left())
 
@@ -50,20 +64,23 @@ def preview(cluster: Cluster) -> Outcome:
 def rebalance(
     cluster: Cluster,
     *,
+    spread: bool = False,
     timeout: float = DEFAULT_TIMEOUT,
     progress: Callable[[Move], None] = lambda move: None,
 ) -> Outcome:
-    """Move strays until none can be. `progress` sees each move as it begins and as it ends.
+    """Move strays, and replicas that share a domain, until none can be.
 
+    `progress` sees each move as it begins and as it ends.
     A replacement that is not ready within `timeout` seconds ends the run.
     """
+    _uncordon(cluster)
     done: list[Move] = []
     given_up: dict[str, str] = {}
     misses: Counter[str] = Counter()
     spare: dict[str, int] = {}
     while True:
         snapshot = Snapshot.from_cluster(cluster)
-        planner = Planner(cluster, snapshot, given_up)
+        planner = Planner(cluster, snapshot, given_up, spread=spread)
         move = next(planner.moves(), None)
         if move is None:
             return Outcome(audit(snapshot), done, planner.left())
@@ -74,24 +91,91 @@ def rebalance(
         except Unsafe as refusal:
             given_up[path] = str(refusal)
             continue
-        if new is None:
-            done.append(replace(move, to=None, result="unfinished"))
-            progress(done[-1])
-            return _stopped(cluster, done, timeout)
-        node = cache.nodes.number.get(new["spec"]["nodeName"])
-        arrived = node is not None and bool(cache.preferred_nodes(move.pod) & 1 << node)
-        done.append(replace(move, to=new["spec"]["nodeName"], result="moved" if arrived else "missed"))
+        done.append(_ended(move, new, cache))
         progress(done[-1])
+        if new is None:
+            return _stopped(cluster, done, timeout, spread=spread)
+        arrived = done[-1].result == "moved"
         misses[path] = 0 if arrived else misses[path] + 1
         spare[path] = spare.get(path, move.workload.replicas) - arrived
         if misses[path] >= most_tries(len(snapshot.nodes)):
             given_up[path] = (
-                f"it was moved {counted(misses[path], 'time')}, and the scheduler chose a node outside its class. "
-                "To forbid that, set topology.enforcement: strict"
+                f"it was moved {counted(misses[path], 'time')}, and the scheduler chose a node "
+                + (
+                    "outside its class. To forbid that, set topology.enforcement: strict"
+                    if move.purpose == "class"
+                    else "near a replica. To forbid that, give it a required pod_anti_affinity"
+                )
             )
             mark_missed(cluster, new, preferred_digest(cache, move.pod))
         elif spare[path] <= 0:  # the run ends even while something else keeps making strays
             given_up[path] = f"every replica of {move.workload} has been moved once already"
+
+
+def free_node(
+    cluster: Cluster,
+    goal: Goal,
+    *,
+    timeout: float = DEFAULT_TIMEOUT,
+    progress: Callable[[Move], None] = lambda move: None,
+) -> Outcome:
+    """Make the moves that free a node, each judged afresh. The first that does not go as planned ends the run."""
+    _uncordon(cluster)
+    first = preview(cluster, free=goal)
+    if not (first.freeing and first.freeing.node and first.moves):
+        return first
+    goal, left = Goal(first.freeing.node, first.freeing.gpus), []
+    done: list[Move] = []
+    with _cordoned(cluster, first.freeing.node):
+        while len(done) < len(first.moves) and all(move.result == "moved" for move in done):
+            planner = FreeingPlanner(cluster, Snapshot.from_cluster(cluster), goal)
+            if not (moves := planner.plan().moves):
+                break
+            progress(moves[0])
+            try:
+                done.append(_ended(moves[0], carry_out(cluster, moves[0], timeout), planner.cache))
+            except Unsafe as refusal:
+                left.append(Left(moves[0].pod, str(refusal)))
+                break
+            progress(done[-1])
+        rest = preview(cluster, free=goal).freeing  # before a Pending pod can take the node
+    return Outcome(audit(Snapshot.from_cluster(cluster)), done, left or (rest.left if rest else ()), rest)
+
+
+@contextmanager
+def _cordoned(cluster: Cluster, node: str) -> Iterator[None]:
+    """Otherwise a replacement could come back to the node. One that was cordoned before stays so."""
+    try:
+        if not cluster.get(NODE.path(name=node))["spec"].get("unschedulable"):
+            _cordon(cluster, node, on=True)
+        yield
+    finally:
+        _uncordon(cluster)
+
+
+def _uncordon(cluster: Cluster) -> None:
+    for node in list(cluster.items(NODE.path(), labels=FREEING_LABEL)):
+        _cordon(cluster, node["metadata"]["name"], on=False)
+
+
+def _cordon(cluster: Cluster, node: str, *, on: bool) -> None:
+    patch = {"metadata": {"labels": {FREEING_LABEL: "true" if on else None}}, "spec": {"unschedulable": on}}
+    try:
+        cluster.patch(NODE.path(name=node), patch)
+    except ApiError as error:
+        if error.status != 403:
+            raise
+        raise ClusterError(
+            f"The cluster refused: {error}. Freeing a node takes the right to patch it."
+        ) from None
+
+
+def _ended(move: Move, new: Json | None, cache: SchedulerCache) -> Move:
+    if new is None:
+        return replace(move, to=None, result="unfinished")
+    node = cache.nodes.number.get(new["spec"]["nodeName"])
+    arrived = node is not None and bool(move.targets & 1 << node)
+    return replace(move, to=new["spec"]["nodeName"], result="moved" if arrived else "missed")
 
 
 def most_tries(cluster_size: int) -> int:
@@ -100,9 +184,9 @@ def most_tries(cluster_size: int) -> int:
     return 1 if windows == 1 else windows + 2
 
 
-def _stopped(cluster: Cluster, done: Sequence[Move], timeout: float) -> Outcome:
+def _stopped(cluster: Cluster, done: Sequence[Move], timeout: float, *, spread: bool) -> Outcome:
     snapshot = Snapshot.from_cluster(cluster)
-    planner = Planner(cluster, snapshot)
+    planner = Planner(cluster, snapshot, spread=spread)
     reason = f"the run stopped, since {done[-1].workload} was not ready again within {timeout:g} s"
     unmade = [Left(move.pod, reason) for move in planner.moves()]
     return Outcome(audit(snapshot), done, [*unmade, *planner.left()])

@@ -10,7 +10,7 @@ from ..kube.kinds import BUDGET
 from ..kube.objects import annotations_of, condition
 from ..names import Json
 from ..scheduler.cache import SchedulerCache
-from ..scheduler.pods import DEFAULT_SCHEDULER, Owner, Pod
+from ..scheduler.pods import DEFAULT_SCHEDULER, Pod
 from ..scheduler.rules import Selection, label_selector
 from ..scheduler.scheduling import selects_labels
 from . import admission
@@ -118,11 +118,10 @@ class Safety:
             )
 
     def _check_surge(self, pod: Pod, workload: Controller) -> None:
-        operator = Owner.of(workload.item)
         if not workload.surges:
             why = f"{workload} cannot start a second copy first"
-        elif operator and operator.kind == "LLMInferenceService":
-            why = "KServe undoes a restart of an LLMInferenceService's Deployment"
+        elif workload.llm_service and pod.labels.get("llm-d.ai/role") != "both":
+            why = "KServe undoes a restart of a router's Deployment, or of one stage of a model with prefill"
         elif any(self._is_exclusive(pod, name) for name in pod.claims):
             why = "a second copy could not mount its volume"
         else:

@@ -4,7 +4,15 @@ from dataclasses import dataclass
 from typing import Self
 
 from ..kube.cluster import Cluster
-from ..kube.kinds import DATABASE, DEPLOYMENT, POD, REPLICA_SET, REPLICATION_CONTROLLER, STATEFUL_SET
+from ..kube.kinds import (
+    DATABASE,
+    DEPLOYMENT,
+    LLM_SERVICE,
+    POD,
+    REPLICA_SET,
+    REPLICATION_CONTROLLER,
+    STATEFUL_SET,
+)
 from ..kube.objects import is_finished, is_ready, is_terminating, labels_of, replicas_of, workload_of
 from ..names import Json
 from ..scheduler.pods import Owner
@@ -55,6 +63,14 @@ class Controller:
     @property
     def replicas(self) -> int:
         return replicas_of(self.item)
+
+    @property
+    def llm_service(self) -> str | None:
+        """The path of the LLMInferenceService that it is part of."""
+        above = Owner.of(self.item)
+        if not above or above.kind != LLM_SERVICE.name:
+            return None
+        return LLM_SERVICE.path(self.item["metadata"]["namespace"], above.name)
 
     @property
     def is_healthy(self) -> bool:

@@ -45,10 +45,13 @@ def nodes_scored(cluster_size: int) -> int:
 class Scoring:
     """The scores of the nodes for one pod. Some of the `feasible` nodes must be preferred."""
 
-    def __init__(self, cycle: SchedulingCycle, feasible: NodeSet) -> None:
+    def __init__(self, cycle: SchedulingCycle, feasible: NodeSet, preferred: NodeSet | None = None) -> None:
+        """By default, the nodes of the pod's class are the preferred ones."""
         self._cycle, self._cache = cycle, cycle.cache
         self._feasible = feasible
-        self._preferred = feasible & cycle.cache.preferred_nodes(cycle.pod)
+        self._preferred = feasible & (
+            cycle.cache.preferred_nodes(cycle.pod) if preferred is None else preferred
+        )
         self._others = feasible & ~self._preferred
         self.soft_taints = {t: n for t, n in cycle.allowed.untolerated.items() if n & feasible}
         self._affinities = [(weight, counts) for weight, counts in self._peer_weights() if counts.levels]

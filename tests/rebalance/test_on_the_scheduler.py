@@ -12,12 +12,19 @@ from benchmarks.clusters import Scenario
 from benchmarks.placement_accuracy import run
 from benchmarks.stage import COLLECTIONS, NODES, PODS, Stage, is_ready
 from node_topology.audit import pod_faults, summarise
+from node_topology.errors import UserError
 from node_topology.kube.cluster import ApiError
 from node_topology.kube.kinds import NAMESPACE, QUOTA
-from node_topology.rebalance import rebalance
+from node_topology.names import PREDICTOR_LABEL
+from node_topology.nodes import published
+from node_topology.policy import TopologyPolicy
+from node_topology.rebalance import Goal, free_node, rebalance
 from node_topology.rebalance import run as loop
+from node_topology.rebalance.freeing import FREEING_LABEL
 from node_topology.rebalance.safety import MISSED_ANNOTATION
 from node_topology.sandbox.standins.kubelet import HOLD_ANNOTATION
+from node_topology.settings import Topology
+from node_topology.workloads import Workload
 from tests.audit.build import PREFERRED, REQUIRED, control_plane, siblings, spec, worker
 
 pytestmark = pytest.mark.sandbox
@@ -350,3 +357,90 @@ def test_a_share_of_the_random_clusters(stage):
     assert results.causes.total() > 15
     assert results.moves.total() == results.moves["moved"] > 0
     assert [*results.misses, *results.pending_misses, *results.faults] == []
+
+
+@pytest.fixture
+def publish(stage):
+    yield lambda policy: stage.cluster.apply(published.PATH, policy.published().config_map())
+    stage.cluster.delete(published.PATH)
+
+
+def placed_by(policy, name, replicas, node_class="platform", gpus=0):
+    """A Deployment with the policy's own rules."""
+    labels = {"app": name} | ({PREDICTOR_LABEL: name} if gpus else {})
+    made = workload(name, replicas, labels=labels)
+    pod = made["spec"]["template"]["spec"]
+    pod |= policy.placement(Workload(name, node_class, labels, scalable=True, gpus=gpus))
+    pod["containers"][0]["resources"]["limits"] = {"nvidia.com/gpu": gpus}
+    return made
+
+
+def nodes_of(stage, app):
+    return sorted(p["spec"]["nodeName"] for p in stage.settled() if p["metadata"]["labels"]["app"] == app)
+
+
+def test_replicas_that_a_drain_left_in_one_rack_are_parted(stage, strays, publish, command):
+    layout = published.Layout(several_platform_racks=True)
+    policy = TopologyPolicy(topology=Topology(rack_label="rack"), high_availability=True, layout=layout)
+    publish(policy)
+    nodes = [*(control_plane(name, labels={"rack": name[0]}) for name in ("a1", "a2", "b1")), worker()]
+    guarded = (placed_by(policy, "guarded", 2), budget("guarded", "guarded", 2))
+    strays(placed_by(policy, "pair", 2), *guarded, nodes=nodes, away=["b1", "w1"])
+    code, plan = command("rebalance", "--output", "json")
+    assert (code, [(move["to"], move["purpose"]) for move in plan["moves"]]) == (1, [("b1", "spread")])
+    assert reasons(plan) == {
+        "guarded": "it shares the rack a with a replica, but the disruption budget guarded allows no eviction"
+    }
+    assert [move.result for move in rebalance(stage.cluster).moves] == ["moved"]
+    assert [name[0] for name in nodes_of(stage, "pair")] == ["a", "b"]
+    assert rebalance(stage.cluster).moves == []
+
+
+def test_replicas_on_one_node_are_parted_only_when_asked(stage, strays, publish):
+    publish(policy := TopologyPolicy(high_availability=True))
+    strays(
+        placed_by(policy, "pair", 2),
+        nodes=[control_plane("a"), control_plane("b"), worker()],
+        away=["b", "w1"],
+    )
+    assert rebalance(stage.cluster).moves == []
+    assert rebalance(stage.cluster, spread=True).exit_code == 0
+    assert nodes_of(stage, "pair") == ["a", "b"]
+
+
+def test_the_fewest_safe_moves_free_a_node(stage, strays, command):
+    policy = TopologyPolicy()
+    nodes = [control_plane(), *(worker(name, devices={"nvidia.com/gpu": 8}) for name in "abcd")]
+    strays(nodes=nodes, away=[])
+    for name, host, gpus in (
+        ("x", "a", 1),
+        ("y", "a", 1),
+        ("fixed", "b", 1),
+        ("one", "c", 4),
+        ("big", "d", 7),
+    ):
+        made = placed_by(policy, name, 1, "inference", gpus)
+        made["spec"] |= {"strategy": {"type": "Recreate"}} if name == "fixed" else {}
+        for other in "abcd":
+            stage.cluster.patch(f"{NODES}/{other}", {"spec": {"unschedulable": other != host}})
+        stage.await_nodes(nodes)
+        stage.add([made])
+    # As a run that was killed leaves a node.
+    stage.cluster.patch(f"{NODES}/a", {"metadata": {"labels": {FREEING_LABEL: "true"}}})
+    for other in "bcd":
+        stage.cluster.patch(f"{NODES}/{other}", {"spec": {"unschedulable": False}})
+
+    before = places(stage)
+    code, text = command("rebalance", "--free-node")
+    assert text.splitlines()[-1] == "To free 8 GPUs on c with 1 move, run this again with --yes."
+    assert (code, places(stage)) == (1, before)
+    (left,) = loop.preview(stage.cluster, free=Goal("b")).left
+    assert "last ready replica" in left.reason
+    with pytest.raises(UserError, match="only 8 GPUs"):
+        loop.preview(stage.cluster, free=Goal(gpus=9))
+
+    code, text = command("rebalance", "--free-node", "--yes")
+    assert (code, text.splitlines()[-1]) == (0, "Moved 1 pod. c has 8 GPUs free.")
+    assert "c" not in places(stage).values()
+    assert not any(node["spec"].get("unschedulable") for node in stage.cluster.items(NODES))
+    assert free_node(stage.cluster, Goal("c")).moves == ()

@@ -78,7 +78,19 @@ def test_a_database_replica_moves_but_not_its_primary_nor_an_instance_with_no_ro
     assert ["primary" in reason for reason in left] == [True, True]
 
 
-def test_a_single_llm_replica_is_left_since_kserve_would_undo_the_restart():
+def test_a_single_llm_replica_is_restarted_through_its_model():
+    cluster = deployment(("serving.kserve.io/v1alpha2", "LLMInferenceService"))
+    cluster.pods[0]["metadata"]["labels"]["llm-d.ai/role"] = "both"
+    (move,), _ = cluster.plan()
+    patches = {}
+    cluster.get, cluster.patch = cluster.find, patches.__setitem__
+    carry_out(cluster, move, timeout=0)
+    ((path, patch),) = patches.items()
+    assert path == "/apis/serving.kserve.io/v1alpha2/namespaces/default/llminferenceservices/web"
+    assert list(patch["spec"]["annotations"]) == ["kubectl.kubernetes.io/restartedAt"]
+
+
+def test_a_single_router_is_left_since_kserve_would_undo_the_restart():
     moves, left = deployment(("serving.kserve.io/v1alpha2", "LLMInferenceService")).plan()
     assert (moves, "KServe undoes" in left[0]) == ([], True)
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from node_topology import settings, workloads
-from node_topology.errors import ProblemsError
+from node_topology.errors import ProblemsError, UserError
 from node_topology.names import FALLBACK_LABEL
 from node_topology.nodes import labelling
 from node_topology.nodes.published import Kept, Layout, PublishedPolicy
@@ -135,17 +135,13 @@ def test_a_pool_at_zero_does_not_leave_the_platform_without_its_class():
     assert marked(policy(topology={"pools": [POOL]}), servers)["cp-1"]["workload-class"] == "platform"
 
 
-def test_the_published_policy_keeps_the_released_form_until_a_new_key_is_used():
-    released = json.loads(TopologyPolicy().published().text())
-    assert sorted(released) == [
-        "enabled",
-        "enforcement",
-        "high_availability",
-        "inference",
-        "layout",
-        "platform",
-    ]
-    assert len(released["layout"]) == 5
+def test_the_published_policy_opens_older_records_and_asks_for_an_upgrade_at_a_newer_one():
     rules = policy(Layout(spot_nodes=True), topology={"rack_label": RACK, "pools": [POOL]})
     full = replace(rules, kept={"large": Kept(RACK, False, {"a": "none"}, "digest")}).published()
     assert PublishedPolicy.from_text(full.text()) == full
+    nobody = {"nodes": [], "node_selector": {}}
+    released = {"enabled": True, "enforcement": "soft", "high_availability": False, "layout": {}}
+    released |= {"platform": nobody, "inference": nobody}
+    assert PublishedPolicy.from_text(json.dumps(released)) == PublishedPolicy()
+    with pytest.raises(UserError, match="newer release"):
+        PublishedPolicy.from_text(json.dumps({"version": 4}))
