@@ -4,11 +4,11 @@ from typing import Final
 
 from node_topology.names import CLIENT_HEADER, PROJECT, Json
 
-from .client_rules import COST, COST_NAMESPACE, MODEL_HEADER
+from .client_rules import CHARGED_HEADER, COST, COST_NAMESPACE, MODEL_HEADER
 
 _FIELDS: Final = {
     "start_time": "%START_TIME%",
-    "client": f"%REQ({CLIENT_HEADER})%",
+    "client": f"%REQ({CHARGED_HEADER}?{CLIENT_HEADER})%",
     "user": f"%DYNAMIC_METADATA({PROJECT}:user)%",
     "user_id": f"%DYNAMIC_METADATA({PROJECT}:user_id)%",
     "model": f"%REQ({MODEL_HEADER}):253%",

@@ -21,8 +21,11 @@ MODEL_HEADER: Final = "x-ai-eg-model"
 COST: Final[Json] = {"metadataKey": "total_tokens", "type": "TotalToken"}
 """An AIGatewayRoute's `llmRequestCosts` entry, by which a call is charged."""
 COST_NAMESPACE: Final = "io.envoy.ai_gateway"
+CHARGED_HEADER: Final = "x-ai-eg-client-id"
+"""The client that a call is charged to. For someone in several groups, that depends on the model."""
 INTERNAL_HEADERS: Final = (
     CLIENT_HEADER,
+    CHARGED_HEADER,
     MODEL_HEADER,
     "x-ai-eg-original-path",
     "x-gateway-destination-endpoint",
@@ -41,8 +44,9 @@ AUTHORIZATION: Final[Json] = {
 }
 """No provider has this name, so no token can carry the claim. Only admit.lua writes it."""
 
+# On a retry, AI Gateway undoes changes to headers that lack its prefix. A fallback's tokens would then be free.
 # Of two limits that are both spent, Envoy reports the first, so the longest wait comes first.
-_LIMIT_HEADERS: Final = {unit: f"x-limit-{unit.lower()}" for unit in ("DAY", "HOUR", "MINUTE")}
+_LIMIT_HEADERS: Final = {unit: f"x-ai-eg-limit-{unit.lower()}" for unit in ("DAY", "HOUR", "MINUTE")}
 
 
 @dataclass(frozen=True)

@@ -64,7 +64,8 @@ def policies(namespace: str, name: str, token: TokenRule, settings: Gateways) ->
     # The clients' filters are placed by RBAC's. When the last client goes, they stay until the end of that `up`.
     authorization = client_rules.AUTHORIZATION if token.clients else {"defaultAction": "Allow"}
     security = {"jwt": {"providers": _providers(token, keys)}, "authorization": authorization}
-    removed = client_rules.INTERNAL_HEADERS if token.clients or token.name_callers else (CLIENT_HEADER,)
+    logged = (CLIENT_HEADER, client_rules.CHARGED_HEADER)
+    removed = client_rules.INTERNAL_HEADERS if token.clients or token.name_callers else logged
     incoming = _from_clients(settings.max_request_size) | at(
         "headers.earlyRequestHeaders.remove", list(removed)
     )

@@ -9,10 +9,11 @@ end
 
 local function charge_to(name, client, headers, metadata)
   headers:replace("x-client-id", name)
+  headers:replace("x-ai-eg-client-id", name)
   for _, unit in ipairs(UNITS) do
     local most = client.limits and client.limits[unit]
     if most then
-      headers:replace("x-limit-" .. unit:lower(), name)
+      headers:replace("x-ai-eg-limit-" .. unit:lower(), name)
       metadata:set("node-topology", unit, { requests_per_unit = most, unit = unit })
     end
   end

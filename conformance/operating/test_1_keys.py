@@ -72,7 +72,7 @@ def test_a_key_works_in_either_header_and_only_for_its_models(platform, keys):
 def test_a_clients_key_and_its_token_share_one_budget_that_no_header_avoids(platform, keys):
     token = platform.new_token(platform.stack.outputs()["clients"]["ide"])
     before = left(platform, keys["ide"])
-    others = {"x-client-id": "poor", "x-limit-day": "poor", "x-limit-minute": "hasty"}
+    others = {"x-client-id": "poor", "x-ai-eg-limit-day": "poor", "x-ai-eg-limit-minute": "hasty"}
     used = platform.call(CHAT, chat("qwen"), token=token, headers=others).json()["usage"]["total_tokens"]
     assert left(platform, keys["ide"]) == before - used
     assert left(platform, keys["poor"]) == 10

@@ -105,6 +105,12 @@ def test_a_client_gets_the_names_that_it_lists_and_not_what_stands_behind_a_rout
     assert lists == [["Qwen/Large"], ["chat"], ["Qwen/Large", "smol", "chat"]]
 
 
+def test_the_headers_of_limits_have_the_prefix_that_outlasts_a_retry():
+    rules = client_rules.budgets([client_rules.ClientRule("a", (), 1)])["global"]["rules"]
+    headers = [header["name"] for one in rules for header in one["clientSelectors"][0]["headers"]]
+    assert len(headers) == 3 and all(name.startswith("x-ai-eg-") for name in headers)
+
+
 def test_what_is_copied_into_every_route_is_the_same_for_one_client_as_for_the_most():
     def made(models, clients):
         config = {
