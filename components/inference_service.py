@@ -60,9 +60,7 @@ class InferenceService(ModelComponent):
     def __init__(self, name: str, args: ModelArgs, opts: pulumi.ResourceOptions | None = None) -> None:
         super().__init__("InferenceService", name, args, opts)
         full_name = f"{self.namespace}/{args.model.name}"
-        renamed = (
-            args.model.vllm_name != args.model.public_name
-        )  # the new name answers before any pod changes
+        renamed = args.model.is_renamed  # the new name answers before any pod changes
         server = self._object(
             "server",
             "serving.kserve.io/v1beta1:InferenceService",

@@ -77,7 +77,7 @@ class ModelComponent(Routing):
             # Deleting the model must not wait for pods that are finishing their calls.
             "pulumi.com/deletionPropagationPolicy": "background",
             **({model_pods.SIZE_ANNOTATION: args.size.text()} if args.size else {}),
-            **pruned({model_pods.INTERNAL_NAME_ANNOTATION: args.model.internal_name}),
+            **({model_pods.INTERNAL_NAME_ANNOTATION: args.model.vllm_name} if args.model.is_renamed else {}),
             **model_pods.scaler_annotations(args.model),
         }
         if args.callers is not None:
@@ -220,7 +220,7 @@ class ModelComponent(Routing):
             spec = route_spec(gateway, adapter.name, [service])
             self._ai_route(f"{role}-route", f"{full_name}.{role}", spec, [direct])
         backend, after = (pool(model), after) if pooled else (service, [direct])
-        if model.vllm_name == model.public_name:
+        if not model.is_renamed:
             spec = route_spec(gateway, model.public_name, [backend])
             return self._ai_route("route", f"{full_name}.by-name", spec, after)
         # A route of its own, so that the earlier name answers until Pulumi deletes that name's route.

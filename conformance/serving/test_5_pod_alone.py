@@ -1,5 +1,6 @@
 """A pod's own commands, run on loopback with no cluster: its downloads, and then vLLM with an adapter and parsers."""
 
+import json
 import os
 import re
 import socket
@@ -13,6 +14,7 @@ from node_topology.policy import TopologyPolicy
 from node_topology.preflight.sizes import size_models
 from node_topology.serving import model_pods
 from node_topology.settings import Images, load
+from node_topology.settings.vllm_parsers import PARSERS
 
 from ..harness import inference
 from ..harness.hub import Hub
@@ -102,3 +104,12 @@ def test_it_answers_to_its_first_name_and_replies_with_its_new_one(server):
 
 def test_its_worker_is_bound_to_the_cpu_that_the_pod_was_given(server):
     assert re.findall(r"local_rank=0, core ids=\[(.*)\]", server.log.read_text()) == [str(CPU)]
+
+
+def test_the_parsers_that_get_no_warning_are_those_that_vllm_has():
+    script = (
+        "import json, vllm.reasoning as r, vllm.tool_parsers as t; "
+        "print(json.dumps([one.list_registered() for one in (t.ToolParserManager, r.ReasoningParserManager)]))"
+    )
+    said = subprocess.check_output(["python", "-c", script], env=inference.vllm_environment(), text=True)
+    assert [set(one) for one in json.loads(said.splitlines()[-1])] == [set(one) for one in PARSERS.values()]

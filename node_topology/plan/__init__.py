@@ -24,6 +24,7 @@ from ..preflight import (
     installed,
     kubelets,
     load_balancer,
+    mounts,
     neighbours,
     nodes,
     objects,
@@ -134,6 +135,7 @@ _CHECKS: tuple[Check, ...] = (
     volumes.single_node_claims,
     caches.claims,
     installed.unbound,
+    mounts.missing,
     volumes.for_prometheus,
 )
 

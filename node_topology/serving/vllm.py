@@ -116,14 +116,10 @@ def _arguments(server: Server) -> list[str]:
     switches += ["--enable-auto-tool-choice"] if model.tool_parser else []
     own |= pruned({"--tool-call-parser": model.tool_parser, "--reasoning-parser": model.reasoning_parser})
     own |= adapters.options(model, server.weights)
-    # It replaces the flag that came before it. vLLM's replies carry the first name.
-    names = [model.public_name, model.vllm_name]
-    lists = [
-        *(["--served-model-name", *names] if len(set(names)) > 1 else ()),
-        *adapters.modules(model),
-    ]
     return [
-        *lists,
+        # It replaces the flag that came before it. vLLM's replies carry the first name.
+        *(["--served-model-name", model.public_name, model.vllm_name] if model.is_renamed else ()),
+        *adapters.modules(model),
         *(f"{flag}={value}" for flag, value in own.items() if flag not in model.flags),
         *(flag for flag in switches if flag not in model.flags),
     ]

@@ -88,7 +88,7 @@ def _additions(key: str, model: Model) -> Iterator[Problem]:
     for name in PARSERS:
         if getattr(model, name) and model.task != "chat":
             yield Problem(f"{key}.{name}", f"is only for chat, but the task is {model.task}", "Remove it.")
-    if model.vllm_name != model.public_name and not model.can_also_be(model.vllm_name):
+    if model.is_renamed and not model.can_also_be(model.vllm_name):
         found = "is an adapter's name too, or args has --served-model-name"
         yield Problem(f"{key}.internal_name", found, "Remove it.")
     if model.is_llm and "{{" in model.pod.model_dump_json():

@@ -329,6 +329,10 @@ class Model(Section):
         """A name to which its pods answer before, during and after a change of `served_name`."""
         return self.internal_name or self.public_name
 
+    @property
+    def is_renamed(self) -> bool:
+        return self.vllm_name != self.public_name
+
     def can_also_be(self, name: str) -> bool:
         """Whether vLLM can be told to serve the model itself under this second name."""
         return "--served-model-name" not in self.flags and all(one.name != name for one in self.adapters)

@@ -20,6 +20,8 @@ _SOURCES: Final = (
     *("configMap", "secret", "persistentVolumeClaim", "emptyDir", "projected", "downwardAPI"),
     *("csi", "ephemeral", "image", "nfs", "hostPath"),
 )
+NAME_FIELDS: Final = {"configMap": "name", "secret": "secretName", "persistentVolumeClaim": "claimName"}
+"""Where each of these sources names its object."""
 _FREE_KEYS: Final = ("volumeAttributes", "labels", "annotations", "matchLabels")
 
 
@@ -50,6 +52,10 @@ def _volume(typed: dict[str, Any]) -> dict[str, Any]:
             else f"Give it one of {', '.join(_SOURCES)}, as in a pod's spec."
         )
         raise InvalidError("is not a name and one source of a volume", fix)
+    field = NAME_FIELDS.get(sources[0])
+    if field and not re.fullmatch(r"[a-z0-9][-a-z0-9.]{0,252}", str(volume[sources[0]].get(field, ""))):
+        found = "is missing, or is not a Kubernetes name"
+        raise InvalidError(found, "Name the object to mount.", f"{sources[0]}.{field}")
     return volume | {"name": name}
 
 

@@ -3,12 +3,13 @@
 import os
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 
 from node_topology.errors import ProblemsError
 from node_topology.policy import TopologyPolicy
-from node_topology.preflight import installed
+from node_topology.preflight import installed, mounts
 from node_topology.serving import binding, cache, model_pods
 from node_topology.settings import ClusterSettings, Images, Model, load
 from node_topology.settings.doubts import doubts
@@ -61,6 +62,7 @@ def test_a_parser_that_vllm_lacks_gets_a_warning_unless_the_image_is_the_users()
         ({"pod": {"annotations": {"a": "{{ .Secret }}"}}}, "pod"),
         ({"pod": {"volumes": [{"name": "dshm", "emptyDir": {}}]}}, "pod.volumes[0].name"),
         ({"pod": {"volumes": [{"name": "a", "configmap": {"name": "a"}}]}}, "pod.volumes[0]"),
+        ({"pod": {"volumes": [{"name": "a", "secret": {"name": "a"}}]}}, "pod.volumes[0].secret.secretName"),
         ({"pod": {"volume_mounts": TEMPLATES["volume_mounts"]}}, "pod.volume_mounts[0].name"),
         (
             {"pod": TEMPLATES | {"volume_mounts": [{"name": "templates", "mount_path": "/mnt/models/"}]}},
@@ -214,3 +216,19 @@ def test_scaling_a_gpu_model_on_cpu_use_gets_a_warning(gpus, more, warned):
 
 def test_a_workload_of_a_released_config_may_be_called_keda():
     assert load({"workloads": [{"name": "keda", "chart": "./keda", "paths": ["."]}]}).workloads
+
+
+@pytest.mark.parametrize(
+    ("there", "expected"),
+    [
+        ((), [("adapters[1].model", False), ("pod.volumes[0]", True)]),
+        (("persistentvolumeclaims/tuned", "configmaps/chat"), []),
+    ],
+)
+def test_a_missing_claim_stops_an_adapter_and_a_missing_config_map_is_a_warning(there, expected):
+    paths = {f"/api/v1/namespaces/llm-services/{one}" for one in there}
+    cluster = SimpleNamespace(find=lambda path, **_: path in paths)
+    survey = SimpleNamespace(
+        settings=load(config(adapters=ADAPTERS, pod=TEMPLATES)), cluster=cluster, live=lambda _: None
+    )
+    assert [(one.key.removeprefix("models[0]."), one.warning) for one in mounts.missing(survey)] == expected
