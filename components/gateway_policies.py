@@ -1,6 +1,7 @@
 """The policies on the models' gateway: who may call, how much they may send, and how Envoy reaches the models."""
 
 import json
+from collections.abc import Iterator
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
@@ -85,7 +86,7 @@ def policies(namespace: str, name: str, token: TokenRule, settings: Gateways) ->
         "token": ("SecurityPolicy", target | security),
         "buffer": ("ClientTrafficPolicy", target | incoming),
         "backends": ("BackendTrafficPolicy", target | outgoing),
-        "drop-token": patched(_drop_token(listener), *[_no_wait(listener)] * (token.stored_jwks is not None)),
+        "drop-token": patched(*_token_patches(listener, token)),
     }
     return found | {
         role: (f"{_ENVOY_API}/v1alpha1:{kind}", {"spec": spec}) for role, (kind, spec) in specs.items()
@@ -146,12 +147,19 @@ def _to_models() -> Json:
     }
 
 
-def _drop_token(listener: str) -> Json:
-    """Envoy Gateway has no field for this, and passes the token on to routers and models, which could reuse it."""
-    return in_listener(listener, "jwt_authn", ".typed_config.providers.*", path="/forward", value=False)
+def _token_patches(listener: str, token: TokenRule) -> Iterator[Json]:
+    """Envoy Gateway has no field for any of these."""
 
+    def on_providers(which: str, path: str, value: object) -> Json:
+        return in_listener(listener, "jwt_authn", f".typed_config.providers{which}", path=path, value=value)
 
-def _no_wait(listener: str) -> Json:
-    """A new listener does not wait for Keycloak's keys. Meanwhile the old one would refuse the new routes' calls."""
-    fetch = ".typed_config.providers.*.remote_jwks.async_fetch"
-    return in_listener(listener, "jwt_authn", fetch, path="/fast_listener", value=True)
+    # It would pass the token on to routers and models, which could reuse it.
+    yield on_providers(".*", "/forward", False)
+    if token.stored_jwks is not None:
+        # While a new listener waited for Keycloak's keys, the old one would refuse the calls of the new routes.
+        yield on_providers(".*.remote_jwks.async_fetch", "/fast_listener", True)
+    if token.stored_jwks is not None or token.api_jwks is not None:
+        # Each signature is checked once. Not so with fetched keys, where the cache would outlast a withdrawn one.
+        yield on_providers(
+            "[?(@.local_jwks.inline_string =~ /keys/)]", "/jwt_cache_config", {"jwt_cache_size": 1000}
+        )
