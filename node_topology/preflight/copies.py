@@ -101,7 +101,9 @@ def domains(survey: Survey, room_without: RoomWithout) -> Domains:
     found = Domains()
     for one in (one for one in wanted if arrangement.displaced[one]):
         if not changes.model_changes(survey, models[one.name]):
-            found.problems += _stuck(survey, models[one.name], arrangement.displaced[one])
+            found.problems += _stuck(
+                survey, models[one.name], arrangement.displaced[one], full=arrangement.lacking(one) > 0
+            )
         elif one.as_one or len(one.running) > 1:  # a lone group stops before its new pods start
             found.recreate.add(one.name)
     if rolling := {one.name for one in wanted if one.name in found.recreate and not one.as_one}:
@@ -157,7 +159,9 @@ def _running(survey: Survey, model: Model) -> list[list[Json]]:
     return [found[group] for group in sorted(found)]
 
 
-def _stuck(survey: Survey, model: Model, displaced: Collection[Collection[str]]) -> Iterator[Problem]:
+def _stuck(
+    survey: Survey, model: Model, displaced: Collection[Collection[str]], *, full: bool
+) -> Iterator[Problem]:
     for pods in _running(survey, model):
         nodes = [pod["spec"]["nodeName"] for pod in pods]
         if nodes in displaced and len(pods) < len(_copies(survey, model).pods):
@@ -171,6 +175,7 @@ def _stuck(survey: Survey, model: Model, displaced: Collection[Collection[str]])
                 f"Once this `up` has labelled the nodes, run `kubectl delete pod -n {model_pods.namespace(model)} "
                 f"{names}`, and the copy starts again where there is room."
             )
+            fix = f"No other {_word(model)} has the room either. Add a node, or free one." if full else fix
             yield Problem(f"{changes.config_key(survey, model.name)}.keep_within", text, fix, warning=True)
 
 
