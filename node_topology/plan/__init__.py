@@ -116,6 +116,7 @@ _CHECKS: tuple[Check, ...] = (
     distribution.openshift,
     load_balancer.addresses,
     exposure.published_by_default,
+    exposure.borrowed_gateway,
     lambda survey: survey.sizes.problems,
     placement.rules,
     placement.topology_labels,
