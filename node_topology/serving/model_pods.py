@@ -255,6 +255,9 @@ def _spec(
         mount = {"name": download.VOLUME, "mountPath": download.FOLDER, "readOnly": True}
         mount |= {"subPath": cache.folder(model)} if model.cache else {}
         container["volumeMounts"] = [*container.get("volumeMounts", ()), mount]
+    if model.exclusive_cpus and model.bind_threads is not False:
+        # Whole CPUs would pin a download to the first NUMA node, and the kubelet then wants vLLM on that one too.
+        cpu = "900m" if cpu == "1" else "1900m"
     if not (model.cache or download.is_mounted(model)) and (download.is_ours(model) or model.is_llm):
         starters.append(download.container(model, images, cluster, cpu, memory, weights))
     if adapters.downloaded(model) and not model.cache:

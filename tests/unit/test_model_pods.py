@@ -43,6 +43,7 @@ def test_exclusive_cpus_makes_every_container_guaranteed():
             assert container["resources"]["requests"] == container["resources"]["limits"]
             assert {"cpu", "memory"} <= container["resources"]["limits"].keys()
         assert one.spec["containers"][0]["resources"]["limits"]["hugepages-1Gi"] == "4Gi"
+        assert all(each["resources"]["limits"]["cpu"].endswith("00m") for each in one.spec["initContainers"])
 
 
 def test_a_predictor_has_a_cpu_limit_above_its_request_in_the_spelling_that_kserve_keeps():
