@@ -10,6 +10,8 @@ from pathlib import Path
 from node_topology.errors import UserError
 
 from .harness import build, launch
+from .nodes import launch as nodes
+from .nodes import sockets
 from .nodes.options import Options
 
 # The upgrade comes first, since it needs a cluster that has not had today's CRDs.
@@ -20,6 +22,7 @@ _ON_NODES = {
     "operating": Options(images=("backups", "budgets", "monitoring"), network_policy=True),
     "failures": Options(images=("backups",), network_policy=True),
 }
+_ON_BARE_NODES = {"sockets": Options(shape=sockets.SHAPE, bare=True)}
 _LOCAL = {
     "shapes": "conformance/shapes",
     "sizing": "conformance/sizing",
@@ -31,6 +34,11 @@ _NONE_SELECTED = 5
 def _run(name: str, options: argparse.Namespace, for_pytest: list[str], env: dict[str, str]) -> int:
     paths = _LOCAL.get(name, f"conformance/{name}")
     pytest = [sys.executable, "-m", "pytest", "-v", f"--override-ini=testpaths={paths}", *for_pytest]
+    logs = options.logs and str(options.logs.absolute() / name)
+    if name in _ON_BARE_NODES:
+        nodes.check()
+        nodes.prepare(_ON_BARE_NODES[name])
+        return nodes.run(replace(_ON_BARE_NODES[name], logs=logs), pytest, os.environ | env)
     # The tests of sizing need no charts, and those of the engine keep the quick stand-ins.
     charts = "" if name in ("sizing", "pulumi") else str(launch.real_charts(options.charts))
     env = env | {"CHARTS": charts}
@@ -40,7 +48,6 @@ def _run(name: str, options: argparse.Namespace, for_pytest: list[str], env: dic
         return subprocess.call(pytest, cwd=launch.ROOT, env=os.environ | env)
     if name == "upgrade":
         env["RELEASED_CHARTS"] = str(launch.released_charts(Path(charts)))
-    logs = options.logs and str(options.logs.absolute() / name)
     return launch.run(pytest, replace(_ON_NODES[name], logs=logs), env, options.cluster)
 
 
@@ -51,9 +58,13 @@ def main() -> None:
     parser.add_argument(
         "--logs", type=Path, metavar="DIR", help="keep the logs of the local nodes and their pods"
     )
-    parser.add_argument("--only", choices=[*_ON_NODES, *_LOCAL], help="run one scenario")
+    parser.add_argument("--only", choices=[*_ON_NODES, *_ON_BARE_NODES, *_LOCAL], help="run one scenario")
     options, for_pytest = parser.parse_known_args()
-    chosen = [options.only] if options.only else [*_ON_NODES, *(() if options.cluster else _LOCAL)]
+    chosen = (
+        [options.only]
+        if options.only
+        else [*_ON_NODES, *(() if options.cluster else (*_ON_BARE_NODES, *_LOCAL))]
+    )
     try:
         env = launch.check(options.cluster) if chosen[0] in _ON_NODES else {}
         codes = {_run(name, options, for_pytest, env) for name in chosen}

@@ -12,7 +12,7 @@ from node_topology.names import CONTROL_PLANE_LABEL, Json
 from node_topology.sandbox import cache, programs, shapes
 
 from ..harness.waiting import eventually
-from . import control_plane, images, network, node, registry
+from . import control_plane, images, network, node, registry, sockets
 from .options import Options
 
 _MANIFESTS = (Path(__file__).with_name("addons.yaml"), Path(__file__).parents[1] / "disposable.yaml")
@@ -30,7 +30,8 @@ def start(folder: Path, options: Options) -> None:
         done = subprocess.run(command, cwd=folder, env={}, input=text, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
 
-    nodes, logs = shapes.SHAPES[options.shape], Path(options.logs or folder / "logs")
+    nodes = sockets.NODES if options.shape == sockets.SHAPE else shapes.SHAPES[options.shape]
+    logs = Path(options.logs or folder / "logs")
     names = [one["metadata"]["name"] for one in nodes]
     for needed in (logs, folder / "shared", folder / "registry"):
         needed.mkdir(parents=True, exist_ok=True)
@@ -52,6 +53,8 @@ def start(folder: Path, options: Options) -> None:
         core = first if CONTROL_PLANE_LABEL in one["metadata"]["labels"] else last
         node.start(folder / name, logs / name, one, number, len(nodes), options, core)
     kubectl("wait", "--for=condition=Ready", "nodes", "--all", "--timeout=5m")
+    if options.bare:
+        return
     for manifest in _MANIFESTS:
         kubectl("apply", "--server-side", f"--field-manager={manifest.stem}", f"--filename={manifest}")
     kubectl("wait", "--for=condition=Available", "deployments", "--all", "-A", "--timeout=5m")

@@ -18,7 +18,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from node_topology.errors import UserError
-from node_topology.sandbox import cache
+from node_topology.sandbox import cache, programs
 
 from ..harness.servers import need
 from . import cgroups, images, node
@@ -45,7 +45,9 @@ def check() -> None:
 def prepare(options: Options) -> None:
     """Builds and fetches what the cluster runs, since it will have no network."""
     node.programs(options)
-    for group in ("platform", *options.images):
+    for program in ("etcd", "kube-apiserver", "kube-scheduler", "kube-controller-manager", "kubectl"):
+        programs.find(program)
+    for group in () if options.bare else ("platform", *options.images):
         for image in images.GROUPS[group].values():
             image()
 

@@ -5,6 +5,7 @@ import os
 import re
 import resource
 import subprocess
+from collections.abc import Sequence
 from pathlib import Path
 
 from node_topology.names import Json
@@ -13,7 +14,7 @@ from node_topology.serving.sizing import to_bytes
 
 from ..harness import build, servers
 from ..harness.files import write
-from . import cgroups, images, network
+from . import cgroups, images, network, sockets
 from .options import Options
 
 _HERE = Path(__file__).parent
@@ -58,16 +59,17 @@ def start(
         *network.routes(other for other in range(1, count + 1) if other != number),
     ]
     registry = f"http://{network.GATEWAY}:{network.REGISTRY_PORT}"
+    cpus = sockets.cpus(name, int(node["status"]["capacity"]["cpu"]))
     files = {
         "routes": "\n".join(routes),
         "containerd.toml": _containerd(folder),
         "container.json": json.dumps(_container()),
         "hosts/_default/hosts.toml": f'server = "{registry}"\n[host."{registry}"]\n',
         "cni/pods.conflist": json.dumps(_cni(number)),
-        "kubelet.json": json.dumps(_kubelet(folder)),
+        "kubelet.json": json.dumps(_kubelet(folder) | sockets.policies(name, cpus)),
         "kube-proxy.json": json.dumps(_kube_proxy(folder)),
         **{f"proc/sys/{key}": f"{value}\n" for key, value in _SYSCTLS.items()},
-        **_size(node["status"]["capacity"]),
+        **_size(node["status"]["capacity"], cpus),
     }
     write(folder, files)
     (folder / "lib").mkdir()
@@ -82,17 +84,11 @@ def start(
     )
 
 
-def _size(capacity: Json) -> dict[str, str]:
+def _size(capacity: Json, cpus: Sequence[Sequence[int]]) -> dict[str, str]:
     """The node reports the shape's CPUs and memory, so that pods fit as they would on such a machine."""
-    cpus, total = int(capacity["cpu"]), f"MemTotal: {to_bytes(capacity['memory']) // 1024} kB"
-    files = {
-        "proc/meminfo": re.sub("MemTotal:.*", total, Path("/proc/meminfo").read_text()),
-        "system/cpu/online": f"0-{cpus - 1}\n",
-    }
-    for cpu in range(cpus):
-        topology = f"system/cpu/cpu{cpu}/topology"
-        files |= {f"{topology}/core_id": f"{cpu}\n", f"{topology}/physical_package_id": "0\n"}
-    return files
+    kilobytes = to_bytes(capacity["memory"]) // 1024
+    meminfo = re.sub("MemTotal:.*", f"MemTotal: {kilobytes} kB", Path("/proc/meminfo").read_text())
+    return {"proc/meminfo": meminfo, **sockets.files(cpus, kilobytes)}
 
 
 def _containerd(folder: Path) -> str:

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 @dataclass(frozen=True)
 class Options:
     shape: str = "kubeadm"
-    """One of the sandbox's shapes, which gives the nodes' names, labels, taints and sizes."""
+    """One of the sandbox's shapes, or `sockets`. It gives the nodes' names, labels, taints and sizes."""
+    bare: bool = False
+    """Whether to do without DNS, volumes and the platform's images."""
     images: tuple[str, ...] = ()
     """The groups of images that are needed besides `platform`."""
     network_policy: bool = False

@@ -1,0 +1,1 @@
+"""CPU pinning and NUMA admission, on real kubelets with plain pods."""
