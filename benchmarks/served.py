@@ -59,7 +59,7 @@ class Served:
 
     def __init__(self, stage: Stage, **config: object) -> None:
         self._stage, settings = stage, load({"preflight": {"check_size": False}, **config})
-        self.survey = survey = Survey(settings, stage.cluster, Stack("bench", lambda: ()))
+        self.survey = survey = Survey(settings, stage.cluster, Stack("bench", lambda: None))
         rollouts = capacity.rollouts(survey)
         self.problems: list[Problem] = [*rollouts.problems, *rollouts.domains.problems]
         self.policy = replace(survey.policy, kept=rollouts.domains.kept)

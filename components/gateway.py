@@ -214,7 +214,9 @@ class Gateway(Component):
         )
         # A Gateway that the state has not heard of would keep its class from being deleted.
         options = waiting_for([gateway_class], parent=self)
-        cleanup = self._tracker.cleanup(f"{name}-cleanup", options) if self._tracker else None
+        cleanup = (
+            self._tracker.cleanup(f"{name}-cleanup", options) if self._tracker and self._planned else None
+        )
         secret, certificate = self._certificate(args)
         # The token rule comes before the Gateway and goes after it, so no route is ever open.
         rules = self._rules(plane, args.token, args.settings, controllers) if args.token else []

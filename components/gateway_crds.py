@@ -12,7 +12,6 @@ from node_topology.catalog import versions
 from node_topology.kube.cluster import Target
 from node_topology.kube.objects import pruned
 from node_topology.names import PROJECT
-from node_topology.recovery.repairs import GATEWAY_CRDS
 from node_topology.settings import Charts
 
 from .support import connection
@@ -75,7 +74,7 @@ class GatewayCrds(Component):
     def __init__(self, name: str, args: GatewayCrdsArgs, opts: pulumi.ResourceOptions | None = None) -> None:
         super().__init__("GatewayCrds", name, opts)
         variables = environment(replace(args, target=connection.given_or_configured(args.target)))
-        if self._tracker and (repair := self._tracker.repairs.mark(GATEWAY_CRDS)):
+        if self._planned and self._tracker and (repair := self._tracker.repairs.of_crds()):
             variables["NT_REPAIR"] = repair
         local.Command(
             f"{name}-apply",

@@ -84,7 +84,7 @@ class LLMInferenceService(ModelComponent):
         # The route comes first: a pool is accepted, and its model ready, only once a route names it.
         route = self._routes(self._needs, pooled="router" in body)
         # Only the platform knows when the workers have changed, so alone, stopping first means deleting first.
-        recreate = args.recreate or (args.stop_first and not self._tracker)
+        recreate = args.recreate or (args.stop_first and not self._planned)
         in_turn = {model_pods.STOP_FIRST_ANNOTATION: "true"} if args.stop_first and not recreate else {}
         server = self._object(
             "server",

@@ -16,9 +16,8 @@ from node_topology.workloads import Workload
 from .gateway import Gateway
 from .keda import SCALED_OBJECT, Keda, scaled_object_spec
 from .kserve import KServe
-from .providers import READY, Readiness
+from .providers import READY, ROLLOUT, Readiness, Rollout
 from .routing import Routing, object_name, pool, route_spec
-from .support import connection
 from .support.base import After, Args, known_after, waiting_for
 
 
@@ -106,6 +105,10 @@ class ModelComponent(Routing):
             ):  # a group with workers is no use once any of its pods has gone
                 name = f"{args.model.name}.{pods.path}"
                 self._budget(replace(pods.workload, name=name), pods.count)
+        if args.stop_first:
+            awaited = Awaited.model(args.model, self._pods, moving=True).text()
+            inputs = {"awaited": awaited, **self._connection()}
+            Rollout(ROLLOUT, f"{self._prefix}-stop-first", inputs, waiting_for([server], parent=self))
         if args.wait:
             last = self.readiness(f"{self._prefix}-ready", pulumi.ResourceOptions(parent=self))
         inside = f"http://{args.cluster.host(service[0], self.namespace)}:{service[1]}/v1"
@@ -122,8 +125,8 @@ class ModelComponent(Routing):
         """A resource that exists once the model's pods are ready: all of them, or else enough to answer."""
         pods = self._pods if whole else [replace(one, count=1) for one in self._pods]
         awaited = Awaited.model(self.model, pods, moving=whole).text()
-        where = self._tracker.connection if self._tracker else connection.inputs_like(self._kubernetes)
-        return Readiness(READY, name, {"awaited": awaited, **where}, opts.merge(waiting_for([self._server])))
+        inputs = {"awaited": awaited, **self._connection()}
+        return Readiness(READY, name, inputs, opts.merge(waiting_for([self._server])))
 
     def _scaled_object(self, server: pulumi.Resource) -> None:
         model, keda = self._args.model, self._args.keda

@@ -1,7 +1,7 @@
 """NodeLabels gives every node its class before any pod is made, and publishes the policy for `status`."""
 
 from collections import defaultdict
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import pulumi
 
@@ -49,7 +49,7 @@ class NodeLabels(Component):
     def __init__(self, name: str, args: NodeLabelsArgs, opts: pulumi.ResourceOptions | None = None) -> None:
         super().__init__("NodeLabels", name, opts)
         self._args, self._target = args, connection.given_or_configured(args.target)
-        self._owner = None if self._tracker else f"{pulumi.get_project()}/{pulumi.get_stack()}"
+        self._owner = None if self._planned else f"{pulumi.get_project()}/{pulumi.get_stack()}"
         nodes, current, wanted = args.nodes, args.published, args.policy.published()
         self._other: str | None = None
         self._changed = False
@@ -78,7 +78,7 @@ class NodeLabels(Component):
                 f"The node labels of this cluster belong to {self._other}, which has its policy turned off. "
                 "Turn the policy on in that stack, or pass TopologyPolicy(enabled=False) in this one."
             )
-        if theirs and replace(theirs, layout=wanted.layout) != wanted:
+        if theirs and not theirs.shares_layout_with(wanted):
             pulumi.log.warn(
                 f"The node labels and taints of this cluster belong to {self._other}, whose policy differs "
                 "from this one. They are left as they are. Use the same policy here, or remove NodeLabels.",

@@ -46,6 +46,6 @@ class PlacedChart(Component):
             chart.version,
             values(args),
             # The platform waits for its Deployments and StatefulSets afterwards.
-            wait=not (self._tracker and any(pods.daemon_set for pods in chart.paths)),
+            wait=not (self._planned and any(pods.daemon_set for pods in chart.paths)),
         )
         self.register_outputs({"namespace": self.namespace})

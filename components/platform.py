@@ -49,7 +49,11 @@ class Platform:
     keda: Keda | None = None
 
     def __init__(self, plan: Plan, target: Target, extend: Extension | None = None) -> None:
-        self.settings, self.policy, self._namespaces = plan.settings, plan.policy, plan.service_namespaces
+        self.settings, self.policy, self._namespaces = (
+            plan.settings,
+            plan.policy,
+            plan.found.service_namespaces,
+        )
         self._common: dict[str, Any] = {
             "policy": plan.policy,
             "charts": plan.settings.charts,
@@ -59,41 +63,57 @@ class Platform:
         self.models: dict[str, InferenceService | LLMInferenceService] = {}
         self.routes: dict[str, ModelRoute] = {}
         self._passwords = plan.stored.passwords
-        made = _noting_resources() if extend else []
-        installation = Installation("installation", plan, target)
+        self.installation = Installation("installation", plan, target)
+        try:
+            self._register(plan, target, extend)
+        except Exception as error:
+            self.installation.abandon(error)
+            raise
+
+    def _register(self, plan: Plan, target: Target, extend: Extension | None) -> None:
+        installation = self.installation
         self.provider = _provider(plan, target, installation.begun)
         self.provider.tracker = installation.tracker
         first = waiting_for([installation.begun], providers=[self.provider])
         labels_args = NodeLabelsArgs(
             policy=plan.policy,
             target=target,
-            nodes=plan.nodes,
-            published=plan.published,
+            nodes=plan.found.nodes,
+            published=plan.found.published,
             two_steps=True,
-            admission_version=plan.admission_version,
+            admission_version=plan.found.admission_version,
         )
         labels = NodeLabels("node-labels", labels_args, first)
-        self._before_pods = [labels.ready, PriorityClasses("priority", plan.policy, first)]
+        self._before_pods: list[pulumi.Resource | None] = [
+            labels.ready,
+            PriorityClasses("priority", plan.policy, first),
+        ]
 
         crds = None
         if plan.settings.envoy_gateway.install:
             crds_args = GatewayCrdsArgs(
                 target=target,
                 charts=plan.settings.charts,
-                gateway_api=not plan.foreign_gateway_api,
+                gateway_api=not plan.found.foreign_gateway_api,
                 version=plan.settings.envoy_gateway.version,
             )
             crds = GatewayCrds("gateway-crds", crds_args, first)
-        parts = [
+        controllers = [
             *self._controllers(crds),
             *self._gateways_and_login(plan),
             self._monitoring(),
             self._keda(),
+        ]
+        parts = [
+            *controllers,
             *self._models(plan, installation),
             *self._charts(),
         ]
-        self.provider.tracker = None  # preflight knows nothing of what `extend` adds, so it is Pulumi's alone
-        made.clear()
+        installation.begin()
+        self.provider.planned = False
+        # What `extend` adds may have a finalizer, so `destroy` must delete it before any controller.
+        self._before_pods += controllers
+        made = _noting_resources() if extend else []
         parts += [*((extend and extend(self)) or ()), *made]
         self.finished = installation.finish([labels.close(parts), *parts])
 
@@ -186,7 +206,7 @@ class Platform:
             database_args = CloudNativePGArgs(
                 **self._common,
                 settings=settings.postgresql,
-                instances=plan.database_instances,
+                instances=plan.found.database_instances,
                 password_in_use=self._passwords.get("database_password"),
                 plugin=plugin,
                 archive=plan.stored.archive,
@@ -236,10 +256,10 @@ class Platform:
                 kserve=self.kserve,
                 gateway=self.model_gateway,
                 keda=self.keda,
-                stop_first=model.name in plan.stop_first,
-                recreate=model.name in plan.recreate,
-                size=plan.sizes.get(model.name),
-                cache_in_use=plan.caches.get(model.name),
+                stop_first=model.name in plan.models.stop_first,
+                recreate=model.name in plan.models.recreate,
+                size=plan.models.sizes.get(model.name),
+                cache_in_use=plan.models.caches.get(model.name),
                 callers=callers if self.settings.network_policies else None,
                 wait=False,  # the program waits for them all, once every change has been made
             )
@@ -289,7 +309,7 @@ def _provider(plan: Plan, target: Target, after: pulumi.Resource) -> PlatformPro
         # Left unset, the SDK would copy this machine's KUBECONFIG into the state.
         kubeconfig=pulumi.Output.secret(target.kubeconfig) if target.kubeconfig else "",
         context=target.context,
-        cluster_identifier=plan.cluster_id,  # so that a new address or credential replaces nothing
+        cluster_identifier=plan.install.cluster_id,  # so that a new address or credential replaces nothing
         enable_config_map_mutable=True,
         enable_secret_mutable=True,
         opts=waiting_for([after]),

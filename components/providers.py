@@ -4,6 +4,7 @@ Pulumi's state names each by this module's installed path and the constant at th
 All three are a stored format: a later release must still accept them.
 """
 
+import json
 import os
 import pkgutil
 import secrets
@@ -15,6 +16,7 @@ from typing import Any
 import pulumi
 from pulumi import dynamic
 
+from node_topology import pulumi_cli
 from node_topology.errors import UserError
 from node_topology.kube.cluster import Cluster, Target
 from node_topology.names import Json
@@ -22,9 +24,9 @@ from node_topology.nodes import labelling, published
 from node_topology.nodes.published import PublishedPolicy
 from node_topology.records import installation
 from node_topology.records.installation import Record
-from node_topology.recovery import removal, steps
-
-from .support import stack_state
+from node_topology.records.inventory import Item
+from node_topology.recovery import backups, destroy, removal, steps
+from node_topology.recovery.changes import Changes
 
 TO_DO = "changes"
 """The input that says what this run found amiss. It is never compared: any content means an update."""
@@ -54,7 +56,8 @@ class _ClusterStep(_Provider):
 
     _uncompared: tuple[str, ...] = (TO_DO, "work", "__provider")
 
-    def run(self, cluster: Cluster, props: Json) -> None:
+    def run(self, cluster: Cluster, props: Json) -> Json | None:
+        """Returns any outputs besides its inputs."""
         raise NotImplementedError
 
     def diff(self, _id: str, _olds: Json, _news: Json) -> dynamic.DiffResult:
@@ -66,10 +69,8 @@ class _ClusterStep(_Provider):
 
     def update(self, _id: str, _olds: Json, _news: Json) -> dynamic.UpdateResult:
         with _connect(_news) as cluster:
-            self.run(cluster, _news)
-        return dynamic.UpdateResult(
-            {key: value for key, value in _news.items() if key not in (TO_DO, "work")}
-        )
+            outputs = self.run(cluster, _news) or {}
+        return dynamic.UpdateResult({k: v for k, v in _news.items() if k not in (TO_DO, "work")} | outputs)
 
 
 class _NodeMarks(_ClusterStep):
@@ -101,18 +102,20 @@ class _Ready(_ClusterStep):
             raise UserError(failures[0])
 
 
+class _Rollout(_ClusterStep):
+    def run(self, cluster: Cluster, props: Json) -> None:
+        from node_topology.readiness import rollouts, waiting  # they load the settings, which is slow
+
+        rollouts.stop_first(cluster, waiting.Awaited.from_text(props["awaited"]))
+
+
 class _Begin(_ClusterStep):
     """First in every `up` and last in `destroy`."""
 
-    _uncompared = (*_ClusterStep._uncompared, "installed_before")
+    _uncompared = (*_ClusterStep._uncompared, "run")
 
     def check(self, _olds: Json, _news: Json) -> dynamic.CheckResult:
-        failures = []
-        if _olds.get("cluster_id", _news["cluster_id"]) != _news["cluster_id"]:
-            failures.append(str(installation.wrong_cluster(_olds["cluster_id"], _news["cluster_id"])))
-        elif not _olds and _news["installed_before"]:
-            failures.append(installation.lost_state(_news["stack"]))
-        old = _target(_olds)
+        old, failures = _target(_olds), []
         moved = old.kubeconfig and not old.inline and old.kubeconfig != _target(_news).kubeconfig
         if moved and not os.path.exists(os.path.expanduser(old.kubeconfig or "")):
             failures.append(
@@ -121,36 +124,46 @@ class _Begin(_ClusterStep):
             )
         return dynamic.CheckResult(_news, [dynamic.CheckFailure("", reason) for reason in failures])
 
-    def run(self, cluster: Cluster, props: Json) -> None:
-        record = Record.read(cluster)
+    def run(self, cluster: Cluster, props: Json) -> Json:
+        work, record = props["work"], Record.read(cluster)
         replace(record, stack=props["stack"], services=(*record.services, *props["services"])).write(cluster)
-        clear = props.get(TO_DO, {}).get("delete", [])
-        steps.begin(cluster, steps.Work.from_text(props["work"]), clear, props["namespaces"])
+        removal.wait_for_namespaces(cluster, props["namespaces"])
+        installation.create_namespaces(cluster, props["namespaces"])
+        Changes.from_text(work["changes"]).make(
+            cluster
+        )  # before the inventory forgets what a killed run made
+        creates = list(map(Item.from_json, work["creates"]))
+        return {"run": steps.begin(cluster, creates, int(work["last_run"]), adopting=work["adopting"])}
 
     def delete(self, _id: str, _props: Json) -> None:
         with _connect(_props) as cluster:
-            steps.finish_destroy(cluster)
+            destroy.finish(cluster)
 
 
 class _Finish(_ClusterStep):
     """Last in every `up`, and so first in `destroy`, which does not run the program."""
 
     def run(self, cluster: Cluster, props: Json) -> None:
-        removal.delete(cluster, props.get(TO_DO, {}).get("delete", []))
-        steps.finish(cluster, steps.Work.from_text(props["work"]), lambda: stack_state.objects(_stack(props)))
-        services = tuple(props["services"])
-        Record(props["stack"], services, services, props["fingerprint"]).write(cluster)
+        work, services = props["work"], tuple(props["services"])
+        Changes.from_text(work["changes"]).make(cluster)
+        objects = [Item.from_json(json.loads(text)) for text in props["applied"]]
+        run = None if work["targeted"] else int(props["run"])
+        steps.finish(cluster, objects, props["revisions"], props[TO_DO].get("leave", []), run)
+        if run:
+            Record(props["stack"], services, services, props["fingerprint"]).write(cluster)
+        if props[TO_DO].get("back up"):
+            backups.prove(cluster)
 
     def delete(self, _id: str, _props: Json) -> None:
         with _connect(_props) as cluster:
             # The rest of the destroy goes by the stored kubeconfig, but the config may name another by now.
-            configured = stack_state.configured_target(_stack(_props))
-            if configured and configured != _target(_props):
-                _connect(
-                    {**_props, "kubeconfig": configured.kubeconfig, "context": configured.context}
-                ).close()
+            done = pulumi_cli.run("config", "--json", "--show-secrets", stack=_stack(_props))
+            config = {} if done.returncode else json.loads(done.stdout)
+            now = {key: config.get(f"kubernetes:{key}", {}).get("value") for key in ("kubeconfig", "context")}
+            if not done.returncode and _target(now) != _target(_props):
+                _connect(_props | now).close()
+            destroy.prepare(cluster, _stack(_props))
             replace(Record.read(cluster), finished=(), fingerprint="").write(cluster)
-            steps.prepare_destroy(cluster, lambda: stack_state.objects(_stack(_props)))
 
 
 class _Cleanup(_ClusterStep):
@@ -162,7 +175,7 @@ class _Cleanup(_ClusterStep):
     def delete(self, _id: str, _props: Json) -> None:
         with _connect(_props) as cluster:
             if not Record.read(cluster).finished:  # else this is no destroy, which clears that first
-                steps.prepare_destroy(cluster, lambda: stack_state.objects(_stack(_props)))
+                destroy.prepare(cluster, _stack(_props))
 
 
 class _Password(_Provider):
@@ -202,6 +215,7 @@ BEGIN = _Begin("BEGIN")
 FINISH = _Finish("FINISH")
 CLEANUP = _Cleanup("CLEANUP")
 READY = _Ready("READY")
+ROLLOUT = _Rollout("ROLLOUT")
 PASSWORD = _Password("PASSWORD")
 
 
@@ -215,6 +229,10 @@ class Checkpoint(dynamic.Resource, module="node-topology", name="Checkpoint"):
 
 class Readiness(dynamic.Resource, module="node-topology", name="Readiness"):
     """It exists once a model's pods are ready, or a Job has succeeded."""
+
+
+class Rollout(dynamic.Resource, module="node-topology", name="Rollout"):
+    """Patches the Deployments that KServe makes for a model, so that an old pod stops before a new one starts."""
 
 
 class Password(dynamic.Resource, module="node-topology", name="Password"):

@@ -26,7 +26,9 @@ _ON_BARE_NODES = {"sockets": Options(shape=sockets.SHAPE, bare=True)}
 _LOCAL = {
     "shapes": "conformance/shapes",
     "sizing": "conformance/sizing",
-    "pulumi": "tests/stack/test_life_cycle.py tests/stack/test_recovery.py conformance/engine",
+    "pulumi": " ".join(
+        f"tests/stack/test_{one}.py" for one in ("life_cycle", "recovery", "changes", "any_change")
+    ),
 }
 _NONE_SELECTED = 5
 

@@ -1,21 +1,17 @@
-"""The last release, from git's history."""
+"""The earlier releases. Their files are kept as archives, since a shallow clone has no history.
+
+To add one: git archive COMMIT components node_topology docs examples README.md 'Pulumi*.yaml' | xz -9e
+"""
 
 import shutil
-import subprocess
 from pathlib import Path
 
-import pytest
-
-RELEASE = "9ce3942"
+RELEASES = ("9ce3942", "54e21e4")
 
 
-def unpack(folder: Path) -> Path:
+def unpack(folder: Path, release: str = RELEASES[0]) -> Path:
     """Its files, with the components where pip would install them."""
-    archive = subprocess.run(
-        ["git", "-C", Path(__file__).parents[1], "archive", RELEASE], capture_output=True
-    )
-    if archive.returncode:
-        pytest.skip(f"this checkout lacks the commit {RELEASE}: run `git fetch --unshallow`")
-    subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
+    archive = Path(__file__).with_name("releases") / f"{release}.tar.xz"
+    shutil.unpack_archive(archive, folder)
     shutil.move(folder / "components", folder / "node_topology")
     return folder

@@ -17,6 +17,7 @@ from node_topology.kube.objects import pruned
 from node_topology.names import PROJECT, Json
 from node_topology.policy import TopologyPolicy
 from node_topology.readiness.waiting import Awaited
+from node_topology.records.inventory import Item
 from node_topology.settings import Charts, ClusterSettings, Images, Service
 from node_topology.settings.base import SecretText
 from node_topology.workloads import Workload
@@ -70,9 +71,11 @@ def _concealed(values: Any) -> Any:
 
 
 class PlatformProvider(Provider):
-    """The platform's Kubernetes provider. While it has a tracker, the components that use it are the platform's."""
+    """The platform's Kubernetes provider. Drift is repaired in every component that uses it."""
 
     tracker: Tracker | None = None
+    planned = True
+    """Whether preflight has checked what is being registered. It knows nothing of what a user's function adds."""
 
 
 class Component(pulumi.ComponentResource):
@@ -82,7 +85,9 @@ class Component(pulumi.ComponentResource):
         super().__init__(f"{PROJECT}:index:{kind}", name, None, opts)
         self._prefix = name
         self._kubernetes = self.get_provider("kubernetes:core/v1:Namespace")
-        self._tracker = self._kubernetes.tracker if isinstance(self._kubernetes, PlatformProvider) else None
+        platform = self._kubernetes if isinstance(self._kubernetes, PlatformProvider) else None
+        self._tracker = platform.tracker if platform else None
+        self._planned = bool(platform and platform.planned)
         parent, key = opts and opts.parent, name.replace("-", "_")
         self._service: str = key if key in catalog.SERVICES else getattr(parent, "_service", name)
         self._namespaces: dict[str, pulumi.Resource] = {}
@@ -93,7 +98,9 @@ class Component(pulumi.ComponentResource):
 
         A patch claims only the fields that it sets, so any number of components and stacks can share one.
         """
-        if name in _BUILT_IN_NAMESPACES or (self._tracker and name in self._tracker.namespaces):
+        if name in _BUILT_IN_NAMESPACES or (
+            self._planned and self._tracker and name in self._tracker.namespaces
+        ):
             return None
         if name not in self._namespaces:
             metadata = pruned({"name": name, "labels": catalog.namespace_labels(name)})
@@ -128,11 +135,9 @@ class Component(pulumi.ComponentResource):
         metadata = pruned({"name": name, "namespace": namespace, "annotations": notes, "labels": labels})
         props = {"apiVersion": api_version, "kind": kind_name, "metadata": metadata, **body}
         if self._tracker:
-            props, again = self._tracker.mark_object(
-                self._service, props, after, protected="protect" in options
-            )
+            props, again = self._tracker.mark_object(props)
             options |= again
-        return pulumi.CustomResource(
+        made = pulumi.CustomResource(
             f"kubernetes:{kind if '/' in api_version else f'core/{kind}'}",
             f"{self._prefix}-{role}",
             props,
@@ -140,6 +145,9 @@ class Component(pulumi.ComponentResource):
                 [*after, self._namespace(namespace)], parent=self, version=_PROVIDER_VERSION, **options
             ),
         )
+        if self._tracker:
+            self._tracker.note_object(Item.of(props, self._service), made)
+        return made
 
     def _secret(
         self,
@@ -172,11 +180,16 @@ class Component(pulumi.ComponentResource):
         inputs = {
             "awaited": Awaited(f"the Job {full_name}", seconds, JOB.path(*full_name.split("/"))).text(),
             "uid": vars(job)["metadata"].apply(lambda metadata: metadata.get("uid")),
-            **(self._tracker.connection if self._tracker else connection.inputs_like(self._kubernetes)),
+            **self._connection(),
         }
         return Readiness(
             providers.READY, f"{self._prefix}-{role}-done", inputs, waiting_for([job], parent=self)
         )
+
+    def _connection(self) -> Json:
+        """The inputs with which a step that is not the Kubernetes provider's finds the cluster."""
+        planned = self._tracker if self._planned else None
+        return planned.connection if planned else connection.inputs_like(self._kubernetes)
 
     def _pull_secret(self, images: Images, namespace: str, owner: str) -> pulumi.Resource | None:
         """The Secret that `images.pull_secrets(owner)` names, if there are credentials."""
@@ -218,7 +231,7 @@ class Component(pulumi.ComponentResource):
     ) -> Release:
         """Helm waits for a DaemonSet's pod on every node, also on a full or dead one, unless `wait` is off."""
         tracker, key = self._tracker, f"{namespace}/{release}"
-        repair = tracker.repairs.mark(key) if tracker else None
+        repair = tracker.repairs.of_release(key) if tracker else None
         values, nulls = without_removed(values)
         made = Release(
             f"{self._prefix}-{role}",
@@ -230,7 +243,7 @@ class Component(pulumi.ComponentResource):
             values=_concealed(values),
             value_yaml_files=[pulumi.StringAsset(json.dumps(nulls))] if nulls else None,
             allow_null_values=True if nulls else None,
-            description=repair and f"Repair {repair}",
+            description=repair,
             timeout=_HELM_SECONDS,
             skip_await=None if wait else True,
             max_history=5,
@@ -238,8 +251,8 @@ class Component(pulumi.ComponentResource):
             disable_openapi_validation=True,
             opts=waiting_for([*after, self._namespace(namespace)], parent=self, **options),
         )
-        if tracker:
-            tracker.inputs.append([key, chart, repository, pin, values, nulls])
+        if tracker and self._planned:
+            tracker.inputs.append([key, chart, repository, pin, values, nulls, repair])
             tracker.releases[key] = made.status.apply(lambda status: status and status.revision)
         return made
 

@@ -17,6 +17,13 @@ def configured() -> Target:
     return Target(runtime_config.get_config("kubernetes:kubeconfig") or None, config.get("context") or None)
 
 
+def stack_name() -> str:
+    """Of the stack that is running. On Pulumi Cloud, a bare name would mean the default organisation's."""
+    organization, stack = pulumi.get_organization(), pulumi.get_stack()
+    # Other backends give every stack this organisation, and in their older layout refuse a full name.
+    return stack if organization in ("", "organization") else f"{organization}/{pulumi.get_project()}/{stack}"
+
+
 def given_or_configured(target: Target) -> Target:
     return configured() if target == Target() else target
 

@@ -1,19 +1,17 @@
 """Keeps the platform's charts in the project. Given an address, the provider would download each in every run."""
 
 import shutil
-import subprocess
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from node_topology import helm_cli
 from node_topology.catalog import CHARTS
 from node_topology.catalog.entry import Chart
-from node_topology.errors import Problem, ProblemsError
+from node_topology.errors import Problem, ProblemsError, UserError
 from node_topology.settings import Settings
 
 from .values import locate
-
-_SECONDS = 300
 
 
 def fetch(settings: Settings, folder: Path) -> None:
@@ -34,18 +32,9 @@ def _pull(chart: Chart, settings: Settings, folder: Path) -> Problem | None:
     if target.is_dir() and origin.is_file() and origin.read_text() == " ".join(arguments):
         return None
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
-        command = ["helm", "pull", "--untar", f"--untardir={scratch}", *arguments]
         try:
-            subprocess.run(
-                command,
-                capture_output=True,
-                text=True,
-                stdin=subprocess.DEVNULL,
-                timeout=_SECONDS,
-                check=True,
-            )
-        except (subprocess.CalledProcessError, subprocess.TimeoutExpired) as error:
-            said = str(error.stderr or "Helm did not finish").strip().removeprefix("Error: ")
+            helm_cli.output("pull", "--untar", f"--untardir={scratch}", *arguments)
+        except UserError as said:
             fix = "Check the version and that this machine reaches that address, or set it to a mirror."
             return Problem(
                 "charts.registry", f"the chart {chart.name} {version} could not be downloaded: {said}", fix

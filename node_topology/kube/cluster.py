@@ -103,7 +103,9 @@ class Cluster:
         self._socket = str(self._folder / "api")
         self._local = threading.local()
         self._connections: list[_Connection] = []
-        command = [kubectl, *self._flags(target or Target())]
+        self.flags = self._flags(target or Target())
+        """Those that point kubectl at this cluster."""
+        command = [kubectl, *self.flags]
         # Behind Rancher, the server's path is what tells a cluster from the management cluster.
         proxy = [*command, "proxy", "--append-server-path", f"--unix-socket={self._socket}"]
         self._proxy = subprocess.Popen(

@@ -3,12 +3,12 @@
 import json
 import os
 import re
-import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
 import yaml
 
+from .. import helm_cli
 from ..errors import UserError
 from ..settings import UserChart
 
@@ -18,29 +18,10 @@ _IMAGE_NAME = re.compile(r"(?:^|=)((?:[a-z0-9-]+\.)+[a-z]+(?::\d+)?/[\w./-]+[:@]
 
 def images(chart: UserChart, project: Path) -> set[str]:
     options = {"version": chart.version, "repo": chart.repo, "namespace": chart.namespace or chart.name}
-    command = [
-        "helm",
-        "template",
-        "--skip-tests",
-        "--values=-",
-        *(f"--{k}={v}" for k, v in options.items() if v),
-    ]
-    try:
-        done = subprocess.run(
-            [*command, "--", chart.name, os.path.expanduser(chart.chart)],
-            input=json.dumps(chart.values),
-            cwd=project,
-            capture_output=True,
-            text=True,
-            timeout=300,
-            check=True,
-        )
-    except FileNotFoundError:
-        raise UserError("helm is not on PATH. Install it.") from None
-    except (subprocess.CalledProcessError, subprocess.TimeoutExpired) as error:
-        said = re.sub("://[^/]*@", "://", str(error.stderr or "no answer").strip())
-        raise UserError(f"Helm says: {said}") from None
-    return set(_within(list(yaml.load_all(done.stdout, yaml.BaseLoader))))
+    words = ["template", "--skip-tests", "--values=-", *(f"--{k}={v}" for k, v in options.items() if v)]
+    words += ["--", chart.name, os.path.expanduser(chart.chart)]
+    rendered = helm_cli.output(*words, stdin=json.dumps(chart.values), directory=project)
+    return set(_within(list(yaml.load_all(rendered, yaml.BaseLoader))))
 
 
 def _within(value: object) -> Iterator[str]:

@@ -1,16 +1,13 @@
 """Runs every check, and gathers what the components need to know of the cluster."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 from .. import catalog
 from ..errors import Problem, ProblemsError
 from ..kube.cluster import ApiError, Cluster
-from ..names import Json
 from ..nodes import joining
-from ..nodes.published import PublishedPolicy
-from ..policy import TopologyPolicy
 from ..preflight import (
     access,
     admission,
@@ -36,11 +33,13 @@ from ..preflight import (
 from ..preflight.survey import Stack, Survey
 from ..readiness.waiting import Awaited, PodGroup
 from ..records import installation
-from ..records.inventory import Inventory
+from ..records.inventory import Item
+from ..recovery import backups
 from ..recovery.repairs import Repairs
-from ..recovery.steps import Work
-from ..serving.model_pods import Size
 from ..settings import Settings
+from .parts import Found, Install, Models, Plan
+
+__all__ = ["Found", "Install", "Models", "Plan", "make_plan"]
 
 Check = Callable[[Survey], Iterable[Problem]]
 
@@ -53,47 +52,6 @@ _MADE_BY_OPERATORS = (
     "monitoring_prometheus",
     "monitoring_alertmanager",
 )
-
-
-@dataclass(frozen=True)
-class Plan:
-    settings: Settings
-    policy: TopologyPolicy
-    stack: str
-    cluster_id: str
-    nodes: list[Json]
-    published: PublishedPolicy | None
-    installed_before: bool
-    services: list[str]
-    """What the install's record will list."""
-    unfinished: list[str]
-    """Those that no `up` has brought to its end."""
-    fingerprint: str
-    namespaces: Mapping[str, Mapping[str, str]]
-    """With their labels."""
-    missing: list[str]
-    """The namespaces, and the record, that do not exist yet."""
-    service_namespaces: Mapping[str, str]
-    """Each service's namespace."""
-    foreign_gateway_api: bool
-    database_instances: int
-    stop_first: frozenset[str]
-    clear: list[str]
-    """API paths to delete before anything else: stuck Helm records, and removed models that are in the way."""
-    awaited: list[Awaited]
-    """The models, and the pods that operators make. They must be running when this `up` ends."""
-    warnings: list[Problem]
-    recreate: frozenset[str] = frozenset()
-    admission_version: str | None = None
-    """Of the API server's MutatingAdmissionPolicy, if it has that."""
-    sizes: Mapping[str, Size] = field(default_factory=dict)
-    caches: Mapping[str, list[str]] = field(default_factory=dict)
-    """By model, the folders of its cache that must be kept."""
-    clear_last: list[str] = field(default_factory=list)
-    """API paths to delete once everything else is done."""
-    repairs: Repairs = field(default_factory=Repairs)
-    work: Work = field(default_factory=Work)
-    stored: data.Stored = field(default_factory=data.Stored)
 
 
 _CHECKS: tuple[Check, ...] = (
@@ -142,86 +100,86 @@ _CHECKS: tuple[Check, ...] = (
 
 
 def make_plan(settings: Settings, cluster: Cluster, stack: Stack, *, adopt: bool = False) -> Plan:
-    """Raises ProblemsError, with the warnings too, if anything would fail. `adopt` is for a lost state."""
+    """Raises ProblemsError, with the warnings too, if anything would fail. `adopt` is for a lost or older state."""
     survey = installed.completed(Survey(distribution.detected(settings, cluster), cluster, stack))
     problems: list[Problem] = []
+    rollouts, recovery, stored = capacity.Rollouts(), releases.Recovery(), data.Stored()
+    with _gathering(problems):
+        adopt = adopt or survey.inventory.adopting
+        if stack.state() is not None:
+            problems += drifted.stale_state(survey, adopting=adopt)
+    if any(problem.key == "state" and not problem.warning for problem in problems):
+        raise ProblemsError(problems)  # what the other checks would find follows from it
 
     for check in _CHECKS:
         with _gathering(problems):
             problems += check(survey)
-    rollouts, recovery, stored, known = capacity.Rollouts(), releases.Recovery(), data.Stored(), Inventory()
     with _gathering(problems):
-        known = Inventory.read(cluster)
-    adopting = adopt or known.adopting
-    with _gathering(problems):
-        stored = data.stored(survey, known, adopting=adopting)
+        stored = data.stored(survey, adopting=adopt)
         problems += stored.problems
     with _gathering(problems):
         rollouts = capacity.rollouts(survey)
     with _gathering(problems):
-        recovery = releases.recovery(survey, known, adopting=adopting)
+        if stack.state() is not None:
+            recovery = releases.recovery(survey, adopting=adopt)
     named = {problem.key for problem in problems if not problem.warning}
     problems += [*rollouts.problems, *(one for one in recovery.problems if one.key not in named)]
     problems = list(dict.fromkeys([*problems, *rollouts.domains.problems]))
     if not all(problem.warning for problem in problems):
         raise ProblemsError(problems)
 
-    namespaces = catalog.namespaces(settings)
-    services = sorted([*settings.installs, *releases.wanted(settings)])
-    repairs = drifted.repairs(survey, known, recovery)
-    again = [*stored.restart, *drifted.failed_jobs(survey, known), *caches.emptied(survey, repairs)]
-    repairs.drift.missing |= {item.key: item for item in again}
-    # Another program's model may look like one of ours.
-    retire = [path for path in rollouts.retire if not known.items or path in {*known.items, *known.attempted}]
+    repairs = drifted.repairs(survey, recovery, adopting=adopt)
+    repairs.drift.missing |= {item.key: item for item in (*stored.restart, *caches.emptied(survey, repairs))}
+    repairs.in_the_way = list(map(Item.of, rollouts.retire))
+    repairs.last.delete += exposure.kserve_routes(survey)
     return Plan(
         settings=load_balancer.with_traffic_policy(survey),
         policy=replace(survey.policy, kept=rollouts.domains.kept),
-        stack=stack.name,
-        cluster_id=installation.identity(cluster),
-        nodes=survey.nodes,
-        published=survey.published,
-        installed_before=bool(survey.record.finished or (settings.keycloak.install and survey.database))
-        and not adopt,
-        services=services,
-        unfinished=[one for one in services if one not in survey.stored_record.finished],
-        fingerprint=survey.platform_fingerprint,
-        namespaces=namespaces,
-        missing=installation.missing_namespaces(cluster, namespaces)
-        + [installation.NAME] * (not survey.stored_record.stack),
-        service_namespaces=neighbours.service_namespaces(survey),
-        foreign_gateway_api=neighbours.foreign_gateway_api(survey) is not None,
-        database_instances=survey.database_instances,
-        stop_first=frozenset(rollouts.stop_first),
-        clear=[
-            *recovery.clear,
-            *retire,
-            *drifted.half_deleted(repairs),
-            *(item.key for item in again),
-        ],
-        awaited=_awaited(survey, rollouts.changed, disturbed=known.unfinished or bool(repairs.drift.changed)),
-        warnings=problems,
-        recreate=frozenset(rollouts.recreate),
-        admission_version=joining.served_version(cluster),
-        sizes=survey.sizes.by_model,
-        caches=caches.in_use(survey),
-        repairs=repairs,
-        work=Work(
-            restore=drifted.restoring(repairs, recovery) | drifted.ending_budgets(survey),
-            helm=recovery.work,
-            adopting=adopting,
+        install=_install(survey, stored),
+        found=Found(
+            nodes=survey.nodes,
+            service_namespaces=neighbours.service_namespaces(survey),
+            database_instances=survey.database_instances,
+            published=survey.published,
+            admission_version=joining.served_version(cluster),
+            foreign_gateway_api=neighbours.foreign_gateway_api(survey) is not None,
         ),
+        models=Models(rollouts.stop_first, rollouts.recreate, survey.sizes.by_model, caches.in_use(survey)),
         stored=stored,
-        clear_last=exposure.kserve_routes(survey),
+        repairs=repairs,
+        awaited=_awaited(survey, rollouts.changed, repairs),
+        warnings=problems,
     )
 
 
-def _awaited(survey: Survey, changed_models: set[str], *, disturbed: bool) -> list[Awaited]:
-    settings, moving = survey.settings, disturbed or survey.platform_fingerprint != survey.record.fingerprint
+def _install(survey: Survey, stored: data.Stored) -> Install:
+    cluster, settings, record = survey.cluster, survey.settings, survey.stored_record
+    namespaces, services = (
+        catalog.namespaces(settings),
+        sorted([*settings.installs, *releases.wanted(settings)]),
+    )
+    new_archive = stored.archive != backups.archive_of(survey.database)
+    return Install(
+        stack=survey.stack.name,
+        cluster_id=installation.identity(cluster),
+        services=services,
+        unfinished=[one for one in services if one not in record.finished],
+        fingerprint=survey.platform_fingerprint,
+        namespaces=namespaces,
+        missing=installation.missing_namespaces(cluster, namespaces)
+        + [installation.NAME] * (not record.stack),
+        back_up=bool(settings.postgresql.backup and (new_archive or backups.faults(cluster))),
+    )
+
+
+def _awaited(survey: Survey, changed_models: set[str], repairs: Repairs) -> list[Awaited]:
+    disturbed = survey.inventory.unfinished or bool(repairs.drift.changed)
+    moving = disturbed or survey.platform_fingerprint != survey.record.fingerprint
     found = [
         Awaited.model(
             model, survey.serving_pods[model.name], moving=disturbed or model.name in changed_models
         )
-        for model in settings.running.values()
+        for model in survey.settings.running.values()
     ]
     found += [
         Awaited(pods.workload.name, groups=(PodGroup.of(pods, moving=moving),))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from .. import drift
+from ..drift import fields
 from ..errors import Problem
 from ..kube import quantity
 from ..kube.kinds import CLAIM, JOB, POD
@@ -46,7 +46,7 @@ def in_use(survey: Survey) -> dict[str, list[str]]:
     found = {}
     for model in (one for one in survey.settings.running.values() if one.cache):
         job = survey.cluster.find(_job(model).key)
-        kept = cache.kept_by(job, model) if job and drift.is_ours(job) else None
+        kept = cache.kept_by(job, model) if job and fields.is_ours(job) else None
         found[model.name] = _mounted(survey, model) if kept is None else kept
     return found
 
@@ -89,7 +89,7 @@ def _new(survey: Survey, key: str, wanted: Cache) -> Iterator[Problem]:
 def _changed(key: str, wanted: Cache, live: Json) -> Iterator[Problem]:
     name, spec = "{namespace}/{name}".format(**live["metadata"]), live["spec"]
     again = "Or remove `cache`, run `pulumi up`, delete that claim and add `cache` again."
-    if not drift.is_ours(live):
+    if not fields.is_ours(live):
         found = f"the claim {name} already exists, and this stack did not create it"
         yield Problem(key, found, "Delete that claim, or give the model another name.")
         return

@@ -34,8 +34,8 @@ class Rollouts:
     """The models in which an old replica stops before each new one starts."""
     recreate: set[str] = field(default_factory=set)
     """The models that are deleted and created again."""
-    retire: list[str] = field(default_factory=list)
-    """API paths of removed models whose room is needed now. Pulumi would delete them last."""
+    retire: list[Json] = field(default_factory=list)
+    """The removed models whose room is needed now. Their pods are stopped, and Pulumi deletes them last."""
     changed: set[str] = field(default_factory=set)
     """The models whose pods are new or will be replaced."""
     problems: list[Problem] = field(default_factory=list)
@@ -96,18 +96,21 @@ def rollouts(survey: Survey) -> Rollouts:
         return plan
 
     wanted = {(model.kind, model.name) for model in models}
-    removed = [k for k, live in survey.live_models.items() if k not in wanted and changes.fingerprint(live)]
+    removed = [
+        k for k, live in survey.live_models.items() if k not in wanted and changes.is_own(survey, live)
+    ]
     freed: list[tuple[str, str]] = [(model.kind, model.name) for model in growing]
     plan.problems = list(_fit(survey, growing, freed))
     if removed and plan.problems:
         after_removal = list(_fit(survey, growing, freed + removed))
         if _severity(after_removal) < _severity(plan.problems):
-            plan.retire = [f"{model_pods.COLLECTIONS[kind]}/{name}" for kind, name in removed]
+            plan.retire = [survey.live_models[key] for key in removed]
             found = (
-                f"{listed(name for _, name in removed)} will be removed first, before the new models are "
-                "ready, because they need the room"
+                f"the pods of {listed(name for _, name in removed)} will be stopped first, before the new models "
+                "are ready, because they need the room"
             )
-            plan.problems = [*after_removal, Problem("models", found, warning=True, code="downtime")]
+            fix = "Run `pulumi up` when those models can have some downtime."
+            plan.problems = [*after_removal, Problem("models", found, fix, warning=True, code="downtime")]
     _choose_stops(survey, plan, _after_platform(survey, removed if plan.retire else []))
     return plan
 

@@ -2,6 +2,7 @@
 
 from ..kube.objects import annotations_of
 from ..names import Json
+from ..records.inventory import Item
 from ..serving import model_pods
 from ..serving.model_pods import FINGERPRINT_ANNOTATION, Pods
 from ..settings import Model
@@ -39,6 +40,13 @@ def config_key(survey: Survey, component: str) -> str:
 def fingerprint(live: Json) -> str | None:
     """None for a model that this program did not make."""
     return annotations_of(live).get(FINGERPRINT_ANNOTATION)
+
+
+def is_own(survey: Survey, live: Json) -> bool:
+    """Another program's model may look like one of this stack's."""
+    item, known = Item.of(live), survey.inventory
+    listed = not known.items or item.key in {*known.items, *known.attempted} or survey.state.holds(item)
+    return bool(fingerprint(live)) and listed
 
 
 def live_replicas(live: Json, path: str) -> int:

@@ -6,13 +6,12 @@ from dataclasses import dataclass, field
 
 from .. import drift, names
 from ..catalog import monitoring, rate_limit
-from ..drift import watched
 from ..errors import Problem, listed
 from ..kube import quantity
 from ..kube.kinds import CLAIM, SECRET, STORAGE_CLASS
 from ..kube.objects import annotations_of
 from ..names import Json
-from ..records.inventory import Inventory, Item
+from ..records.inventory import Inventory, Item, digest
 from ..recovery import database
 from ..serving.model_pods import namespace
 from . import restore
@@ -35,11 +34,12 @@ class Stored:
     archive: str = names.DATABASE
     """Where the database's backups go, below their destination."""
     restart: list[Item] = field(default_factory=list)
-    """What an empty start or a restore deletes and creates again."""
+    """What an empty start or a restore replaces."""
     problems: list[Problem] = field(default_factory=list)
 
 
-def stored(survey: Survey, inventory: Inventory, *, adopting: bool) -> Stored:
+def stored(survey: Survey, *, adopting: bool) -> Stored:
+    inventory = survey.inventory
     found = Stored(passwords=_other_passwords(survey) if adopting else {})
     if not survey.settings.keycloak.install:
         return found
@@ -64,7 +64,11 @@ def stored(survey: Survey, inventory: Inventory, *, adopting: bool) -> Stored:
     found.passwords |= {
         key: base64.b64decode(text).decode() for key, text in (secret or {}).get("data", {}).items()
     }
-    found.clients_follow |= drift.CLIENTS_JOB.key in {*inventory.items, *inventory.attempted}
+    found.clients_follow |= drift.CLIENTS_JOB.key in {
+        *inventory.items,
+        *inventory.attempted,
+        *survey.state.objects,
+    }
     if secret and claims:
         _check_realm(survey, BY_HAND_ANNOTATION in annotations_of(secret), found)
     elif adopting and claims and not secret and survey.record.finished:
@@ -92,7 +96,7 @@ def _check_for_loss(survey: Survey, inventory: Inventory, claims: list[Json], fo
     if now and (not inventory.database or set(now) & set(inventory.database)):
         return
     # The word names this loss, so that a key which was left in the config cannot allow the next one.
-    word = f"lost-{watched.digest(inventory.database)[:8]}"
+    word = f"lost-{digest(inventory.database)[:8]}"
     if survey.settings.postgresql.start_empty == word:
         found.restart = [drift.KEYCLOAK, drift.CLIENTS_JOB, *([] if claims else [drift.DATABASE])]
         outcome = "goes on with the volumes that it has now" if claims else "starts empty"

@@ -1,94 +1,129 @@
-"""Plans the repair of whatever has drifted."""
+"""Plans the repair of whatever has drifted from the state, and finds what killed runs left."""
+
+from collections.abc import Iterator
+from dataclasses import replace
 
 from .. import drift
-from ..drift import watched
+from ..drift import fields
+from ..errors import Problem, listed
 from ..kube import kinds
-from ..kube.objects import holds, is_terminating
-from ..names import AI_GATEWAY, AI_GATEWAY_NAMESPACE, Json
-from ..records import helm
-from ..records.inventory import Inventory, Item
-from ..recovery import steps
+from ..kube.objects import holds
+from ..names import AI_GATEWAY, AI_GATEWAY_NAMESPACE, DATABASE_NAMESPACE
+from ..records import helm, installation
+from ..records.inventory import Item
+from ..records.state import item_of
+from ..recovery import removal
 from ..recovery.repairs import GATEWAY_CRDS, Repairs
+from ..serving.model_pods import STOPPED_ANNOTATIONS
 from .releases import Recovery
 from .survey import Survey
 
 _BY_COMMAND = (kinds.GATEWAY.group, kinds.SECURITY_POLICY.group)
+_BUDGETS = Item(kinds.BACKEND_POLICY, AI_GATEWAY_NAMESPACE, f"{AI_GATEWAY}-backends")
 
 
-def repairs(survey: Survey, inventory: Inventory, recovery: Recovery) -> Repairs:
-    cluster, installed = survey.cluster, bool(survey.record.services)
-    items = [item for item in inventory.items.values() if not item.release or item.release in recovery.kept]
-    if not inventory.items:
-        items += drift.essentials(survey.record)
-    items += _from_manifests(survey, inventory, recovery)
-    found = drift.inspect(cluster, [*inventory.attempted.values(), *items])
+def stale_state(survey: Survey, *, adopting: bool) -> Iterator[Problem]:
+    """A state that is empty or older than the cluster would make Pulumi work from wrong facts."""
+    state, known, name = survey.state, survey.inventory, survey.stack.name
+    adopt = f"`{installation.ADOPT_VARIABLE}={name} pulumi up`"
+    older = known.finished_run > state.run
+    if adopting:
+        own = (item for item in known.items.values() if not item.release and not state.holds(item))
+        if older and state.checkpoint("begin") and (titles := [item.title for item in own]):
+            found = f"this state does not hold {listed(titles, 50)}"
+            fix = "What the config has is taken over. The rest stays: delete it with kubectl."
+            yield Problem("state", found, fix, warning=True)
+    elif not state.checkpoint("begin"):
+        data = survey.settings.keycloak.install and survey.database
+        if survey.record.stack == name and (survey.record.finished or data):
+            found = "is empty, but a stack of the same name has installed the platform on this cluster"
+            fix = (
+                "If that state still exists, log in to the Pulumi backend that holds it. If it is lost, run "
+                f"{adopt} to take the install over with its passwords and data."
+            )
+            yield Problem("state", found, fix)
+    elif older:
+        found = "is older than the cluster: an `up` that this state knows nothing of has changed the platform"
+        fix = f"Import the newest state with `pulumi stack import`. To go on with this one and its config, run {adopt}."
+        yield Problem("state", found, fix)
 
-    amiss = [*found.missing.values(), *found.changed.values()]
-    due = recovery.due | {item.release for item in amiss if item.release}
-    gone = {
-        item.kind for item in found.missing.values() if item.kind.group in _BY_COMMAND and not item.release
-    }
+
+def repairs(survey: Survey, recovery: Recovery, *, adopting: bool) -> Repairs:
+    known, state = survey.inventory, survey.state
+    own, unknown = list(_in_state(survey)), _unknown(survey)
+    items = [*own, *_in_releases(survey, recovery)]
+    found = drift.inspect(survey.cluster, [*(known.items.values() if adopting else ()), *unknown, *items])
+    for item in own:  # a killed run, or one that this state knows nothing of, wrote something else
+        if (live := found.live.get(item.key)) and fields.written(live) != item.written:
+            found.changed.setdefault(item.key, item)
+    amiss = [item for item in items if item.key in found.missing or item.key in found.changed]
+
+    plan = Repairs(state, known, found, first=recovery.changes, adopting=adopting)
+    plan.faults = [*drift.described(found, items), *drift.of_releases(known, recovery.kept, recovery.kept)]
+    plan.due = recovery.due | {item.release for item in amiss if item.release}
+    plan.unknown = [item for item in unknown if fields.is_ours(found.live.get(item.key))]
+    gone = {item.kind for item in own if item.key in found.missing and item.kind.group in _BY_COMMAND}
     crds = (kinds.CRD.path(name=f"{kind.plural}.{kind.group}") for kind in gone)
-    if survey.settings.envoy_gateway.install and not all(
-        cluster.find(crd, metadata_only=True) for crd in crds
-    ):
-        due.add(GATEWAY_CRDS)
-    faults = [
-        *drift.described(found, items, inventory.attempted),
-        *drift.of_releases(inventory, recovery.kept, among=recovery.kept),
-    ]
-    unlisted = installed and not inventory.runs
-    return Repairs(cluster, inventory, found, due, faults, unlisted=unlisted, releases_due=bool(due))
-
-
-def restoring(plan: Repairs, recovery: Recovery) -> dict[str, Json]:
-    """Patches that undo changes by hand. Helm and Pulumi put back what they set, but leave what was added.
-
-    Where an unfinished `up` or another Helm revision has written since, the inventory is no longer the truth.
-    """
-    return {
-        key: patch
-        for key, item in sorted(
-            plan.drift.changed.items(), key=lambda entry: entry[0] != drift.TOKEN_RULE.key
+    if not all(survey.cluster.find(crd, metadata_only=True) for crd in crds):
+        plan.due.add(GATEWAY_CRDS)
+    for item in (one for one in amiss if one.key in found.live):
+        if item.key in found.missing:  # somebody has deleted it, and it is still in use
+            plan.first.lift_finalizers += [item] * (item.kind == kinds.GATEWAY_CLASS)
+        elif patch := fields.removal(item, found.live[item.key]):
+            plan.first.patch.append((item, patch, "removes the fields that were added by hand"))
+    for key, (item, resource) in state.objects.items():
+        # Kubernetes never tries a failed Job again. Pulumi has deleted what is pending replacement.
+        failed = item.kind == kinds.JOB and holds(survey.cluster.find(key) or {}, "Failed")
+        if failed or resource.get("pendingReplacement"):
+            found.missing[key] = item
+    if "rate_limit" in survey.record.services and "rate_limit" not in survey.settings.installs:
+        why = (
+            "ends the budgets first, since every call would fail once Envoy Gateway has no rate limit service"
         )
-        if key not in plan.inventory.attempted and item.release not in recovery.due
-        if (patch := watched.restoring(item, plan.drift.live[key]))
-    }
+        plan.first.patch.append((_BUDGETS, {"spec": {"rateLimit": None}}, why))
+        found.changed[_BUDGETS.key] = (
+            _BUDGETS  # or Pulumi's own write would change nothing, and leave no time
+        )
+    for model in survey.settings.running.values():
+        if stopped := survey.stopped(model):
+            start = {"metadata": {"annotations": dict.fromkeys(STOPPED_ANNOTATIONS)}}
+            plan.first.patch.append((Item.of(stopped), start, "starts its pods again"))
+    return plan
 
 
-def failed_jobs(survey: Survey, inventory: Inventory) -> list[Item]:
-    """Kubernetes never tries such a Job again, so it must be deleted and created."""
-    jobs = [one for one in {**inventory.items, **inventory.attempted}.values() if one.kind == kinds.JOB]
-    live = ((job, survey.cluster.find(job.key)) for job in jobs)
-    return [job for job, found in live if found and holds(found, "Failed")]
+def _in_state(survey: Survey) -> Iterator[Item]:
+    """The inventory has the fields as the operators first left them. After an `up --target` it may be behind."""
+    for key, (item, resource) in survey.state.objects.items():
+        if fields.is_ours(resource["outputs"]):
+            applied, known = fields.as_found(item, resource["outputs"]), survey.inventory.items.get(key)
+            yield (
+                replace(known, ignored=item.ignored)
+                if known and known.written == applied.written
+                else applied
+            )
 
 
-def ending_budgets(survey: Survey) -> dict[str, Json]:
-    """A patch that must precede Envoy Gateway's upgrade: with no rate limit service, a budget fails every route."""
-    if "rate_limit" in survey.settings.installs or "rate_limit" not in survey.record.services:
-        return {}
-    path = kinds.BACKEND_POLICY.path(AI_GATEWAY_NAMESPACE, f"{AI_GATEWAY}-backends")
-    return {path: {"spec": {"rateLimit": None}}}
+def _in_releases(survey: Survey, recovery: Recovery) -> Iterator[Item]:
+    known, manifests = survey.inventory, helm.Manifests(survey.cluster)
+    for release, history in recovery.kept.items():
+        if known.releases.get(release) == history[-1]["metadata"]["uid"]:
+            yield from (item for item in known.items.values() if item.release == release)
+        elif release not in recovery.due:
+            yield from manifests.lasting(release, history[-1])
 
 
-def half_deleted(plan: Repairs) -> list[str]:
-    """Our objects that somebody has deleted, and that a finalizer keeps for as long as they are in use."""
+def _unknown(survey: Survey) -> list[Item]:
+    """An `up --target` skips the checkpoint that lists new objects, but Pulumi notes what it was creating."""
+    state, known = survey.state, survey.inventory
+    found = {key: item for key, item in known.attempted.items() if key not in known.items}
+    found |= {key: item for key, item in known.items.items() if item.kind == kinds.JOB}
+    since = state.checkpoint("finish").get("modified", "")[:19]
+    for item in filter(None, map(item_of, state.pending_creates)):
+        live = None if state.holds(item) else survey.cluster.find(item.key, metadata_only=True)
+        if live and item.key not in known.items and live["metadata"]["creationTimestamp"] >= since:
+            found[item.key] = item
     return [
-        key
-        for key, item in plan.drift.missing.items()
-        if item.kind == kinds.GATEWAY_CLASS
-        and key in plan.drift.live
-        and is_terminating(plan.drift.live[key])
-    ]
-
-
-def _from_manifests(survey: Survey, inventory: Inventory, recovery: Recovery) -> list[Item]:
-    """The objects of the releases that no finished `up` has listed."""
-    manifests = helm.Manifests(survey.cluster)
-    return [
-        watched.as_found(item, body)
-        for release, history in recovery.kept.items()
-        if release not in inventory.releases and release not in recovery.due
-        for item, body in manifests.objects(release, history[-1])
-        if steps.is_lasting(item)
+        item
+        for item in found.values()
+        if not state.holds(item) and item.namespace != DATABASE_NAMESPACE and item.kind not in removal.DATA
     ]

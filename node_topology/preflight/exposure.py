@@ -7,6 +7,7 @@ from ..errors import Problem, listed
 from ..kube.kinds import CONFIG_MAP, CRD, HTTP_ROUTE, INFERENCE_SERVICE
 from ..kube.objects import controller_of
 from ..names import PREDICTOR_NAMESPACE
+from ..records.inventory import Item
 from .neighbours import service_namespaces
 from .survey import Survey
 
@@ -44,14 +45,14 @@ def borrowed_gateway(survey: Survey) -> Iterator[Problem]:
             yield Problem("clients", found, "Upgrade it and its CRDs to 1.9 or later.")
 
 
-def kserve_routes(survey: Survey) -> list[str]:
-    """API paths of the routes that KServe made for our models, which it leaves once they are cluster-local."""
+def kserve_routes(survey: Survey) -> list[Item]:
+    """The routes that KServe made for our models, which it leaves once they are cluster-local."""
     ours = {
         (INFERENCE_SERVICE.name, model.name) for model in survey.settings.running.values() if not model.is_llm
     }
     routes = survey.cluster.items(HTTP_ROUTE.path(PREDICTOR_NAMESPACE), metadata_only=True, missing_ok=True)
     return [
-        HTTP_ROUTE.path(PREDICTOR_NAMESPACE, route["metadata"]["name"])
+        Item(HTTP_ROUTE, PREDICTOR_NAMESPACE, route["metadata"]["name"])
         for route in routes
         if (owner := controller_of(route)) and (owner["kind"], owner["name"]) in ours
     ]

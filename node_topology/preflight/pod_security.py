@@ -62,10 +62,13 @@ def levels(survey: Survey) -> Iterator[Problem]:
 
 
 def _level_of(pods: Pods) -> SecurityLevel:
-    if pods.workload.kind == "StatefulSet":  # KServe's multi-node presets add capabilities such as IPC_LOCK
+    sources = {key for volume in pods.spec.get("volumes", ()) for key in volume}
+    # KServe's multi-node presets add capabilities such as IPC_LOCK.
+    if pods.workload.kind == "StatefulSet" or "hostPath" in sources:
         return "privileged"
     (server,) = pods.spec["containers"]  # a predictor with none runs as its image's user, which may be root
-    return "baseline" if pods.path == "predictor" and "securityContext" not in server else "restricted"
+    as_root = pods.path == "predictor" and "securityContext" not in server
+    return "baseline" if as_root or "nfs" in sources else "restricted"
 
 
 def _default_level(survey: Survey, namespace: str) -> str:

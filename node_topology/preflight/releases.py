@@ -1,27 +1,22 @@
-"""Compares Helm's records with the config and the state, and plans what makes Helm accept the next `up`.
-
-Deleting a record deletes none of the release's objects. They keep Helm's marks, so the next install adopts them.
-"""
+"""Compares Helm's records with the config and the state, and plans what makes Helm accept the next `up`."""
 
 from dataclasses import dataclass, field
-from functools import cache
 
 from .. import catalog
 from ..catalog import versions
 from ..errors import Problem
+from ..kube import kinds
 from ..names import Json
 from ..records import helm
-from ..records.inventory import Inventory
-from ..recovery.steps import HelmWork
+from ..recovery import removal
+from ..recovery.changes import Changes
 from ..settings import Settings
 from .survey import Survey
 
 
 @dataclass
 class Recovery:
-    clear: list[str] = field(default_factory=list)
-    """API paths of the records to delete."""
-    work: HelmWork = field(default_factory=HelmWork)
+    changes: Changes = field(default_factory=Changes)
     due: set[str] = field(default_factory=set)
     """The releases that must be upgraded whether or not their values have changed."""
     kept: dict[str, list[Json]] = field(default_factory=dict)
@@ -38,62 +33,54 @@ def wanted(settings: Settings) -> dict[str, str]:
     return found
 
 
-def recovery(survey: Survey, inventory: Inventory, *, adopting: bool) -> Recovery:
-    releases, record, plan = wanted(survey.settings), survey.record, Recovery()
+def recovery(survey: Survey, *, adopting: bool) -> Recovery:
+    releases, record, stored, plan = wanted(survey.settings), survey.record, survey.state.releases, Recovery()
     every = list(dict.fromkeys([*releases, *record.releases]))
-    records, state = helm.records(survey.cluster, every), cache(survey.stack.releases)
-    for release in every:
-        history = records.get(release, [])
-        uids = [one["metadata"]["uid"] for one in history]
-        if release not in record.services and inventory.leaving.get(release) not in uids:
-            if history:
-                found = f"the cluster already has a Helm release {release}, which this stack did not install"
-                fix = "Uninstall that release, or change this key so that the stack does not install it."
-                plan.problems.append(Problem(releases[release], found, fix))
-            continue
-        finished, usable = release in record.finished and not adopting, helm.is_usable(history)
-        as_left = usable and inventory.releases.get(release, uids[-1]) == uids[-1]
-        stored = None if finished and as_left else state()
-        in_state = finished or usable if stored is None else release in stored
-        if stored is None and not finished and usable and release in releases:
-            plan.problems.append(_state_unread(release))
+    records, manifests = helm.records(survey.cluster, every), helm.Manifests(survey.cluster)
+    lost = [one for one in every if one in stored and not helm.is_usable(records.get(one, []))]
+    lost = [one for one in lost if one in releases or one not in records]  # Pulumi can finish an uninstall
+    if lost:
+        uninstall = [
+            "helm uninstall {2} --namespace {0}".format(*r.partition("/")) for r in lost if r in records
+        ]
+        commands = "`, then `".join([*uninstall, helm.refresh_command(stored[one]["urn"] for one in lost)])
+        found = (
+            f"the state has {', '.join(lost)}, but Helm has no such release that it can upgrade or uninstall"
+        )
+        plan.problems.append(Problem("helm", found, f"Run `{commands}`, and then `pulumi up` again."))
 
-        if release not in releases:
-            if not in_state:
-                plan.work.orphaned.append(release)
-            elif not history:  # Pulumi's uninstall fails on a release that Helm does not have
-                plan.work.afresh.append(release)
-        elif in_state:
-            _keep(plan, release, history, as_left=as_left)
-        elif history:
-            plan.clear += map(helm.path, history)
-            if not adopting and release not in record.finished:
-                plan.work.reinstall.append(release)
-        if history and not adopting and (helm.is_stuck(history[-1]) or not in_state):
-            plan.problems.append(_interrupted(release, history[-1], wanted=release in releases))
+    for release, history in records.items():
+        if release in stored:
+            if release in releases and release not in lost:
+                _keep(plan, release, history, stored[release], manifests)
+        elif release not in record.services:
+            found = f"the cluster already has a Helm release {release}, which this stack did not install"
+            fix = "Uninstall that release, or change this key so that the stack does not install it."
+            plan.problems.append(Problem(releases[release], found, fix))
+        elif release in releases or release not in record.finished:
+            # Helm installs only under a name that has no records, and then adopts the objects that are left.
+            if not adopting and release not in record.finished:  # a killed install, perhaps with other values
+                spared = (*removal.DATA, *[kinds.SECRET] * (release in releases))
+                plan.changes.delete += [
+                    one for one in manifests.left(release, history) if one.kind not in spared
+                ]
+                found = f"an interrupted `up` left the Helm release {release} {helm.status(history[-1])}"
+                fix = (
+                    f"Let `pulumi up` run. It {'installs it again' if release in releases else 'removes it'}."
+                )
+                plan.problems.append(Problem("helm", found, fix, warning=True))
+            plan.changes.delete += map(helm.item, history)
     return plan
 
 
-def _keep(plan: Recovery, release: str, history: list[Json], *, as_left: bool) -> None:
-    plan.kept[release] = history
-    if not helm.is_usable(history):
-        plan.work.afresh.append(release)
-    elif helm.status(history[-1]) != "deployed":
-        plan.work.fold.append(release)
-        plan.clear += [helm.path(record) for record in history if helm.is_stuck(record)]
-    elif as_left:
-        return
+def _keep(plan: Recovery, release: str, history: list[Json], stored: Json, manifests: helm.Manifests) -> None:
+    """Helm refuses to upgrade from a pending revision, and an upgrade would leave what a failed one added."""
+    plan.kept[release], newest = history, history[-1]
+    if helm.status(newest) == "deployed":
+        if helm.revision(newest) == stored["outputs"]["status"].get("revision"):
+            return
+    elif (good := helm.last_good(history)) is not newest:
+        had = {item.key for item in manifests.objects(release, good)}
+        added = [item for item in manifests.left(release, [newest]) if item.key not in had]
+        plan.changes.roll_back[release] = helm.revision(good), added
     plan.due.add(release)
-
-
-def _interrupted(release: str, newest: Json, *, wanted: bool) -> Problem:
-    found = f"an interrupted `up` left the Helm release {release} {helm.status(newest)}"
-    fix = "Let `pulumi up` run. It " + ("finishes the release." if wanted else "uninstalls the release.")
-    return Problem("helm", found, fix, warning=True)
-
-
-def _state_unread(release: str) -> Problem:
-    namespace, _, name = release.partition("/")
-    found = f"`pulumi stack export` failed, so it is not known whether the state has the release {release}"
-    command = f"kubectl -n {namespace} delete secret -l owner=helm,name={name}"
-    return Problem("helm", found, f"If Helm says that its name is in use, run `{command}`.", warning=True)

@@ -1,6 +1,6 @@
 """What the checks know of the cluster. Each fact is read once, and only if a check asks for it."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -8,13 +8,15 @@ from .. import names, workloads
 from ..catalog import CHARTS
 from ..kube.cluster import Cluster
 from ..kube.kinds import DATABASE, DEPLOYMENT, POD
-from ..kube.objects import is_finished, labels_of
+from ..kube.objects import annotations_of, is_finished, labels_of
 from ..names import Json
 from ..nodes import labelling
 from ..nodes.published import Layout, PublishedPolicy
 from ..nodes.roles import Classes, is_spot, repels_models
 from ..policy import TopologyPolicy
 from ..records.installation import Record
+from ..records.inventory import Inventory
+from ..records.state import State
 from ..serving import model_pods
 from ..serving.model_pods import Pods
 from ..settings import Model, Settings
@@ -27,8 +29,8 @@ from .sizes import Sizes, size_models
 @dataclass(frozen=True)
 class Stack:
     name: str
-    releases: Callable[[], Collection[str] | None]
-    """`namespace/name` of the Helm releases in its state, or None if that cannot be read. It is slow."""
+    state: Callable[[], State | None]
+    """None for a rehearsal, which plans no recovery."""
     preview: bool = False
     """Whether this run writes nothing, and so needs only read rights."""
 
@@ -52,14 +54,22 @@ class Survey:
         return Record.read(self.cluster)
 
     @cached_property
+    def state(self) -> State:
+        return self.stack.state() or State()
+
+    @cached_property
+    def inventory(self) -> Inventory:
+        return Inventory.read(self.cluster)
+
+    @cached_property
     def record(self) -> Record:
-        """If somebody deleted the record of a running install, the stack's state stands in for it."""
-        if self.stored_record.stack or not (self.published or self.database):
-            return self.stored_record
-        releases = self.stack.releases() or ()
+        """With the releases that Pulumi has still to uninstall. If it was deleted, the state stands in for it."""
+        record = self.stored_record
+        lost = not record.stack and bool(self.published or self.database)
+        releases = [one for one in self.state.releases if lost or one in self.inventory.leaving]
         keys = [chart.service for chart in CHARTS if f"{chart.namespace}/{chart.release}" in releases]
-        services = (*releases, *keys, *(["keycloak"] if releases and self.database else []))
-        return Record(services=services, finished=services)
+        more = (*releases, *keys, *(["keycloak"] if lost and releases and self.database else []))
+        return replace(record, services=(*record.services, *more), finished=(*record.finished, *more))
 
     @cached_property
     def classes(self) -> Classes:
@@ -146,7 +156,14 @@ class Survey:
         }
 
     def live(self, model: Model) -> Json | None:
-        return self.live_models.get((model.kind, model.name))
+        """One that an `up` stopped has no pods, and so counts as new."""
+        return None if self.stopped(model) else self.live_models.get((model.kind, model.name))
+
+    def stopped(self, model: Model) -> Json | None:
+        live = self.live_models.get((model.kind, model.name))
+        return (
+            live if live and model_pods.STOPPED_ANNOTATIONS.items() <= annotations_of(live).items() else None
+        )
 
     @cached_property
     def platform_workloads(self) -> list[Workload]:

@@ -7,6 +7,7 @@ from .. import workloads
 from ..errors import Problem, listed
 from ..kube.kinds import CLAIM, CSI_NODE, STORAGE_CLASS
 from ..kube.objects import annotations_of, taints_of
+from ..kube.taints import CONDITION_TAINTS
 from ..names import PLATFORM, Json
 from ..nodes.roles import labelled_class
 from ..scheduler.room import Room
@@ -47,7 +48,7 @@ def storage_driver(survey: Survey) -> Iterator[Problem]:
         f"{listed(node['metadata']['name'] for node in lacking)}. PostgreSQL {'will' if certain else 'may'} be "
         "placed there, and could not mount its volume"
     )
-    taints = sorted({taint["key"] for node in lacking for taint in taints_of(node)})
+    taints = sorted({taint["key"] for node in lacking for taint in taints_of(node)} - CONDITION_TAINTS.keys())
     how = f" by letting its DaemonSet tolerate {listed(taints)}" if taints else ""
     fix = (
         f"Run the driver's node plugin there{how}. Or choose another StorageClass, or keep PostgreSQL on "

@@ -1,40 +1,42 @@
-"""The two corrections without which a Deployment's rollout would never end. `up` makes them while it waits."""
+"""The work of a model's `Rollout` resource: the two patches without which a rollout with no spare room never ends."""
 
+import time
 from typing import Final
 
 from ..kube.cluster import Cluster
 from ..kube.kinds import DEPLOYMENT, REPLICA_SET
-from ..kube.objects import annotations_of
-from ..names import Json
+from ..kube.objects import is_finished, is_terminating
 from ..serving.model_pods import STOP_FIRST
+from .waiting import DESIRED_REPLICAS, Awaited, Waiter, stalled
 
-DESIRED_REPLICAS: Final = "deployment.kubernetes.io/desired-replicas"
-
-
-def stop_first(cluster: Cluster, deployment: Json) -> None:
-    """KServe resets the strategy whenever it changes a Deployment, and otherwise leaves it."""
-    if deployment["spec"]["strategy"] != STOP_FIRST:
-        path = DEPLOYMENT.path(deployment["metadata"]["namespace"], deployment["metadata"]["name"])
-        cluster.patch(path, {"spec": {"strategy": STOP_FIRST}})
+_HOPELESS_SECONDS: Final = 5
 
 
-def resume(cluster: Cluster, deployment: Json) -> None:
-    """Restart a rollout that stopped because the Deployment was scaled in the middle of it.
+def stop_first(cluster: Cluster, model: Awaited) -> None:
+    """Ends when no old pod is left, or none will be replaced. Whether the new ones start is for the waiter to say.
 
-    If the only ReplicaSet with pods happens to have the new size already, Kubernetes leaves the old size in its
-    annotation, and so takes the scaling to be still under way. KServe's autoscaler scales at just such a time.
+    An LLMInferenceService has no field for the strategy, and KServe resets it whenever it changes a Deployment.
     """
-    metadata, wanted = deployment["metadata"], deployment["spec"]["replicas"]
-    if deployment["status"].get("updatedReplicas"):
-        return
-    active = [
-        one
-        for one in cluster.items(REPLICA_SET.path(metadata["namespace"]))
-        if one["spec"]["replicas"]
-        and any(owner["uid"] == metadata["uid"] for owner in one["metadata"].get("ownerReferences", ()))
-    ]
-    if [one["spec"]["replicas"] for one in active] != [wanted]:
-        return
-    if annotations_of(active[0]).get(DESIRED_REPLICAS, str(wanted)) != str(wanted):
-        path = REPLICA_SET.path(metadata["namespace"], active[0]["metadata"]["name"])
-        cluster.patch(path, {"metadata": {"annotations": {DESIRED_REPLICAS: str(wanted)}}})
+    waiter = Waiter(cluster)
+    began = hopeful = time.monotonic()
+    while _has_old_pods(cluster, model) and time.monotonic() - began < model.seconds:
+        for deployment in (one for group in model.groups for one in waiter.deployments(group)):
+            namespace, name = (deployment["metadata"][key] for key in ("namespace", "name"))
+            if deployment["spec"]["strategy"] != STOP_FIRST:
+                cluster.patch(DEPLOYMENT.path(namespace, name), {"spec": {"strategy": STOP_FIRST}})
+            if replica_set := stalled(cluster, deployment):
+                size = {DESIRED_REPLICAS: str(deployment["spec"]["replicas"])}
+                cluster.patch(REPLICA_SET.path(namespace, replica_set), {"metadata": {"annotations": size}})
+        if not ((delay := waiter.delay(model)) and delay.final):
+            hopeful = time.monotonic()
+        elif time.monotonic() - hopeful > _HOPELESS_SECONDS:
+            return
+        time.sleep(min(0.25 + (time.monotonic() - began) / 20, 2))
+
+
+def _has_old_pods(cluster: Cluster, model: Awaited) -> bool:
+    return any(
+        not (group.is_current(pod["spec"]) or is_finished(pod) or is_terminating(pod))
+        for group in model.groups
+        for pod in group.pods(cluster)
+    )

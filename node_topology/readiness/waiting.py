@@ -13,21 +13,21 @@ from dataclasses import asdict, dataclass, replace
 from typing import Final, Self
 
 from ..kube.cluster import ApiError, Cluster, ClusterError
-from ..kube.kinds import DEPLOYMENT, EVENT, INFERENCE_SERVICE, JOB, LLM_SERVICE, POD, STATEFUL_SET, Kind
+from ..kube.kinds import DEPLOYMENT, EVENT, INFERENCE_SERVICE, JOB, LLM_SERVICE, POD, REPLICA_SET, Kind
 from ..kube.objects import annotations_of, condition, holds, is_finished, is_ready, is_terminating, labels_of
 from ..names import LLM_NAMESPACE, PREDICTOR_NAMESPACE, Json
-from ..records.inventory import Inventory
 from ..scheduler import scheduling
 from ..serving import model_pods
 from ..serving.model_pods import REVISION_VARIABLE, Pods
 from ..settings import Model
-from . import delays, rollouts
+from . import delays
 from .delays import Delay
 
 PLATFORM_SECONDS: Final = 900
 _CONFIRM_SECONDS: Final = 5
 _NARRATION_SECONDS: Final = 20
 _OUTAGE_SECONDS: Final = 60
+DESIRED_REPLICAS: Final = "deployment.kubernetes.io/desired-replicas"
 _STOP_ANNOTATION: Final = "serving.kserve.io/stop"
 
 
@@ -48,6 +48,14 @@ class PodGroup:
         placement = {key: pods.spec.get(key) for key in ("affinity", "nodeSelector", "tolerations")}
         labels = dict(pods.workload.labels)
         return cls(namespace, labels, pods.count, _revision(pods.spec), placement if moving else None)
+
+    def pods(self, cluster: Cluster) -> list[Json]:
+        selector = ",".join(f"{key}={value}" for key, value in self.labels.items())
+        return list(cluster.items(POD.path(self.namespace), labels=selector))
+
+    def is_current(self, spec: Json) -> bool:
+        placed = not self.placement or _placed_as(spec, self.placement)
+        return placed and self.revision in (None, _revision(spec))
 
 
 @dataclass(frozen=True)
@@ -149,16 +157,13 @@ class Waiter:
             return self._rollout(live)
         if live and annotations_of(live).get(_STOP_ANNOTATION) == "true":
             return Delay(f"its annotation {_STOP_ANNOTATION} keeps it stopped", final=True)
-        if live and model_pods.STOP_FIRST_ANNOTATION in annotations_of(live):
-            for deployment in (one for group in awaited.groups for one in self._deployments(group)):
-                rollouts.stop_first(self._cluster, deployment)
         found = [delay for group in awaited.groups if (delay := self._pods(group))]
         if live and not is_ready(live):
             said = (condition(live, "Ready") or {}).get("message")
             found.append(Delay(f"KServe says: {said}" if said else "KServe has not reported it ready"))
         return _worst(found)
 
-    def _deployments(self, group: PodGroup) -> list[Json]:
+    def deployments(self, group: PodGroup) -> list[Json]:
         found = self._cluster.items(DEPLOYMENT.path(group.namespace)) if group.namespace else ()
         return [one for one in found if group.labels.items() <= labels_of(one["spec"]["template"]).items()]
 
@@ -188,18 +193,17 @@ class Waiter:
         observed = status.get("observedGeneration", 0) >= metadata["generation"]
         if observed and updated and status.get("readyReplicas", 0) >= wanted:
             return None
-        if live.get("kind") == DEPLOYMENT.name:
-            rollouts.resume(self._cluster, live)
+        if live.get("kind") == DEPLOYMENT.name and (stopped := self._stalled([live])):
+            return stopped
         labels = live["spec"]["template"]["metadata"]["labels"]
         group = PodGroup(metadata["namespace"], live["spec"]["selector"].get("matchLabels") or labels, wanted)
         return (observed and self._pods(group)) or Delay("its pods are being replaced")
 
     def _pods(self, group: PodGroup) -> Delay | None:
-        selector = ",".join(f"{key}={value}" for key, value in group.labels.items())
-        listed = self._cluster.items(POD.path(group.namespace), labels=selector)
+        listed = group.pods(self._cluster)
         live = [pod for pod in listed if not is_finished(pod) and not is_terminating(pod)]
         revised = [pod for pod in live if group.revision in (None, _revision(pod["spec"]))]
-        current = [pod for pod in revised if not group.placement or _placed_as(pod["spec"], group.placement)]
+        current = [pod for pod in live if group.is_current(pod["spec"])]
         if len(current) == len(live) and sum(map(is_ready, live)) >= group.count:
             return None
         if unready := [pod for pod in current if not is_ready(pod)]:
@@ -207,13 +211,25 @@ class Waiter:
         if refused := self._not_created(group):
             return refused
         if old := [pod["metadata"]["name"] for pod in live if pod not in current]:
-            for deployment in self._deployments(group):
-                rollouts.resume(self._cluster, deployment)
+            if stopped := self._stalled(self.deployments(group)):
+                return stopped
             serving = len(revised) == len(live) and sum(map(is_ready, live)) >= group.count
             return Delay(f"its old pod {old[0]} has not been replaced yet", serving=serving)
         if failed := [pod for pod in listed if pod["status"].get("phase") == "Failed"]:
             return self._pod(max(failed, key=lambda pod: pod["metadata"]["creationTimestamp"]), failed)
         return Delay(f"{len(live)} of its {group.count} pods have been created")
+
+    def _stalled(self, deployments: Iterable[Json]) -> Delay | None:
+        for one in deployments:
+            if name := stalled(self._cluster, one):
+                where, size = one["metadata"]["namespace"], one["spec"]["replicas"]
+                command = (
+                    f"kubectl -n {where} annotate replicaset {name} --overwrite {DESIRED_REPLICAS}={size}"
+                )
+                return Delay(
+                    f"it was scaled during its rollout, which Kubernetes resumes only after `{command}`", True
+                )
+        return None
 
     def _pod(self, pod: Json, siblings: Iterable[Json] = ()) -> Delay:
         within = time.monotonic() - self._began if self._mending else None
@@ -242,7 +258,7 @@ class Waiter:
         )
 
     def _not_created(self, group: PodGroup) -> Delay | None:
-        for deployment in self._deployments(group):
+        for deployment in self.deployments(group):
             if failure := condition(deployment, "ReplicaFailure"):
                 lasting = delays.age(failure.get("lastTransitionTime")) > delays.GRACE_SECONDS
                 # A quota has room again once an old pod has gone.
@@ -252,14 +268,25 @@ class Waiter:
         return None
 
 
-def workloads(cluster: Cluster) -> list[Awaited]:
-    """The stack's Deployments and StatefulSets. A DaemonSet is never whole while any node is down."""
-    items = Inventory.read(cluster).items.values()
-    return [
-        Awaited.workload(one.kind, one.namespace, one.name)
-        for one in items
-        if one.kind in (DEPLOYMENT, STATEFUL_SET)
+def stalled(cluster: Cluster, deployment: Json) -> str | None:
+    """The ReplicaSet that holds up a rollout for good, because the Deployment was scaled in the middle of it.
+
+    If the only ReplicaSet with pods happens to have the new size already, Kubernetes leaves the old size in its
+    annotation, and so takes the scaling to be still under way. KServe's autoscaler scales at just such a time.
+    """
+    metadata, wanted = deployment["metadata"], deployment["spec"].get("replicas", 1)
+    if deployment.get("status", {}).get("updatedReplicas"):
+        return None
+    active = [
+        one
+        for one in cluster.items(REPLICA_SET.path(metadata["namespace"]))
+        if one["spec"]["replicas"]
+        and any(owner["uid"] == metadata["uid"] for owner in one["metadata"].get("ownerReferences", ()))
     ]
+    if [one["spec"]["replicas"] for one in active] != [wanted]:
+        return None
+    stale = annotations_of(active[0]).get(DESIRED_REPLICAS, str(wanted)) != str(wanted)
+    return str(active[0]["metadata"]["name"]) if stale else None
 
 
 def narrate(

@@ -1,14 +1,12 @@
-"""Helm's records of a release, which are Secrets. Reading them tells what a release holds with no chart.
-
-Pulumi can neither upgrade nor uninstall a release whose records are gone or stuck, so they are mended here.
-"""
+"""Reads Helm's records of a release, which are Secrets. They tell what a release holds with no chart."""
 
 import base64
 import gzip
 import json
 import re
+import shlex
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import Final
@@ -17,8 +15,8 @@ import yaml
 
 from .. import catalog
 from ..kube.cluster import Cluster
-from ..kube.kinds import SECRET, Kind
-from ..kube.objects import is_terminating, labels_of
+from ..kube.kinds import JOB, POD, SECRET, Kind
+from ..kube.objects import annotations_of, is_terminating, labels_of
 from ..names import Json
 from .inventory import Item
 
@@ -61,19 +59,25 @@ def status(record: Json) -> str:
     return labels_of(record)["status"]
 
 
-def is_stuck(record: Json) -> bool:
-    """Helm refuses to touch a release that has such a record."""
-    return status(record).startswith("pending")
-
-
 def is_usable(history: Iterable[Json]) -> bool:
-    """Whether Helm can upgrade the release, once the stuck records are gone."""
-    statuses = [status(record) for record in history if not is_stuck(record)]
+    """Whether Helm can upgrade the release, if need be after a rollback."""
+    statuses = [status(record) for record in history if not status(record).startswith("pending")]
     return bool(statuses) and not statuses[-1].startswith("uninstall")
 
 
-def path(record: Json) -> str:
-    return SECRET.path(record["metadata"]["namespace"], record["metadata"]["name"])
+def last_good(history: list[Json]) -> Json:
+    """Of a usable release: the revision that is deployed, or else the last that has ended."""
+    ended = [record for record in history if not status(record).startswith("pending")]
+    return ([record for record in ended if status(record) == "deployed"] or ended)[-1]
+
+
+def item(record: Json) -> Item:
+    return Item(SECRET, record["metadata"]["namespace"], record["metadata"]["name"])
+
+
+def refresh_command(urns: Iterable[str]) -> str:
+    """What makes Pulumi drop releases that Helm does not have. It can neither upgrade nor uninstall those."""
+    return shlex.join(["pulumi", "refresh", "--yes", *(f"--target={urn}" for urn in urns)])
 
 
 class Manifests:
@@ -83,37 +87,25 @@ class Manifests:
         self._cluster = cluster
         self._resources = cache(self._discover)
 
-    def objects(self, release: str, record: Json) -> list[tuple[Item, Json]]:
-        """Each object whose kind the cluster serves, with its manifest. A CRD's has no spec."""
-        texts = _documents(_payload(self._cluster, record).get("manifest", "")).values()
-        return [(item, body) for _, body in texts if (item := self._item(release, body))]
+    def objects(self, release: str, record: Json) -> list[Item]:
+        """Those whose kind the cluster serves."""
+        packed = (self._cluster.get(item(record).key).get("data") or {}).get("release")
+        payload = json.loads(gzip.decompress(base64.b64decode(base64.b64decode(packed)))) if packed else {}
+        return [one for body in _documents(payload.get("manifest", "")) if (one := self._item(release, body))]
 
-    def fold(self, release: str, history: list[Json]) -> None:
-        """Make the last good record say what upgrades that broke off have applied.
+    def lasting(self, release: str, record: Json) -> list[Item]:
+        return [one for one in self.objects(release, record) if one.kind not in (JOB, POD)]
 
-        Helm removes a field only if its last good manifest has it. Without this, whatever a killed upgrade
-        added would survive the change being reverted.
-        """
-        usable = [record for record in history if not is_stuck(record)]
-        good = ([record for record in usable if status(record) == "deployed"] or usable)[-1]
-        payload = _payload(self._cluster, good)
-        documents = before = _documents(payload.get("manifest", ""))
-        for later in history[history.index(good) + 1 :]:
-            for key, (text, body) in _documents(_payload(self._cluster, later).get("manifest", "")).items():
-                differs = text != documents.get(key, ("",))[0]
-                if differs and self._reached(release, body, later["metadata"]["creationTimestamp"]):
-                    documents = documents | {key: (text, body)}
-        if documents is not before:
-            manifest = "".join(f"---\n{text}\n" for text, _ in documents.values())
-            self._cluster.patch(path(good), {"data": _packed({**payload, "manifest": manifest})})
+    def left(self, release: str, history: Iterable[Json]) -> list[Item]:
+        """The objects of these revisions that exist, and that Helm would delete with the release."""
 
-    def _reached(self, release: str, body: Json, since: str) -> bool:
-        item = self._item(release, body)
-        live = self._cluster.find(item.key, metadata_only=True) if item else None
-        writes = live["metadata"].get("managedFields", ()) if live else ()
-        return any(
-            one["manager"].startswith(("pulumi", "helm")) and one.get("time", "") >= since for one in writes
-        )
+        def belongs(one: Item) -> bool:
+            notes = annotations_of(self._cluster.find(one.key, metadata_only=True) or {"metadata": {}})
+            owner = "/".join(notes.get(f"meta.helm.sh/release-{key}", "") for key in ("namespace", "name"))
+            return owner == release and notes.get("helm.sh/resource-policy") != "keep"
+
+        found = {one.key: one for record in history for one in self.objects(release, record)}
+        return list(filter(belongs, found.values()))
 
     def _item(self, release: str, body: Json) -> Item | None:
         if not (resource := self._resources(body["apiVersion"]).get(body["kind"])):
@@ -127,42 +119,12 @@ class Manifests:
         return {one["kind"]: one for one in found.get("resources", ()) if "/" not in one["name"]}
 
 
-def start_afresh(cluster: Cluster, release: str, history: Iterable[Json]) -> None:
-    """Leave one record, of a failed install of nothing. An upgrade then creates or adopts every object."""
-    for record in history:
-        cluster.delete(path(record))
-    namespace, _, name = release.partition("/")
-    chart = {"metadata": {"apiVersion": "v2", "name": name, "version": "0.0.0"}}
-    info = {"status": "failed", "description": "The release was missing"}
-    payload = {"name": name, "namespace": namespace, "version": 1, "info": info, "chart": chart}
-    labels = {"owner": "helm", "name": name, "status": "failed", "version": "1"}
-    metadata = {"name": f"sh.helm.release.v1.{name}.v1", "labels": labels}
-    body = {"metadata": metadata, "type": "helm.sh/release.v1", "data": _packed(payload)}
-    cluster.create(SECRET.path(namespace), body)
-
-
-def _payload(cluster: Cluster, record: Json) -> Json:
-    packed = (cluster.get(path(record)).get("data") or {}).get("release")
-    return dict(json.loads(gzip.decompress(base64.b64decode(base64.b64decode(packed))))) if packed else {}
-
-
-def _packed(payload: Json) -> Json:
-    return {
-        "release": base64.b64encode(base64.b64encode(gzip.compress(json.dumps(payload).encode()))).decode()
-    }
-
-
-def _documents(manifest: str) -> dict[tuple[str, ...], tuple[str, Json]]:
-    """Each object's text and fields. The specs of CRDs are megabytes, and are not parsed."""
-    found: dict[tuple[str, ...], tuple[str, Json]] = {}
-    for text in map(str.strip, _SEPARATOR.split(manifest)):
+def _documents(manifest: str) -> Iterator[Json]:
+    """The specs of CRDs are megabytes, and are not parsed."""
+    for text in _SEPARATOR.split(manifest):
         try:
             body = yaml.load(_SPEC.sub("", text) if _IS_CRD.search(text) else text, _LOADER)
         except yaml.YAMLError:  # Go's parser accepts more, and such an object only goes unwatched
             continue
-        if isinstance(body, dict) and (metadata := body.get("metadata") or {}).get("name"):
-            found[body["apiVersion"], body["kind"], metadata.get("namespace", ""), metadata["name"]] = (
-                text,
-                body,
-            )
-    return found
+        if isinstance(body, dict) and (body.get("metadata") or {}).get("name"):
+            yield body

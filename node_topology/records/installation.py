@@ -12,7 +12,7 @@ from ..errors import UserError
 from ..kube import kinds
 from ..kube.cluster import Cluster
 from ..kube.objects import annotations_of, is_terminating
-from ..names import DATABASE, PROJECT
+from ..names import DATABASE, PROJECT, Json
 from ..nodes import published
 
 NAMESPACE: Final = "kube-system"
@@ -20,6 +20,17 @@ NAME: Final = "node-topology-install"
 PATH: Final = kinds.CONFIG_MAP.path(NAMESPACE, NAME)
 _CREATED_ANNOTATION: Final = "node-topology/created"
 ADOPT_VARIABLE: Final = "NODE_TOPOLOGY_ADOPT"
+VERSION: Final = 3
+"""Of the record and the inventory. The first two were stored without one."""
+
+
+def check_version(config_map: Json) -> int:
+    if (version := int((config_map.get("data") or {}).get("version", 2))) > VERSION:
+        raise UserError(
+            f"A newer release wrote the ConfigMap {NAMESPACE}/{config_map['metadata']['name']}, in version "
+            f"{version} of its format. Upgrade pulumi-node-topology, and run the command again."
+        )
+    return version
 
 
 @dataclass(frozen=True)
@@ -38,12 +49,15 @@ class Record:
 
     @classmethod
     def read(cls, cluster: Cluster) -> Self:
-        data = (cluster.find(PATH) or {}).get("data") or {}
+        config_map = cluster.find(PATH) or {}
+        check_version(config_map)
+        data = config_map.get("data") or {}
         services, finished = (tuple(data.get(key, "").split()) for key in ("services", "finished"))
         return cls(data.get("stack", ""), services, finished, data.get("fingerprint", ""))
 
     def write(self, cluster: Cluster) -> None:
         data = {
+            "version": str(VERSION),
             "stack": self.stack,
             "services": " ".join(sorted(set(self.services))),
             "finished": " ".join(sorted(set(self.finished))),
@@ -75,14 +89,6 @@ def wrong_cluster(expected: str, found: str) -> UserError:
     )
 
 
-def lost_state(stack: str) -> str:
-    return (
-        "This stack's state is empty, but a stack of the same name has installed the platform on this cluster. "
-        "Nothing was changed. If that state still exists, log in to the Pulumi backend that holds it. If it is "
-        f"lost, run `{ADOPT_VARIABLE}={stack} pulumi up` to take the install over with its passwords and data."
-    )
-
-
 def missing_namespaces(cluster: Cluster, wanted: Iterable[str]) -> list[str]:
     """Those that are gone, or are being deleted."""
     found = {name: cluster.find(kinds.NAMESPACE.path(name=name)) for name in wanted}
@@ -96,12 +102,12 @@ def create_namespaces(cluster: Cluster, wanted: Mapping[str, Mapping[str, str]])
         cluster.create(kinds.NAMESPACE.path(), {"metadata": metadata})
 
 
-def removable_namespaces(cluster: Cluster) -> list[str]:
-    """API paths of those that we created, except one that still holds somebody's volume."""
+def removable_namespaces(cluster: Cluster, kept: Collection[str]) -> list[str]:
+    """API paths of those that we created, except `kept` and one that still holds somebody's volume."""
     ours = [
         namespace["metadata"]["name"]
         for namespace in cluster.items(kinds.NAMESPACE.path(), metadata_only=True)
-        if _CREATED_ANNOTATION in annotations_of(namespace)
+        if _CREATED_ANNOTATION in annotations_of(namespace) and namespace["metadata"]["name"] not in kept
     ]
     return [kinds.NAMESPACE.path(name=name) for name in ours if not _holds_a_volume(cluster, name)]
 

@@ -1,25 +1,30 @@
 """What the stack has put into the cluster, kept in a ConfigMap so that `status` needs neither stack nor Secrets.
 
-An `up` writes down what it is about to make before it makes it, and at its end what it left there. After a kill,
-the difference is all that Pulumi's state may be wrong about.
+An `up` writes down what it is about to create before it does, and at its end what it left there.
 """
 
 import base64
 import gzip
+import hashlib
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any, Final, Self
 
 from ..errors import UserError
 from ..kube.cluster import Cluster
 from ..kube.kinds import CONFIG_MAP, Kind
 from ..names import Json
-from .installation import NAMESPACE
+from .installation import NAMESPACE, VERSION, check_version
 
 NAME: Final = "node-topology-inventory"
 PATH: Final = CONFIG_MAP.path(NAMESPACE, NAME)
 _FILE: Final = "inventory.json.gz"
+
+
+def digest(value: object) -> str:
+    """Anything that JSON cannot hold, such as a Pulumi output, counts as null."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True, default=lambda _: None).encode()).hexdigest()[:16]
 
 
 @dataclass(frozen=True)
@@ -29,16 +34,26 @@ class Item:
     kind: Kind
     namespace: str
     name: str
-    component: str
+    component: str = ""
     release: str = ""
     """`namespace/name` of the Helm release that holds it, unless it is a Pulumi resource of its own."""
-    asked: str = ""
-    """A digest of what the program asked for."""
-    version: str = ""
-    """Its UID and generation as the stack left it."""
-    watched: Mapping[str, Any] | None = None
-    """The fields that nobody else may change, by JSON pointer. None if they are not known."""
-    replicas: int = 0
+    written: str = ""
+    """When Pulumi last changed it."""
+    fields: tuple[str, ...] | None = None
+    """Those that the stack set. None if they are not known."""
+    ignored: tuple[str, ...] = ()
+    """The fields that others may change, as Pulumi's `ignore_changes` spells them."""
+
+    @classmethod
+    def of(cls, body: Json, component: str = "") -> Self:
+        """From an object or a resource's inputs."""
+        stem, metadata = body["kind"].lower(), body["metadata"]
+        if stem.endswith("y") and not stem.endswith(("ay", "ey")):
+            plural = f"{stem[:-1]}ies"
+        else:
+            plural = f"{stem}es" if stem.endswith("s") else f"{stem}s"
+        kind = Kind(body["apiVersion"], body["kind"], plural)
+        return cls(kind, metadata.get("namespace", ""), metadata["name"], component)
 
     @property
     def key(self) -> str:
@@ -50,20 +65,15 @@ class Item:
         return self.kind.group, self.kind.name, self.namespace, self.name
 
     @property
-    def id(self) -> str:
-        """As Pulumi's state has it."""
-        return f"{self.namespace}/{self.name}".lstrip("/")
-
-    @property
     def title(self) -> str:
-        return f"{self.kind.name} {self.id}"
+        return f"{self.kind.name} {'/'.join(filter(None, (self.namespace, self.name)))}"
 
     def as_json(self) -> Json:
-        return {**{key: value for key, value in asdict(self).items() if value != ""}, "kind": list(self.kind)}
+        return {key: value for key, value in vars(self).items() if value or key == "namespace"}
 
     @classmethod
-    def from_json(cls, fields: Json) -> Self:
-        return cls(**{"namespace": "", **fields, "kind": Kind(*fields["kind"])})
+    def from_json(cls, data: Json) -> Self:
+        return cls(**{"namespace": "", **_known(cls, data), "kind": Kind(*data["kind"])})
 
 
 @dataclass(frozen=True)
@@ -79,26 +89,27 @@ class Inventory:
     unfinished: bool = False
     """An `up` has begun since."""
     attempted: Mapping[str, Item] = field(default_factory=dict)
-    """By key: the objects that such runs set out to create or change."""
+    """By key: the objects that this `up` set out to create."""
     leaving: Mapping[str, str] = field(default_factory=dict)
     """Like `releases`, for those that the config has dropped and Pulumi has still to uninstall."""
-    repairs: Mapping[str, str] = field(default_factory=dict)
-    """By key or release: the mark of its last repair. Pulumi writes a resource again when its mark changes."""
     adopting: bool = False
-    """A stack with a new state has begun to take the install over."""
+    """A stack with a new or an older state has begun to take the install over."""
     runs: int = 0
-    """How many runs have written it. Zero where the cluster has no inventory."""
+    """The number of the last `up` that began. The state has it too."""
+    finished_run: int = 0
+    """The number of the last that finished. A state with a lower one is older than the cluster."""
 
     @classmethod
     def read(cls, cluster: Cluster) -> Self:
         """Empty where there is none."""
         if not (config_map := cluster.find(PATH)):
             return cls()
+        check_version(config_map)
         try:
             data = json.loads(gzip.decompress(base64.b64decode(config_map["binaryData"][_FILE])))
             for key in ("items", "attempted"):
                 data[key] = {item.key: item for item in map(Item.from_json, data[key])}
-            return cls(**{**data, "database": tuple(data["database"])})
+            return cls(**_known(cls, data))
         except (KeyError, TypeError, ValueError, OSError, EOFError):
             raise UserError(
                 f"The ConfigMap {NAMESPACE}/{NAME} is damaged. Delete it, and `pulumi up` will write it again."
@@ -111,6 +122,13 @@ class Inventory:
         packed = gzip.compress(json.dumps(vars(self) | lists, sort_keys=True).encode(), mtime=0)
         body = {
             "metadata": {"name": NAME, "namespace": NAMESPACE},
+            "data": {"version": str(VERSION)},
             "binaryData": {_FILE: base64.b64encode(packed).decode()},
         }
         cluster.apply(PATH, {"apiVersion": "v1", "kind": "ConfigMap", **body})
+
+
+def _known(model: Any, data: Json) -> Json:
+    """Version 2 had more keys."""
+    found = {one.name: data[one.name] for one in fields(model) if one.name in data}
+    return {key: tuple(value) if isinstance(value, list) else value for key, value in found.items()}

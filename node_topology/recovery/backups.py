@@ -8,6 +8,7 @@ from .. import names
 from ..catalog.barman_cloud import PLUGIN, SIDECAR
 from ..catalog.entry import containers_of
 from ..drift.fault import Fault, FaultName
+from ..errors import UserError
 from ..kube.cluster import ApiError, Cluster
 from ..kube.kinds import BACKUP, DATABASE, OBJECT_STORE, POD, SCHEDULED_BACKUP
 from ..kube.objects import annotations_of, condition, is_ready, is_terminating
@@ -74,14 +75,13 @@ def faults(cluster: Cluster) -> list[Fault]:
     return []
 
 
-def prove(cluster: Cluster, say: Callable[[str], None]) -> list[str]:
-    """Take a backup unless a recent one has succeeded. Returns what failed.
+def prove(cluster: Cluster) -> None:
+    """Take a backup unless a recent one has succeeded.
 
     The schedule's own `immediate` would not do: it runs before an instance has restarted with its sidecar.
     """
     if not faults(cluster):
-        return []
-    say("Taking a backup of the database.")
+        return
     deadline = time.monotonic() + _SECONDS
 
     def within_time(done: Callable[[], object]) -> bool:
@@ -90,17 +90,18 @@ def prove(cluster: Cluster, say: Callable[[str], None]) -> list[str]:
         return time.monotonic() < deadline
 
     if not within_time(lambda: _has_sidecars(cluster)):
-        return ["The database's pods have not restarted with the backup sidecar. Run `node-topology status`."]
+        raise UserError(
+            "The database's pods have not restarted with the backup sidecar. Run `node-topology status`."
+        )
     path = _start(cluster)
 
     def status() -> Json:
         return cluster.get(path).get("status") or {}
 
     within_time(lambda: status().get("phase") in ("completed", "failed", "walArchivingFailing"))
-    if (last := status()).get("phase") == "completed":
-        return []
-    why = str(last.get("error") or f"it is {last.get('phase', 'not started')}").strip().rstrip(".")
-    return [f"The backup of the database failed: {why}. {_FIX}"]
+    if (last := status()).get("phase") != "completed":
+        why = str(last.get("error") or f"it is {last.get('phase', 'not started')}").strip().rstrip(".")
+        raise UserError(f"The backup of the database failed: {why}. {_FIX}")
 
 
 def _start(cluster: Cluster) -> str:

@@ -1,17 +1,14 @@
-"""Deletes what Pulumi cannot: objects and releases that its state does not know, or whose controller is gone."""
+"""Deletes objects that the state does not hold, and lifts the finalizers of controllers that are gone."""
 
+import re
 import time
-from collections.abc import Collection, Iterable
-from contextlib import suppress
+from collections.abc import Iterable
 from typing import Final
 
 from ..errors import listed
 from ..kube import kinds
 from ..kube.cluster import ApiError, Cluster, ClusterError
-from ..kube.kinds import Kind
-from ..kube.objects import annotations_of
-from ..records import helm
-from ..records.inventory import Item
+from ..kube.objects import is_terminating
 
 _DELETION_SECONDS: Final = 1200  # a namespace waits for its pods, and they for their calls
 _FINALIZER_SECONDS: Final = 10
@@ -20,6 +17,7 @@ _OPERATORS_FINALIZERS: Final = (
     "serving.kserve.io/",
     "aigateway.envoyproxy.io/",
     "gateway-exists-finalizer.",
+    "finalizer.keda.sh",
 )
 DATA: Final = (kinds.CRD, kinds.NAMESPACE, kinds.CLAIM, kinds.VOLUME)
 """What no `up` deletes."""
@@ -33,6 +31,10 @@ def delete(cluster: Cluster, paths: Iterable[str]) -> None:
     left = list(paths)
     for path in left:
         cluster.delete(path, {"propagationPolicy": "Background"})
+    _wait(cluster, left)
+
+
+def _wait(cluster: Cluster, left: list[str]) -> None:
     began = time.monotonic()
     while live := {path: found for path in left if (found := cluster.find(path, metadata_only=True))}:
         # A controller that makes the object again has not made the one that was deleted.
@@ -47,26 +49,15 @@ def delete(cluster: Cluster, paths: Iterable[str]) -> None:
         time.sleep(0.25)
 
 
-def uninstall(cluster: Cluster, release: str, *, sparing: Collection[Kind] = ()) -> None:
-    """Delete a release's objects and then its records, as Helm would but without its hooks."""
-    history, manifests = helm.records(cluster, [release]).get(release, []), helm.Manifests(cluster)
-    items = {item.key: item for record in history for item, _ in manifests.objects(release, record)}
-    doomed = [item for item in items.values() if item.kind not in sparing and _belongs(cluster, item)]
-    # Custom resources go first, while their webhooks and CRDs are still there.
-    delete(cluster, (item.key for item in doomed if item.kind.custom))
-    delete(cluster, (item.key for item in doomed if not item.kind.custom))
-    delete(cluster, map(helm.path, history))
-
-
-def _belongs(cluster: Cluster, item: Item) -> bool:
-    notes = annotations_of(cluster.find(item.key, metadata_only=True) or {"metadata": {}})
-    owner = "/".join(notes.get(f"meta.helm.sh/release-{key}", "") for key in ("namespace", "name"))
-    return owner == item.release and notes.get("helm.sh/resource-policy") != "keep"
+def wait_for_namespaces(cluster: Cluster, names: Iterable[str]) -> None:
+    """One that is being deleted must have gone before it can be created again."""
+    paths = [kinds.NAMESPACE.path(name=name) for name in names]
+    _wait(cluster, [path for path in paths if (live := cluster.find(path)) and is_terminating(live)])
 
 
 def lift_finalizers(cluster: Cluster, path: str) -> None:
     """Only those of our operators."""
-    with suppress(ApiError):  # it has changed or gone meanwhile, or its webhook does not answer
+    try:
         metadata = cluster.get(path, metadata_only=True)["metadata"]
         held = metadata.get("finalizers") or []
         others = [name for name in held if not name.startswith(_OPERATORS_FINALIZERS)]
@@ -74,3 +65,19 @@ def lift_finalizers(cluster: Cluster, path: str) -> None:
             cluster.patch(
                 path, {"metadata": {"finalizers": others, "resourceVersion": metadata["resourceVersion"]}}
             )
+    except ApiError as error:  # otherwise it has changed or gone meanwhile
+        if called := re.search('failed calling webhook "(.+?)"', str(error)):
+            raise ClusterError(
+                f"The webhook {called[1]} does not answer, and so blocks every delete. Run `pulumi up` to "
+                f"bring it back, or `kubectl delete {_configurations(cluster, called[1])}`. Then try again."
+            ) from None
+
+
+def _configurations(cluster: Cluster, webhook: str) -> str:
+    plurals = ("mutatingwebhookconfigurations", kinds.VALIDATING_WEBHOOK.plural)
+    return " ".join(
+        f"{plural}/{one['metadata']['name']}"
+        for plural in plurals
+        for one in cluster.items(kinds.VALIDATING_WEBHOOK._replace(plural=plural).path())
+        if any(entry["name"] == webhook for entry in one.get("webhooks", ()))
+    )

@@ -1,86 +1,66 @@
-"""Decides which resources Pulumi must write again although their inputs have not changed.
+"""Which resources Pulumi must write again although their inputs have not changed.
 
-Pulumi compares a program with its state, never with the cluster. So a resource that has drifted gets a new mark
-among its inputs. The inventory keeps the mark, and the next preview is empty.
+Pulumi compares a program with its state, never with the cluster. So a resource that has drifted gets a higher
+mark among its inputs. The state keeps the mark, and the next preview is empty.
 """
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Final
 
-from ..drift import MODELS, Drift, watched
+from ..drift import Drift
 from ..drift.fault import Fault
-from ..kube import kinds
-from ..kube.cluster import Cluster
-from ..kube.objects import annotations_of, is_terminating
-from ..names import Json
+from ..kube.kinds import JOB
+from ..kube.objects import annotations_of
 from ..records.inventory import Inventory, Item
-from . import removal
+from ..records.state import State
+from .changes import Changes
 
 ANNOTATION: Final = "node-topology/repair"
 GATEWAY_CRDS: Final = "gateway-crds"
 
 
-@dataclass(frozen=True)
-class Repair:
-    mark: str | None = None
-    missing: bool = False
-    """Pulumi cannot update an object that is gone, so it must be created again."""
-    differs: bool = False
-    """This run writes the object."""
-
-
 @dataclass
 class Repairs:
-    cluster: Cluster | None = None
+    state: State = field(default_factory=State)
     inventory: Inventory = field(default_factory=Inventory)
     drift: Drift = field(default_factory=Drift)
     due: set[str] = field(default_factory=set)
-    """The releases and the keys of the objects that this run repairs."""
+    """The releases that must be upgraded, and GATEWAY_CRDS if those must be applied."""
     faults: list[Fault] = field(default_factory=list)
-    unlisted: bool = False
-    """The platform is installed, and there is no inventory to go by."""
-    releases_due: bool = False
-    marks: dict[str, str] = field(default_factory=dict)
-    """Those that have been handed out."""
-    asked: set[str] = field(default_factory=set)
-    """The keys of the objects that the program has registered."""
+    first: Changes = field(default_factory=Changes)
+    """For the first checkpoint."""
+    last: Changes = field(default_factory=Changes)
+    unknown: list[Item] = field(default_factory=list)
+    """What killed runs created and the state does not hold. What the program no longer has is deleted."""
+    in_the_way: list[Item] = field(default_factory=list)
+    """The models that have left the config and whose room is needed."""
+    adopting: bool = False
 
-    def mark(self, key: str, current: str | None = None) -> str | None:
-        mark = self.inventory.repairs.get(key, current)
-        if key in self.due:
-            number = str(self.inventory.runs + 1)
-            mark = f"{number}.1" if number == mark else number
-        if mark:
-            self.marks[key] = mark
-        return mark
+    def of_object(self, key: str) -> str | None:
+        """Its mark. A new state takes the cluster's, since a change would restart a model's pods."""
+        _, resource = self.state.objects.get(key, (None, None))
+        body = resource["inputs"] if resource else self.drift.live.get(key)
+        mark = annotations_of(body).get(ANNOTATION) if body else None
+        return _next(mark) if resource and (key in self.drift.missing or key in self.drift.changed) else mark
 
-    def of(self, item: Item) -> Repair:
-        key, live = item.key, self.drift.live.get(item.key)
-        missing = key in self.drift.missing
-        self.asked.add(key)
-        if self.cluster and self.unlisted and not missing:
-            live = self.cluster.find(key, metadata_only=True)
-            missing = not live or is_terminating(live)
-            # A mark restarts a model's pods, because KServe copies annotations to them.
-            if watched.is_watched(item) and item.kind not in MODELS:
-                self.due.add(key)
-        if missing or key in self.drift.changed or (live and self._overwritten(item, live)):
-            self.due.add(key)
-        known = self.inventory.items.get(key)
-        mark = self.mark(key, annotations_of(live).get(ANNOTATION) if live else None)
-        return Repair(mark, missing, key in self.due or not known or known.asked != item.asked)
+    def of_release(self, release: str) -> str | None:
+        """Its description."""
+        text = self.state.releases.get(release, {}).get("inputs", {}).get("description")
+        mark = text.removeprefix("Repair ") if text and text.startswith("Repair ") else None
+        mark = _next(mark) if release in self.due else mark
+        return mark and f"Repair {mark}"
 
-    def create(self, item: Item, body: Json) -> None:
-        """Only if this run's first step has run, which it has not in a refresh or under `--target`."""
-        if self.cluster and Inventory.read(self.cluster).runs > self.inventory.runs:
-            live = self.cluster.find(item.key, metadata_only=True)
-            removal.delete(self.cluster, [item.key] if live and is_terminating(live) else [])
-            self.cluster.apply(item.key, body)
+    def of_crds(self) -> str | None:
+        commands = (one for one in self.state.resources if one["urn"].endswith(f"::{GATEWAY_CRDS}-apply"))
+        mark = next((one["inputs"].get("environment", {}).get("NT_REPAIR") for one in commands), None)
+        return _next(mark) if GATEWAY_CRDS in self.due else mark
 
-    def _overwritten(self, item: Item, live: Json) -> bool:
-        """Whether an unfinished `up` may have written something else, without the state having heard of it."""
-        tried, known = self.inventory.attempted.get(item.key), self.inventory.items.get(item.key)
-        if item.kind == kinds.SECRET:  # the inventory holds no digest of a Secret's data
-            return self.inventory.unfinished
-        untouched = known and "generation" in live["metadata"] and watched.version(live) == known.version
-        return bool(tried and tried.asked != item.asked and not untouched)
+    def leftovers(self, wanted: Collection[Item]) -> list[Item]:
+        """Pulumi takes over an object that exists, but cannot change a Job."""
+        identities = {item.identity for item in wanted if item.kind != JOB}
+        return [item for item in self.unknown if item.identity not in identities]
+
+
+def _next(mark: str | None) -> str:
+    return str(int(float(mark or 0)) + 1)

@@ -19,6 +19,14 @@ ADMISSION_POLICIES = (
     "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
 )
 
+AUDIT_LOG = "deletes.jsonl"
+_AUDIT = {
+    "apiVersion": "audit.k8s.io/v1",
+    "kind": "Policy",
+    "omitStages": ["RequestReceived"],
+    "rules": [{"level": "Metadata", "verbs": ["delete", "deletecollection"]}],
+}
+
 # etcd has no authentication, so it gets sockets in a private folder. It wants them named like addresses.
 _ETCD_SOCKET = "etcd:2379"
 _CLIENT, _PEER = f"unix://{_ETCD_SOCKET}", "unix://etcd:2380"
@@ -43,6 +51,7 @@ def prepare(folder: Folder, *, webhooks: bool, pod_security: str = "privileged")
         "tokens.csv": f"{token},admin,admin,system:masters\n".encode(),
         "egress.json": json.dumps(_no_egress()).encode(),
         "admission.json": json.dumps(_admission(pod_security)).encode(),
+        "audit.json": json.dumps(_AUDIT).encode(),
         "scheduler.json": json.dumps(_scheduler(folder)).encode(),
     }
     for name, content in files.items():
@@ -98,6 +107,8 @@ def _api_server(port: int, webhooks: bool) -> list[str]:
         f"--service-account-issuer=https://127.0.0.1:{port}",
         "--profiling=false",
         "--enable-priority-and-fairness=false",
+        "--audit-policy-file=audit.json",
+        f"--audit-log-path={AUDIT_LOG}",
         "--admission-control-config-file=admission.json",
         f"--disable-admission-plugins={','.join(off)}",
         *([] if webhooks else ["--egress-selector-config-file=egress.json"]),

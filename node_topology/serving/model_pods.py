@@ -32,6 +32,8 @@ INTERNAL_NAME_ANNOTATION: Final = "node-topology/internal-name"
 
 STOP_FIRST_ANNOTATION: Final = "node-topology/stop-first"
 """On an LLMInferenceService, which has no rollout strategy. Whoever waits for it gives its Deployments this one."""
+STOPPED_ANNOTATIONS: Final = {"serving.kserve.io/stop": "true", "node-topology/stopped": "true"}
+"""On a model that has left the config and whose room is needed. The second tells it from one stopped by hand."""
 STOP_FIRST: Final[Json] = {"type": "RollingUpdate", "rollingUpdate": {"maxSurge": 0, "maxUnavailable": 1}}
 
 REVISION_VARIABLE: Final = "NODE_TOPOLOGY_REVISION"

@@ -9,7 +9,7 @@ from components import Platform
 from node_topology import settings
 from node_topology.catalog.versions import CHARTS
 from node_topology.kube.cluster import Target
-from node_topology.plan import Plan
+from node_topology.plan import Found, Install, Models, Plan
 from node_topology.policy import TopologyPolicy
 from node_topology.sandbox.shapes import SHAPES
 from tests.reference import BASE, QWEN, SMOL
@@ -109,26 +109,13 @@ def record(program):
 
 def register(config, stop_first=(), extend=None):
     loaded = settings.load(config)
+    namespaces = {chart.service: chart.namespace for chart in CHARTS}
     plan = Plan(
         settings=loaded,
         policy=TopologyPolicy.from_settings(loaded),
-        stack="test",
-        cluster_id="uid",
-        nodes=SHAPES["kubeadm"],
-        published=None,
-        installed_before=False,
-        services=loaded.installs,
-        unfinished=[],
-        fingerprint="",
-        namespaces={},
-        missing=[],
-        service_namespaces={chart.service: chart.namespace for chart in CHARTS},
-        foreign_gateway_api=False,
-        database_instances=2 if loaded.high_availability else 1,
-        stop_first=frozenset(stop_first),
-        clear=[],
-        awaited=[],
-        warnings=[],
+        install=Install("test", "uid", loaded.installs),
+        found=Found(SHAPES["kubeadm"], namespaces, 2 if loaded.high_availability else 1),
+        models=Models(stop_first),
     )
     return record(lambda: Platform(plan, Target(), extend).finished.id)
 

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pulumi
 import pytest
 
-from components.support import stack_state
+from components.support import connection
 from node_topology.errors import ProblemsError
 from node_topology.settings import load
 from tests.components.mocks import EVERYTHING, found_under, record, register
@@ -127,6 +127,6 @@ def test_what_cannot_work_is_refused_by_name(config, said):
 def test_a_stack_of_an_organisation_is_asked_for_by_its_full_name(monkeypatch):
     seen = SimpleNamespace()
     monkeypatch.setattr(pulumi, "get_organization", lambda: "acme")
-    record(lambda: setattr(seen, "name", stack_state.full_name()))
+    record(lambda: setattr(seen, "name", connection.stack_name()))
     assert seen.name == "acme/node-topology/test"
     assert inputs(BASE)["installation-begin"]["full_stack"] == seen.name

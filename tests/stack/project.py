@@ -17,7 +17,7 @@ from node_topology.kube.objects import is_finished, labels_of, taints_of
 from node_topology.scheduler.scheduling import node_affinity
 
 ROOT = Path(__file__).resolve().parents[2]
-GUARD = "to-destroy-set-postgresql.protect-false-then-up"
+GUARD = "destroy-guard-see-postgresql.protect"
 HANG_SECONDS = 900  # only ends a hang
 
 
@@ -66,19 +66,21 @@ class Project:
         done.steps = _begun(log.read_text())
         return done
 
-    def killed_up(self, config, when):
+    def killed_up(self, config, when, *, may_end=False):
         """Run `up` until `when(steps)` is true of the resources that it has begun to change, and kill it all."""
         self.configure(config)
         log = self.directory / "events.json"
         log.write_text("")
         command = ["pulumi", "up", "--yes", "--skip-preview", "--non-interactive", f"--event-log={log}"]
-        env = {**self.sandbox.env(), "PULUMI_DEBUG_COMMANDS": "1"}
+        env = {**self.sandbox.env(), **self.env, "PULUMI_DEBUG_COMMANDS": "1"}
         with subprocess.Popen(
             command, cwd=self.directory, env=env, stdout=subprocess.DEVNULL, start_new_session=True
         ) as up:
             try:
                 deadline = time.monotonic() + HANG_SECONDS
                 while not when(_begun(log.read_text().rpartition("\n")[0])):
+                    if may_end and up.poll() == 0:
+                        return
                     assert up.poll() is None and time.monotonic() < deadline, log.read_text()[-3000:]
                     time.sleep(0.05)
             finally:

@@ -147,9 +147,10 @@ def test_a_change_to_a_model_that_holds_the_only_gpu_completes(project, config):
     with fewest_ready(project.cluster, ["hpu", "rocm"]) as fewest:
         steps = project.up().steps
     assert fewest == {"hpu": 1, "rocm": 1}
+    models = ("qwen", "smol", "hpu", "rocm")
     assert steps == {
-        name: ["update"]
-        for name in ("qwen-server", "smol-server", "hpu-server", "rocm-server", "installation-begin", GUARD)
+        **{name: ["update"] for name in ("installation-begin", GUARD, *(f"{one}-server" for one in models))},
+        **{f"{one}-stop-first": ["create"] for one in models},
     }
     for name in ("qwen", "smol"):
         assert [pod["spec"]["containers"][0]["args"][-1] for pod in running(project, name)] == ["--seed=1"]
@@ -170,7 +171,7 @@ def test_a_model_takes_over_the_gpu_of_a_removed_one_and_workers_bring_lws(proje
         "image": "example.com/vllm-nixl:1",
     }
     done = project.up(config({**LLM, "name": "next"}, large))
-    assert "will be removed first" in done.text
+    assert "will be stopped first" in done.text
     assert [pod["node"] for pod in running(project, "next")] == ["gpu-1"] and not project.pods("qwen")
     assert len(controller() - before) == 1  # the LLM controller, restarted to see LWS
     assert [pod["node"][:3] for pod in project.pods("lws")] == ["cp-"]

@@ -17,6 +17,7 @@ from node_topology.nodes import labelling, published
 from node_topology.plan import make_plan
 from node_topology.preflight.survey import Stack
 from node_topology.records import installation
+from node_topology.records.state import State
 from node_topology.sandbox.shapes import SHAPES, node
 from node_topology.settings import load
 from tests.reference import BASE, CONTROL_PLANE, QWEN, SMOL
@@ -74,8 +75,8 @@ def label(cluster, namespace, level):
     cluster.apply(kinds.NAMESPACE.path(name=namespace), body)
 
 
-def plan(cluster, in_state=(), preview=False, **config):
-    return make_plan(load({**CONFIG, **config}), cluster, Stack("dev", lambda: in_state, preview))
+def plan(cluster, state=None, preview=False, **config):
+    return make_plan(load({**CONFIG, **config}), cluster, Stack("dev", lambda: state, preview))
 
 
 def findings(cluster, **config):
@@ -245,7 +246,7 @@ def test_only_an_unused_metallb_of_our_own_can_be_turned_off(check, cluster):
     assert errors.keys() == {"cert_manager.install"} and "uninstall" in warnings["metallb.install"]
 
 
-def test_helm_records_are_cleared_only_if_pending_or_unknown_to_the_state(check, cluster):
+def test_a_pending_release_is_rolled_back_and_one_unknown_to_the_state_loses_its_records(check, cluster):
     check()
     label(cluster, "kserve", None)
     records = {
@@ -255,16 +256,23 @@ def test_helm_records_are_cleared_only_if_pending_or_unknown_to_the_state(check,
         "c1": ("kserve-crd", "deployed"),
     }
     for name, (release, status) in records.items():
-        labels = {"owner": "helm", "name": release, "status": status}
+        labels = {"owner": "helm", "name": release, "status": status, "version": name[1]}
         cluster.create("/api/v1/namespaces/kserve/secrets", {"metadata": {"name": name, "labels": labels}})
-    assert "did not install" in findings(cluster)[0]["kserve.install"]
+
+    def holding(*releases):
+        release = {"type": "kubernetes:helm.sh/v3:Release", "outputs": {"status": {"revision": 1}}}
+        begin = {"type": "pulumi-python:dynamic/node-topology:Checkpoint", "id": "begin", "urn": "begin"}
+        return State([begin, *({**release, "id": f"kserve/{one}", "urn": f"urn::{one}"} for one in releases)])
+
+    assert "did not install" in findings(cluster, state=State())[0]["kserve.install"]
     begun = ("kserve", "kserve/kserve", "kserve/llmisvc", "kserve/kserve-crd")
     installation.Record("dev", begun, finished=("kserve/kserve",)).write(cluster)
-    assert {path[-2:] for path in plan(cluster, in_state={"kserve/kserve-crd"}).clear} == {"a2", "b1"}
-    unsure = plan(cluster, in_state=None)
-    assert [path[-2:] for path in unsure.clear] == ["a2"]
-    assert "delete secret -l owner=helm,name=llmisvc" in str(unsure.warnings)
+    repairs = plan(cluster, holding("kserve", "kserve-crd")).repairs
+    assert repairs.first.roll_back == {"kserve/kserve": (1, [])} and repairs.due == {"kserve/kserve"}
+    assert [item.name for item in repairs.first.delete] == ["b1"]
     cluster.delete("/api/v1/namespaces/kserve/secrets")
+    errors, _ = findings(cluster, state=holding("kserve"))
+    assert "`pulumi refresh --yes --target=urn::kserve`" in errors["helm"]
 
 
 def test_a_certificate_must_match_its_key_and_cover_both_hosts(check):
@@ -313,7 +321,7 @@ def test_a_model_is_refused_only_if_it_cannot_fit(check):
 def test_a_field_that_a_chart_lacks_is_mentioned_only_when_the_placement_changes(check, cluster):
     topology = {"priority": {"enabled": True}}
     assert "Fix" not in check(topology=topology)[1]["topology.priority"]
-    installation.Record("dev", fingerprint=plan(cluster, topology=topology).fingerprint).write(cluster)
+    installation.Record("dev", fingerprint=plan(cluster, topology=topology).install.fingerprint).write(cluster)
     assert findings(cluster, topology=topology) == ({}, {})
 
 
@@ -493,7 +501,7 @@ def test_another_dns_domain_must_be_named(check, cluster, add):
     assert "Set it to corp.internal." in check()[0]["cluster.domain"]
     assert (
         make_plan(
-            load({**CONFIG, "cluster": {"domain": "corp.internal"}}), cluster, Stack("dev", tuple)
+            load({**CONFIG, "cluster": {"domain": "corp.internal"}}), cluster, Stack("dev", State)
         ).warnings
         == []
     )

@@ -6,12 +6,13 @@ NODE_TOPOLOGY_KILLS sets how many seeded kill points are tried.
 import json
 import os
 import random
+import re
+import shlex
 from dataclasses import replace
 
 import pytest
 
 from node_topology import drift
-from node_topology.drift.watched import digest
 from node_topology.errors import ProblemsError
 from node_topology.kube import kinds
 from node_topology.plan import make_plan
@@ -62,6 +63,11 @@ def forget(project, *names):
     project.pulumi("stack", "import", input=json.dumps(state))
 
 
+def refresh_as_told(project, text):
+    """Pulumi can neither upgrade nor uninstall a release that Helm does not have."""
+    project.pulumi(*shlex.split(re.search("`pulumi (refresh .*?)`", text)[1]))
+
+
 def test_a_killed_first_install_leaves_nothing_of_the_config_that_it_had(project):
     assert project.faults() == []
     project.killed_up({**STRICT, "models": [QWEN, SMOL, EXTRA]}, lambda _: project.cluster.find(EXTRA_PATH))
@@ -69,7 +75,7 @@ def test_a_killed_first_install_leaves_nothing_of_the_config_that_it_had(project
     assert ("orphaned", "InferenceService", "extra") in project.faults()
 
     done = project.up(CONFIG)
-    assert "inference-services/extra: An interrupted `up` made it" in done.text
+    assert "inference-services/extra: `pulumi up` deletes it" in done.text
     assert not project.cluster.find(EXTRA_PATH) and placed_softly(project)
     assert project.faults() == []
 
@@ -119,11 +125,14 @@ def test_drift_is_named_by_status_and_preview_and_put_back_by_up(project):
 
     # The same run changes one of the objects that are gone.
     project.configure({**CONFIG, "models": [QWEN, {**SMOL, "args": ["--seed=1"]}]})
+    refusal = project.refused("preview")
+    assert "envoy-gateway-system/eg, but Helm has no such release" in refusal
+    refresh_as_told(project, refusal)
     preview = project.pulumi("preview").text
     assert all(
         f"{one['name']}: {one['detail']}" in preview
         for one in faults
-        if one["fault"] in ("missing", "changed")
+        if one["fault"] in ("missing", "changed") and one["component"] != "envoy_gateway"
     )
     assert not cluster.find(drift.TOKEN_RULE.key)
     project.up()
@@ -148,8 +157,17 @@ def test_a_loosened_token_rule_is_seen_also_with_no_inventory(project):
         ("changed", "SecurityPolicy", "ai-gateway-token"),
         ("missing", "Deployment", "cert-manager-webhook"),
     ]
+    route = kinds.AI_ROUTE.path("llm-services", "qwen.by-name")
+    cluster.patch(route, {"metadata": {"annotations": {"pulumi.com/patchForce": None}}})
     project.up()
     assert cluster.get(rule)["spec"] == spec and cluster.find(WEBHOOK) and project.faults() == []
+    # A wait ends only on the object that has its mark.
+    notes = cluster.get(route)["metadata"]["annotations"]
+    assert json.loads(notes["pulumi.com/waitFor"]) == [
+        "condition=Accepted",
+        f"jsonpath={{.metadata.annotations['node-topology/repair']}}={notes['node-topology/repair']}",
+    ]
+    assert project.planned() == {}
 
 
 def test_a_lost_database_stops_up_until_an_empty_start_is_chosen(project, eventually):
@@ -197,7 +215,7 @@ def test_a_change_that_would_do_nothing_or_harm_is_refused(project, monkeypatch)
     stored = inventory.Inventory.read(cluster)
     replace(stored, database=("an-earlier-volume",)).write(cluster)
     with pytest.raises(ProblemsError, match="has other volumes than at the last `up`"):
-        plan(postgresql={"start_empty": f"lost-{digest(stored.database)[:8]}"})
+        plan(postgresql={"start_empty": f"lost-{inventory.digest(stored.database)[:8]}"})
     stored.write(cluster)
 
 
@@ -239,6 +257,7 @@ def test_destroy_finishes_with_a_controller_and_a_release_gone_and_a_model_unkno
     project.sandbox.run("helm", "uninstall", "metallb", "--namespace=metallb-system")
     # A killed first `up` has neither the last step nor a finished record.
     project.cluster.patch(installation.PATH, {"data": {"finished": ""}})
+    refresh_as_told(project, project.refused("destroy", "--yes", "--skip-preview"))
     project.pulumi("destroy", "--yes", "--skip-preview")
     namespaces = {one["metadata"]["name"] for one in project.cluster.items(kinds.NAMESPACE.path())}
     assert namespaces == {"default", "kube-system", "kube-public", "kube-node-lease"}

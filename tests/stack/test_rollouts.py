@@ -4,9 +4,8 @@ import pytest
 
 from node_topology.kube.kinds import DEPLOYMENT, POD, REPLICA_SET
 from node_topology.kube.objects import node_of
-from node_topology.readiness import delays
-from node_topology.readiness.rollouts import DESIRED_REPLICAS
-from node_topology.readiness.waiting import Awaited, Outcome, PodGroup, Waiter
+from node_topology.readiness import delays, rollouts
+from node_topology.readiness.waiting import DESIRED_REPLICAS, Awaited, Outcome, PodGroup, Waiter
 from node_topology.sandbox.standins.kubelet import HOLD_ANNOTATION
 from node_topology.serving.model_pods import REVISION_VARIABLE
 
@@ -36,6 +35,12 @@ def test_a_rollout_that_was_scaled_down_half_way_is_finished(bare_sandbox, event
 
         pods = (PodGroup("default", {"app": name}, 1, "new"),)
         awaited = Awaited(name, 60, groups=pods) if name == "model" else Awaited(name, 60, path)
+        delay = Waiter(cluster).delay(awaited)
+        assert delay.final and not cluster.get(path)["status"].get("updatedReplicas")
+        if name == "model":
+            rollouts.stop_first(cluster, awaited)
+        else:
+            bare_sandbox.run(*delay.reason.split("`")[1].split())
         assert Waiter(cluster).wait([awaited]) == Outcome([], [])
 
 

@@ -1,6 +1,6 @@
-"""What was written against the last release keeps working: its installs, configs, programs and imports.
+"""What was written against each earlier release keeps working: its installs, configs, programs and imports.
 
-The release comes from git's history. The tests that use `upgraded` run in order.
+The tests that use `upgraded` run in order.
 """
 
 import ast
@@ -25,7 +25,7 @@ from node_topology.kube.kinds import HTTP_ROUTE, SECRET
 from node_topology.sandbox import charts, programs
 from node_topology.settings import load
 from tests.components import mocks
-from tests.release import unpack
+from tests.release import RELEASES, unpack
 
 PROGRAM = "from node_topology.components import run\n\nrun()\n"  # as its `init` wrote it
 
@@ -38,9 +38,9 @@ with open({log!r}, "a") as _log:
 """
 
 
-@pytest.fixture(scope="module")
-def release(tmp_path_factory):
-    return unpack(tmp_path_factory.mktemp("release"))
+@pytest.fixture(scope="module", params=RELEASES)
+def release(request, tmp_path_factory):
+    return unpack(tmp_path_factory.mktemp(request.param), request.param)
 
 
 def own_keys(stack_file):
@@ -90,11 +90,11 @@ def upgraded(release, repository, new_project, eventually):
     (project.directory / "__main__.py").write_text(PROGRAM)
     with (release / "node_topology" / "components" / "providers.py").open("a") as providers:
         providers.write(WITNESS.format(log=str(log)))
-    project.configure(
-        {**own_keys((release / "Pulumi.dev.yaml").read_text()), "charts": {"registry": repository}}
-    )
+    config = own_keys((release / "Pulumi.dev.yaml").read_text())
+    config.pop("gateways", None)  # so that the models have hosts of their own
+    project.configure({**config, "charts": {"registry": repository}})
     project.pulumi("up", "--yes", "--skip-preview", env={"PYTHONPATH": str(release)})
-    eventually(lambda: routes(project) >= {"smollm", "smollm-predictor"})
+    eventually(lambda: {"smollm-predictor", "smollm.by-host"} & routes(project))
     return SimpleNamespace(
         project=project,
         log=log,
@@ -127,17 +127,6 @@ def test_up_keeps_the_data_and_the_outputs_and_leaves_nothing_to_do(upgraded):
     assert project.outputs("--show-secrets") == upgraded.outputs
     assert project.lasting() | first_helm_records(project) >= upgraded.lasting
     assert project.classes() == upgraded.classes
-
-
-@pytest.mark.sandbox
-def test_a_wait_ends_only_on_the_object_that_has_its_mark(upgraded):
-    resources = json.loads(upgraded.project.pulumi("stack", "export").stdout)["deployment"]["resources"]
-    [route] = [one for one in resources if one["urn"].endswith("::qwen-route")]
-    notes = route["outputs"]["metadata"]["annotations"]
-    assert json.loads(notes["pulumi.com/waitFor"]) == [
-        "condition=Accepted",
-        f"jsonpath={{.metadata.annotations['node-topology/repair']}}={notes['node-topology/repair']}",
-    ]
 
 
 @pytest.mark.sandbox

@@ -5,50 +5,74 @@ from types import SimpleNamespace
 
 import pytest
 
-from components.support.tracking import _kind
 from node_topology import drift
-from node_topology.drift import Drift, watched
+from node_topology.drift import Drift, fields
 from node_topology.kube import kinds
 from node_topology.kube.cluster import ApiError
-from node_topology.names import AI_GATEWAY
-from node_topology.records.inventory import Inventory, Item
-from node_topology.recovery.repairs import Repair, Repairs
-from tests.reference import PLATFORM_TERMS, REQUIRED
+from node_topology.records.inventory import Item
+from node_topology.records.state import State
+from node_topology.recovery.repairs import ANNOTATION, Repairs
 
 WEBHOOK = Item(kinds.DEPLOYMENT, "cert-manager", "webhook", "cert_manager", "cert-manager/cert-manager")
-MODEL = Item(kinds.INFERENCE_SERVICE, "n", "m", "m", asked="soft", version="uid/1")
+MODEL = Item(kinds.INFERENCE_SERVICE, "n", "m", "m")
+REPLICAS, IMAGE = "f:spec f:replicas", 'f:spec f:template f:spec f:containers k:{"name":"c"} f:image'
+POD = "f:spec f:template f:spec"
 
 
-def deployment(generation=1, replicas=1, **pod):
-    metadata = {"name": "webhook", "namespace": "cert-manager", "uid": "uid", "generation": generation}
-    spec = {"affinity": {"nodeAffinity": PLATFORM_TERMS}, "containers": [{"name": "c"}], **pod}
-    return {"metadata": metadata, "spec": {"replicas": replicas, "template": {"spec": spec}}}
+def owning(manager, *paths, **more):
+    tree = {}
+    for path in paths:
+        inner = tree
+        for key in path.split():
+            inner = inner.setdefault(key, {})
+    return {"manager": manager, "fieldsV1": tree, **more}
 
 
-def inspected(live, item=WEBHOOK):
-    fetched = []
-    cluster = SimpleNamespace(items=lambda *_, **__: [live], find=lambda path: fetched.append(path) or live)
-    return drift.inspect(cluster, [watched.as_found(item, deployment())]), fetched
+def live(*entries):
+    return {"metadata": {"name": "webhook", "namespace": "cert-manager", "managedFields": list(entries)}}
 
 
-def test_an_object_is_fetched_only_if_its_generation_has_moved():
-    assert inspected(deployment())[1] == []
-    found, fetched = inspected(deployment(2, replicas=3, dnsPolicy="ClusterFirst", tolerations=[]))
-    assert fetched == [WEBHOOK.key] and not found.changed  # scaled and defaulted, which is no drift
+def by_helm(*paths):
+    return owning("pulumi-resource-kubernetes", *paths)
 
 
-def test_only_the_platforms_own_deployments_may_not_be_scaled_to_zero():
-    stopped = deployment(2, replicas=0)
-    assert inspected(stopped)[0].changed
-    assert not inspected(stopped, replace(WEBHOOK, release="search/search"))[0].changed
+def changed(now, item=WEBHOOK):
+    listed = fields.as_found(item, live(by_helm(REPLICAS, IMAGE)))
+    found = drift.inspect(SimpleNamespace(items=lambda *_, **__: [now]), [listed])
+    return [fault.detail.partition(" set in ")[2][:-1] for fault in drift.described(found, [listed])]
 
 
-def test_the_restoring_patch_removes_what_was_added_and_touches_nothing_else():
-    live = deployment(2, affinity={"nodeAffinity": {REQUIRED: {}}}, nodeName="worker-1", dnsPolicy="None")
-    pod = {"affinity": {"nodeAffinity": {**PLATFORM_TERMS, REQUIRED: None}}, "nodeName": None}
-    assert watched.restoring(watched.as_found(WEBHOOK, deployment()), live) == {
-        "spec": {"template": {"spec": pod}}
-    }
+def test_a_field_is_named_whether_it_was_changed_or_removed():
+    assert changed(live(by_helm(REPLICAS, IMAGE))) == []
+    assert changed(live(by_helm(IMAGE), owning("kubectl", REPLICAS))) == ["spec.replicas"]
+    assert changed(live(by_helm(REPLICAS))) == ["spec.template.spec.containers[c].image"]
+
+
+def test_what_a_controller_an_autoscaler_or_the_users_own_patch_does_is_no_drift():
+    controller = [owning("kube-controller-manager", REPLICAS, subresource=one) for one in ("scale", "status")]
+    assert changed(live(by_helm(IMAGE), *controller)) == []
+    assert (
+        changed(live(by_helm(IMAGE), owning("pulumi-kubernetes-1a2b", REPLICAS, f"{POD} f:nodeName"))) == []
+    )
+    scaled = live(by_helm(IMAGE), owning("keda", REPLICAS))
+    assert changed(scaled) and not changed(scaled, replace(WEBHOOK, release="search/search"))
+
+
+@pytest.mark.parametrize("path", ["spec", "spec.template.spec.containers[0].image", 'spec["template"]', "*"])
+def test_ignore_changes_is_followed(path):
+    assert changed(live(by_helm(REPLICAS)), replace(WEBHOOK, ignored=(path,))) == []
+
+
+def test_only_additions_that_move_pods_or_change_the_token_rule_are_removed():
+    added = [f"{POD} f:{key}" for key in ("dnsPolicy", "nodeName", "affinity f:nodeAffinity f:required")]
+    now = live(by_helm(REPLICAS, IMAGE), owning("somebody", *added, "f:metadata f:labels f:team"))
+    pod = {"affinity": {"nodeAffinity": None}, "nodeName": None}
+    assert fields.removal(WEBHOOK, now) == {"spec": {"template": {"spec": pod}}}
+
+    providers = "f:spec f:jwt f:providers"
+    rule = fields.as_found(drift.TOKEN_RULE, live(owning("node-topology", providers)))
+    loosened = live(owning("somebody", providers, "f:spec f:jwt f:optional"))
+    assert fields.removal(rule, loosened) == {"spec": {"jwt": {"optional": None}}}  # the providers stay
 
 
 @pytest.mark.parametrize("status", [403, 500])
@@ -61,39 +85,31 @@ def test_a_kind_that_cannot_be_read_is_not_called_missing(status):
 
 
 @pytest.mark.parametrize(
-    ("tried", "generation", "mark"), [("strict", 2, "5"), ("strict", 1, None), ("soft", 2, None)]
-)
-def test_a_model_is_written_again_only_if_a_killed_run_wrote_something_else(tried, generation, mark):
-    """A mark restarts its pods."""
-    attempted = {MODEL.key: replace(MODEL, asked=tried)}
-    inventory = Inventory({MODEL.key: MODEL}, attempted=attempted, unfinished=True, runs=4)
-    live = {MODEL.key: {"metadata": {"uid": "uid", "generation": generation}}}
-    assert Repairs(None, inventory, Drift(live)).of(MODEL).mark == mark
-
-
-@pytest.mark.parametrize(
-    ("tried", "loosened", "detail"),
+    ("time", "added", "detail"),
     [
-        ("two clients", {}, "An `up` that did not finish was changing it."),
-        ("two clients", {"optional": True}, "The gateway may be open"),
-        ("two clients", {"failOpen": True}, "The gateway may be open"),
-        ("one client", {}, "The gateway may be open"),
+        ("later", [], "An `up` that the state knows nothing of"),
+        ("later", ["f:spec f:jwt f:optional"], "The gateway may be open"),
+        ("then", ["f:spec f:jwt f:failOpen"], "The gateway may be open"),
     ],
 )
-def test_a_failed_runs_own_token_rule_is_not_called_an_open_gateway(tried, loosened, detail):
-    rule = replace(drift.TOKEN_RULE, asked="one client")
-    spec = {"targetRefs": [{"name": AI_GATEWAY}], "jwt": {"providers": [{}], **loosened}}
-    found = Drift({rule.key: {"spec": spec}}, changed={rule.key: rule})
-    [fault] = drift.described(found, [rule], {rule.key: replace(rule, asked=tried)})
+def test_a_killed_runs_own_token_rule_is_not_called_an_open_gateway(time, added, detail):
+    rule = replace(drift.TOKEN_RULE, written="then")
+    now = live(owning("node-topology", time=time), owning("somebody", *added))
+    [fault] = drift.described(Drift({rule.key: now}, changed={rule.key: rule}), [rule])
     assert fault.detail.startswith(detail)
 
 
-def test_a_mark_stays_until_the_next_repair():
-    inventory = Inventory({MODEL.key: MODEL}, repairs={MODEL.key: "2"}, runs=4)
-    assert Repairs(None, inventory).of(MODEL) == Repair("2")
-    assert Repairs(None, inventory, Drift(missing={MODEL.key: MODEL})).of(MODEL) == Repair("5", True, True)
+@pytest.mark.parametrize(("stored", "higher"), [(None, "1"), ("2", "3"), ("5.1", "6")])
+def test_a_mark_stays_until_the_next_repair(stored, higher):
+    metadata = {"namespace": "n", "name": "m", "annotations": {ANNOTATION: stored} if stored else {}}
+    body = {"apiVersion": MODEL.kind.api_version, "kind": MODEL.kind.name, "metadata": metadata}
+    state = State([{"type": "kubernetes:serving.kserve.io/v1beta1:InferenceService", "inputs": body}])
+    assert Repairs(state).of_object(MODEL.key) == stored
+    assert Repairs(state, drift=Drift(missing={MODEL.key: MODEL})).of_object(MODEL.key) == higher
+    assert Repairs(drift=Drift({MODEL.key: body})).of_object(MODEL.key) == stored  # a new state
 
 
 def test_every_kinds_plural_follows_from_its_name():
     known = [one for one in vars(kinds).values() if isinstance(one, kinds.Kind) and one.name != "Endpoints"]
-    assert [_kind(one.api_version, one.name) for one in known] == known
+    bodies = [{"apiVersion": one.api_version, "kind": one.name, "metadata": {"name": "x"}} for one in known]
+    assert [Item.of(body).kind for body in bodies] == known
