@@ -1,6 +1,6 @@
 """Names that the program writes and the commands look for. Changing one breaks installed clusters."""
 
-from typing import TYPE_CHECKING, Any, Final, Literal
+from typing import Any, Final, Literal
 
 Json = dict[str, Any]
 """A Kubernetes object, or a part of one, as the API spells it."""
@@ -46,17 +46,10 @@ CLIENT_HEADER: Final = "x-client-id"
 LOGIN_CLIENT: Final = "node-topology-login"
 """Keycloak's client through which people log in."""
 
-
-def _derived(name: str) -> tuple[str, ...]:
-    """`COMPONENTS` comes from the catalog, which itself imports this module."""
-    if name == "COMPONENTS":
-        from .catalog import COMPONENTS
-
-        return COMPONENTS
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-
-
-if TYPE_CHECKING:  # a visible __getattr__ would make every misspelt name pass
-    COMPONENTS: tuple[str, ...]
-else:
-    __getattr__ = _derived
+COMPONENTS: Final = (
+    *("cert_manager", "metallb", "cloudnative_pg", "postgresql", "envoy_gateway", "envoy_ai_gateway"),
+    *("envoy_ai_gateway_proxy", "kserve", "lws", "keycloak", "envoy_gateway_proxy", "rate_limit"),
+    *("rate_limit_store", "barman_cloud", "monitoring_operator", "monitoring_prometheus"),
+    *("monitoring_alertmanager", "monitoring_state_metrics", "monitoring_grafana", "keda", "model_router"),
+)
+"""The keys of `topology.overrides` and the `component` of `status`. Each model is one too, under its name."""

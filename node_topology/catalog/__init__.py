@@ -1,6 +1,6 @@
 """The platform's services, one file each. Every other list of them is derived from `SERVICES`."""
 
-from typing import TYPE_CHECKING, Final
+from typing import Final
 
 from . import (
     barman_cloud,
@@ -16,10 +16,7 @@ from . import (
     postgresql,
     rate_limit,
 )
-from .entry import Workload
-
-if TYPE_CHECKING:
-    from ..settings import Settings
+from .entry import Config, Workload
 
 SERVICES: Final = {
     entry.key: entry
@@ -42,15 +39,13 @@ SERVICES: Final = {
 CHARTS: Final = tuple(chart for entry in SERVICES.values() for chart in entry.charts)
 
 MODEL_ROUTER: Final = "model_router"
-COMPONENTS: Final = (*(name for entry in SERVICES.values() for name in entry.components), MODEL_ROUTER)
-"""The keys of `topology.overrides` and the `component` of `status`. Each model is one too, under its name."""
 
 _PRIVILEGED: Final = {
     f"pod-security.kubernetes.io/{mode}": "privileged" for mode in ("enforce", "audit", "warn")
 }
 
 
-def workloads(settings: "Settings") -> list[Workload]:
+def workloads(settings: Config) -> list[Workload]:
     """Every pod template of the services that this config uses, Jobs and DaemonSets included."""
     return [
         entry.configured(one, settings)
@@ -66,7 +61,7 @@ def namespace_labels(name: str) -> dict[str, str]:
     return dict(_PRIVILEGED) if any(chart.namespace == name for chart in charts) else {}
 
 
-def namespaces(settings: "Settings") -> dict[str, dict[str, str]]:
+def namespaces(settings: Config) -> dict[str, dict[str, str]]:
     """The namespaces that this config needs, each with the labels that it gets if we create it."""
     found: dict[str, dict[str, str]] = {chart.namespace or chart.name: {} for chart in settings.workloads}
     for entry in SERVICES.values():

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Final, Literal
+from typing import Any, Final, Literal
 
 from ..names import PLATFORM, Json, NodeClass
 
-if TYPE_CHECKING:
-    from ..settings import Settings
+Config = Any
+"""The validated settings, or a part of them. They import the catalog, so it cannot name their types."""
 
 NAME_LABEL: Final = "app.kubernetes.io/name"
 INSTANCE_LABEL: Final = "app.kubernetes.io/instance"
@@ -129,7 +129,7 @@ class Presence:
     """Labels of its controller's Deployment. Any one of them is enough."""
     helm_owns_crd: bool = True
     """False where the CRD is in the chart's crds/ folder: Helm then installs beside one that exists."""
-    crds_in_use: Callable[["Settings"], list[str]] | None = None
+    crds_in_use: Callable[[Config], list[str]] | None = None
     """The CRDs that this config needs of somebody else's install. Unset, `crd`."""
 
 
@@ -153,9 +153,9 @@ class Entry:
     """Every service that has charts needs one."""
     namespaces: tuple[str, ...] = ()
     """Where we put objects for it, whoever installed it. Its charts name their own."""
-    needed: Callable[["Settings"], bool] = lambda settings: True
+    needed: Callable[[Config], bool] = lambda settings: True
     """Whether this config uses the service at all."""
-    configured: Callable[[Workload, "Settings"], Workload] = lambda workload, settings: workload
+    configured: Callable[[Workload, Config], Workload] = lambda workload, settings: workload
     """One of its pod templates, with the requests and replicas that the config gives it."""
 
     @property
@@ -167,7 +167,7 @@ class Entry:
         """Whether its pods need more than Pod Security's baseline level."""
         return any(one.security_level == "privileged" for one in self.workloads)
 
-    def installed(self, settings: "Settings") -> bool:
+    def installed(self, settings: Config) -> bool:
         """Whether this stack installs it, and does not use the cluster's own."""
         return self.needed(settings) and bool(getattr(settings, self.key).install)
 

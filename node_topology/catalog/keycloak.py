@@ -1,14 +1,11 @@
 """Keycloak, which issues the clients' tokens, and the gateway through which they log in."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Final
+from typing import Final
 
 from ..names import GATEWAY_NAMESPACE, KEYCLOAK_NAMESPACE, PLATFORM_GATEWAY
-from .entry import NAME_LABEL, Entry, PodMatch, Workload
+from .entry import NAME_LABEL, Config, Entry, PodMatch, Workload
 from .envoy_gateway import proxy, proxy_match
-
-if TYPE_CHECKING:
-    from ..settings import KeycloakSettings
 
 _KEY: Final = "keycloak"
 
@@ -30,7 +27,7 @@ CLIENTS_JOB: Final = Workload(
 PROXY: Final = proxy("envoy_gateway_proxy", PLATFORM_GATEWAY, GATEWAY_NAMESPACE)
 
 
-def server(settings: "KeycloakSettings") -> Workload:
+def server(settings: Config) -> Workload:
     return replace(SERVER, replicas=settings.replicas, memory=settings.memory or SERVER.memory)
 
 

@@ -1,13 +1,10 @@
 """The CloudNativePG operator, and the database that it runs for Keycloak."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Final
+from typing import Final
 
 from .. import names
-from .entry import NAME_LABEL, Chart, Entry, PodMatch, Presence, Workload
-
-if TYPE_CHECKING:
-    from ..settings import PostgreSQLSettings
+from .entry import NAME_LABEL, Chart, Config, Entry, PodMatch, Presence, Workload
 
 _KEY: Final = "postgresql"
 
@@ -29,7 +26,7 @@ DATABASE: Final = Workload(
 )
 
 
-def database(settings: "PostgreSQLSettings") -> Workload:
+def database(settings: Config) -> Workload:
     return replace(DATABASE, cpu=settings.cpu, memory=settings.memory, replicas=settings.instances)
 
 

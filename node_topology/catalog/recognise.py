@@ -14,7 +14,7 @@ from .entry import COMPONENT_LABEL, NAME_LABEL, PodMatch
 
 @dataclass(frozen=True)
 class Identity:
-    """`component` is one of `catalog.COMPONENTS` or, for its serving pods, a model's name."""
+    """`component` is one of `names.COMPONENTS` or, for its serving pods, a model's name."""
 
     component: str
     node_class: NodeClass

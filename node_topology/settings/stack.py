@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import Self
 
-from ..catalog import CHARTS, COMPONENTS, SERVICES
+from ..catalog import CHARTS, SERVICES
 from ..errors import Problem, nearest
-from ..names import INFERENCE, LOGIN_CLIENT
+from ..names import COMPONENTS, INFERENCE, LOGIN_CLIENT
 from .base import Domain, InvalidError, Section
 from .charts import Charts, Images, UserChart
 from .clients import KEYCLOAKS_OWN, Client, RateLimitSettings, past_the_limits, wrong_models

@@ -321,7 +321,9 @@ def test_a_model_is_refused_only_if_it_cannot_fit(check):
 def test_a_field_that_a_chart_lacks_is_mentioned_only_when_the_placement_changes(check, cluster):
     topology = {"priority": {"enabled": True}}
     assert "Fix" not in check(topology=topology)[1]["topology.priority"]
-    installation.Record("dev", fingerprint=plan(cluster, topology=topology).install.fingerprint).write(cluster)
+    installation.Record("dev", fingerprint=plan(cluster, topology=topology).install.fingerprint).write(
+        cluster
+    )
     assert findings(cluster, topology=topology) == ({}, {})
 
 

@@ -73,6 +73,8 @@ def test_the_platform_installs_every_chart_of_the_catalog():
 
 
 def test_the_names_of_the_components_are_kept():
+    of_services = (name for entry in catalog.SERVICES.values() for name in entry.components)
+    assert (*of_services, catalog.MODEL_ROUTER) == names.COMPONENTS
     assert set(names.COMPONENTS) >= {
         *("cert_manager", "metallb", "cloudnative_pg", "postgresql", "keycloak", "envoy_gateway"),
         *(
