@@ -109,7 +109,7 @@ def storage_class(survey: Survey, name: str | None) -> Json | None:
 
 
 def _usable(survey: Survey, pods: Pods) -> set[str]:
-    return {node["metadata"]["name"] for node in nodes_open_to(pods.spec, survey.future_nodes)}
+    return {node["metadata"]["name"] for node in nodes_open_to(pods.spec, survey.nodes_with_devices)}
 
 
 def _one_node_holds(survey: Survey, groups: list[Pods]) -> bool:
