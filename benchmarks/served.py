@@ -15,7 +15,7 @@ from node_topology.kube import kinds
 from node_topology.names import CONTROL_PLANE_LABEL, GROUP_LABEL, LLM_NAMESPACE, Json
 from node_topology.nodes import labelling
 from node_topology.preflight import capacity
-from node_topology.preflight.survey import Stack, Survey
+from node_topology.preflight.facts import Facts, Stack
 from node_topology.sandbox import Sandbox, shapes
 from node_topology.serving import model_pods
 from node_topology.settings import load
@@ -59,23 +59,23 @@ class Served:
 
     def __init__(self, stage: Stage, **config: object) -> None:
         self._stage, settings = stage, load({"preflight": {"check_size": False}, **config})
-        self.survey = survey = Survey(settings, stage.cluster, Stack("bench", lambda: None))
-        rollouts = capacity.rollouts(survey)
+        self.facts = facts = Facts(settings, stage.cluster, Stack("bench", lambda: None))
+        rollouts = capacity.rollouts(facts)
         self.problems: list[Problem] = [*rollouts.problems, *rollouts.domains.problems]
-        self.policy = replace(survey.policy, kept=rollouts.domains.kept)
+        self.policy = replace(facts.policy, kept=rollouts.domains.kept)
 
     def label_nodes(self) -> None:
         labelling.apply(self._stage.cluster, self.policy.published(), self.policy.node_marks(), "both")
-        self._stage.await_nodes(self.survey.nodes)
+        self._stage.await_nodes(self.facts.nodes)
 
     def copies(self, name: str) -> list[list[Json]]:
         """The pods of each copy of a model, with the leader first."""
-        model = next(model for model in self.survey.settings.models if model.name == name)
+        model = next(model for model in self.facts.settings.models if model.name == name)
         count = 1 if model.prefill else model.replicas
         return [
             [
                 self._pod(pods, model_pods.selector(model), copy, number)
-                for pods in self.survey.serving_pods[name]
+                for pods in self.facts.serving_pods[name]
                 for number in range(pods.count // count)
             ]
             for copy in range(count)

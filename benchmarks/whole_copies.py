@@ -67,7 +67,7 @@ def _play(stage: Stage, seed: int, results: Results, *, aided: bool) -> None:
     with cluster_of(stage, nodes, taken):
         served = Served(stage, topology=topology, models=models)
         if not aided:
-            served.policy = served.survey.policy
+            served.policy = served.facts.policy
         served.label_nodes()
         copies = [copy for model in models for copy in served.copies(model["name"])]
         where = schedule(stage, _interleaved(rng, copies))

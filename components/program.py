@@ -16,7 +16,7 @@ from node_topology.drift.fault import Fault
 from node_topology.errors import UserError
 from node_topology.kube.cluster import Cluster
 from node_topology.plan import Plan, make_plan
-from node_topology.preflight.survey import Stack
+from node_topology.preflight.facts import Stack
 from node_topology.readiness import hooks, speakers, waiting
 from node_topology.readiness.scope import Scope
 from node_topology.records import installation

@@ -10,7 +10,7 @@ from node_topology.kube.kinds import DEPLOYMENT, NAMESPACE, POD
 from node_topology.kube.objects import is_ready
 from node_topology.names import PREDICTOR_LABEL
 from node_topology.preflight import kubelets
-from node_topology.preflight.survey import Stack, Survey
+from node_topology.preflight.facts import Facts, Stack
 from node_topology.sandbox import programs
 from node_topology.serving.containers import RESTRICTED
 from node_topology.settings import load
@@ -30,20 +30,20 @@ def cluster():
         yield client
 
 
-def survey(cluster, node, cpu):
+def facts(cluster, node, cpu):
     model = {**QWEN, "node": node, "cpu": cpu, "exclusive_cpus": True}
-    return Survey(
+    return Facts(
         load({**BASE, "models": [model], "preflight": {"check_size": False}}), cluster, Stack("dev", list)
     )
 
 
 def problems(cluster, node, cpu):
-    return [(one.code, one.warning) for one in kubelets.policies(survey(cluster, node, cpu))]
+    return [(one.code, one.warning) for one in kubelets.policies(facts(cluster, node, cpu))]
 
 
 def run(cluster, name, node, cpu=None):
     """A Deployment of the model's containers, each with its resources and a shell. With no `cpu`, it requests none."""
-    ((pods,),) = survey(cluster, node, cpu or 1).serving_pods.values()
+    ((pods,),) = facts(cluster, node, cpu or 1).serving_pods.values()
 
     def plain(container, command):
         return {

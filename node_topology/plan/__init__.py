@@ -30,7 +30,7 @@ from ..preflight import (
     releases,
     volumes,
 )
-from ..preflight.survey import Stack, Survey
+from ..preflight.facts import Facts, Stack
 from ..readiness.waiting import Awaited, PodGroup
 from ..records import installation
 from ..records.inventory import Item
@@ -41,7 +41,7 @@ from .parts import Found, Install, Models, Plan
 
 __all__ = ["Found", "Install", "Models", "Plan", "make_plan"]
 
-Check = Callable[[Survey], Iterable[Problem]]
+Check = Callable[[Facts], Iterable[Problem]]
 
 _MADE_BY_OPERATORS = (
     "postgresql",
@@ -75,7 +75,7 @@ _CHECKS: tuple[Check, ...] = (
     load_balancer.addresses,
     exposure.published_by_default,
     exposure.borrowed_gateway,
-    lambda survey: survey.sizes.problems,
+    lambda facts: facts.sizes.problems,
     placement.rules,
     placement.topology_labels,
     nodes.chosen_nodes,
@@ -101,70 +101,70 @@ _CHECKS: tuple[Check, ...] = (
 
 def make_plan(settings: Settings, cluster: Cluster, stack: Stack, *, adopt: bool = False) -> Plan:
     """Raises ProblemsError, with the warnings too, if anything would fail. `adopt` is for a lost or older state."""
-    survey = installed.completed(Survey(distribution.detected(settings, cluster), cluster, stack))
+    facts = installed.completed(Facts(distribution.detected(settings, cluster), cluster, stack))
     problems: list[Problem] = []
     rollouts, recovery, stored = capacity.Rollouts(), releases.Recovery(), data.Stored()
     with _gathering(problems):
-        adopt = adopt or survey.inventory.adopting
+        adopt = adopt or facts.inventory.adopting
         if stack.state() is not None:
-            problems += drifted.stale_state(survey, adopting=adopt)
+            problems += drifted.stale_state(facts, adopting=adopt)
     if any(problem.key == "state" and not problem.warning for problem in problems):
         raise ProblemsError(problems)  # what the other checks would find follows from it
 
     for check in _CHECKS:
         with _gathering(problems):
-            problems += check(survey)
+            problems += check(facts)
     with _gathering(problems):
-        stored = data.stored(survey, adopting=adopt)
+        stored = data.stored(facts, adopting=adopt)
         problems += stored.problems
     with _gathering(problems):
-        rollouts = capacity.rollouts(survey)
+        rollouts = capacity.rollouts(facts)
     with _gathering(problems):
         if stack.state() is not None:
-            recovery = releases.recovery(survey, adopting=adopt)
+            recovery = releases.recovery(facts, adopting=adopt)
     named = {problem.key for problem in problems if not problem.warning}
     problems += [*rollouts.problems, *(one for one in recovery.problems if one.key not in named)]
     problems = list(dict.fromkeys([*problems, *rollouts.domains.problems]))
     if not all(problem.warning for problem in problems):
         raise ProblemsError(problems)
 
-    repairs = drifted.repairs(survey, recovery, adopting=adopt)
-    repairs.drift.missing |= {item.key: item for item in (*stored.restart, *caches.emptied(survey, repairs))}
+    repairs = drifted.repairs(facts, recovery, adopting=adopt)
+    repairs.drift.missing |= {item.key: item for item in (*stored.restart, *caches.emptied(facts, repairs))}
     repairs.in_the_way = list(map(Item.of, rollouts.retire))
-    repairs.last.delete += exposure.kserve_routes(survey)
+    repairs.last.delete += exposure.kserve_routes(facts)
     return Plan(
-        settings=load_balancer.with_traffic_policy(survey),
-        policy=replace(survey.policy, kept=rollouts.domains.kept),
-        install=_install(survey, stored),
+        settings=load_balancer.with_traffic_policy(facts),
+        policy=replace(facts.policy, kept=rollouts.domains.kept),
+        install=_install(facts, stored),
         found=Found(
-            nodes=survey.nodes,
-            service_namespaces=neighbours.service_namespaces(survey),
-            database_instances=survey.database_instances,
-            published=survey.published,
+            nodes=facts.nodes,
+            service_namespaces=neighbours.service_namespaces(facts),
+            database_instances=facts.database_instances,
+            published=facts.published,
             admission_version=joining.served_version(cluster),
-            foreign_gateway_api=neighbours.foreign_gateway_api(survey) is not None,
+            foreign_gateway_api=neighbours.foreign_gateway_api(facts) is not None,
         ),
-        models=Models(rollouts.stop_first, rollouts.recreate, survey.sizes.by_model, caches.in_use(survey)),
+        models=Models(rollouts.stop_first, rollouts.recreate, facts.sizes.by_model, caches.in_use(facts)),
         stored=stored,
         repairs=repairs,
-        awaited=_awaited(survey, rollouts.changed, repairs),
+        awaited=_awaited(facts, rollouts.changed, repairs),
         warnings=problems,
     )
 
 
-def _install(survey: Survey, stored: data.Stored) -> Install:
-    cluster, settings, record = survey.cluster, survey.settings, survey.stored_record
+def _install(facts: Facts, stored: data.Stored) -> Install:
+    cluster, settings, record = facts.cluster, facts.settings, facts.stored_record
     namespaces, services = (
         catalog.namespaces(settings),
         sorted([*settings.installs, *releases.wanted(settings)]),
     )
-    new_archive = stored.archive != backups.archive_of(survey.database)
+    new_archive = stored.archive != backups.archive_of(facts.database)
     return Install(
-        stack=survey.stack.name,
+        stack=facts.stack.name,
         cluster_id=installation.identity(cluster),
         services=services,
         unfinished=[one for one in services if one not in record.finished],
-        fingerprint=survey.platform_fingerprint,
+        fingerprint=facts.platform_fingerprint,
         namespaces=namespaces,
         missing=installation.missing_namespaces(cluster, namespaces)
         + [installation.NAME] * (not record.stack),
@@ -172,18 +172,16 @@ def _install(survey: Survey, stored: data.Stored) -> Install:
     )
 
 
-def _awaited(survey: Survey, changed_models: set[str], repairs: Repairs) -> list[Awaited]:
-    disturbed = survey.inventory.unfinished or bool(repairs.drift.changed)
-    moving = disturbed or survey.platform_fingerprint != survey.record.fingerprint
+def _awaited(facts: Facts, changed_models: set[str], repairs: Repairs) -> list[Awaited]:
+    disturbed = facts.inventory.unfinished or bool(repairs.drift.changed)
+    moving = disturbed or facts.platform_fingerprint != facts.record.fingerprint
     found = [
-        Awaited.model(
-            model, survey.serving_pods[model.name], moving=disturbed or model.name in changed_models
-        )
-        for model in survey.settings.running.values()
+        Awaited.model(model, facts.serving_pods[model.name], moving=disturbed or model.name in changed_models)
+        for model in facts.settings.running.values()
     ]
     found += [
         Awaited(pods.workload.name, groups=(PodGroup.of(pods, moving=moving),))
-        for pods in survey.platform_pods
+        for pods in facts.platform_pods
         if pods.workload.component in _MADE_BY_OPERATORS
     ]
     return found

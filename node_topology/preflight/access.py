@@ -11,7 +11,7 @@ from ..errors import Problem
 from ..kube import kinds
 from ..kube.cluster import ApiError, Cluster
 from ..kube.kinds import Kind
-from .survey import Survey
+from .facts import Facts
 
 NO_RIGHTS = "no-rights"
 _EVERYTHING = Kind("*/*", "*", "*")
@@ -30,8 +30,8 @@ _RIGHTS = (
 )
 
 
-def version(survey: Survey) -> Iterator[Problem]:
-    found = survey.cluster.get("/version")["gitVersion"]
+def version(facts: Facts) -> Iterator[Problem]:
+    found = facts.cluster.get("/version")["gitVersion"]
     if major_minor(found) < OLDEST_KUBERNETES:
         fix = f"Upgrade the cluster to {'.'.join(map(str, OLDEST_KUBERNETES))} or later."
         yield Problem("cluster", f"Kubernetes {found} is too old for Envoy Gateway", fix, code="too-old")
@@ -42,18 +42,18 @@ def version(survey: Survey) -> Iterator[Problem]:
         )
 
 
-def rights(survey: Survey) -> Iterator[Problem]:
+def rights(facts: Facts) -> Iterator[Problem]:
     """A preview writes nothing, so there the lack of write rights is only a warning."""
-    if allowed(survey.cluster, "*", _EVERYTHING):
+    if allowed(facts.cluster, "*", _EVERYTHING):
         return
     if refused := [
-        f"{verb} {kind.plural}" for verb, kind in _RIGHTS if not allowed(survey.cluster, verb, kind)
+        f"{verb} {kind.plural}" for verb, kind in _RIGHTS if not allowed(facts.cluster, verb, kind)
     ]:
         found = f"these credentials lack the rights to {', '.join(refused)}"
         fix = (
             "Run `pulumi up` as a cluster-admin, because the charts install CRDs, webhooks and ClusterRoles."
         )
-        yield Problem("cluster", found, fix, warning=survey.stack.preview, code=NO_RIGHTS)
+        yield Problem("cluster", found, fix, warning=facts.stack.preview, code=NO_RIGHTS)
 
 
 def forbidden(error: ApiError) -> Problem:
@@ -68,8 +68,8 @@ def allowed(cluster: Cluster, verb: str, kind: Kind, namespace: str = "") -> boo
     return bool(review["status"]["allowed"])
 
 
-def tools(survey: Survey) -> Iterator[Problem]:
-    settings = survey.settings
+def tools(facts: Facts) -> Iterator[Problem]:
+    settings = facts.settings
     if (settings.envoy_gateway.install or not settings.charts.directory) and not shutil.which("helm"):
         yield Problem(
             "PATH", "helm is not on it", "Install Helm. It fetches the charts and renders the Gateway CRDs."
@@ -81,8 +81,8 @@ def tools(survey: Survey) -> Iterator[Problem]:
             yield Problem("charts.directory", found, "Unpack each of them there with `helm pull --untar`.")
 
 
-def chart_versions(survey: Survey) -> Iterator[Problem]:
-    for key, service in survey.settings.services.items():
+def chart_versions(facts: Facts) -> Iterator[Problem]:
+    for key, service in facts.settings.services.items():
         tested = SERVICES[key].charts[0].version
         if service.version and service.version.removeprefix("v") != tested.removeprefix("v"):
             found = f"{service.version} has not been tested with this platform"

@@ -18,7 +18,7 @@ from ..scheduler.scheduling import pod_requests
 from ..serving.containers import RESTRICTED
 from ..serving.model_pods import Pods
 from . import access, changes
-from .survey import Survey
+from .facts import Facts
 
 # The API server's own words for these refusals. A policy engine's objection to the trial pod is not one of them.
 _REFUSAL = re.compile(
@@ -44,54 +44,54 @@ def trial_pod(spec: Json, security: Json = RESTRICTED) -> Json:
     return {"metadata": {"generateName": f"{PROJECT}-preflight-"}, "spec": parts}
 
 
-def limits_and_quotas(survey: Survey) -> Iterator[Problem]:
+def limits_and_quotas(facts: Facts) -> Iterator[Problem]:
     by_namespace: dict[str, list[Pods]] = defaultdict(list)
-    for pods in changes.new_pods(survey):
+    for pods in changes.new_pods(facts):
         by_namespace[pods.workload.namespace].append(pods)
     for namespace, groups in by_namespace.items():
-        ranges, quotas = (list(survey.cluster.items(kind.path(namespace))) for kind in (LIMIT_RANGE, QUOTA))
-        if (ranges or quotas) and access.allowed(survey.cluster, "create", POD, namespace):
+        ranges, quotas = (list(facts.cluster.items(kind.path(namespace))) for kind in (LIMIT_RANGE, QUOTA))
+        if (ranges or quotas) and access.allowed(facts.cluster, "create", POD, namespace):
             rules = [f"LimitRange {one['metadata']['name']}" for one in ranges]
             rules += [f"ResourceQuota {one['metadata']['name']}" for one in quotas]
             for pods in groups:
-                yield from _one_pod(survey, pods, listed(rules))
+                yield from _one_pod(facts, pods, listed(rules))
         for quota in quotas:
             if not (quota["spec"].get("scopes") or quota["spec"].get("scopeSelector")):
-                yield from _all_pods(survey, groups, quota)
+                yield from _all_pods(facts, groups, quota)
 
 
-def _one_pod(survey: Survey, pods: Pods, rules: str) -> Iterator[Problem]:
+def _one_pod(facts: Facts, pods: Pods, rules: str) -> Iterator[Problem]:
     workload = pods.workload
-    if not (reason := _refusal(survey, workload.namespace, pods.spec)):
+    if not (reason := _refusal(facts, workload.namespace, pods.spec)):
         return
     # A model's resources are all ours. A chart or a preset may add limits that we do not see.
     certain = workload.node_class == INFERENCE
     if not certain:
         limited = {"resources": {**workload.resources, "limits": workload.resources["requests"]}}
-        certain = bool(_refusal(survey, workload.namespace, {"containers": [limited]}))
+        certain = bool(_refusal(facts, workload.namespace, {"containers": [limited]}))
     found = (
         f"the namespace {workload.namespace} would refuse the pods of {workload.name or workload.component}"
         f"{'' if certain else ', unless they get limits of their own'}. The API server says: {reason}"
     )
     fix = f"Loosen or remove the rule that refuses them ({rules}), or change the pods' resources."
-    yield Problem(changes.config_key(survey, workload.component), found, fix, not certain, "not-admitted")
+    yield Problem(changes.config_key(facts, workload.component), found, fix, not certain, "not-admitted")
 
 
-def _refusal(survey: Survey, namespace: str, spec: Json) -> str | None:
+def _refusal(facts: Facts, namespace: str, spec: Json) -> str | None:
     try:
-        survey.cluster.dry_run(POD.path(namespace), trial_pod(spec))
+        facts.cluster.dry_run(POD.path(namespace), trial_pod(spec))
     except ApiError as error:
         return found[0] if (found := _REFUSAL.search(str(error))) else None
     return None
 
 
-def _all_pods(survey: Survey, groups: list[Pods], quota: Json) -> Iterator[Problem]:
+def _all_pods(facts: Facts, groups: list[Pods], quota: Json) -> Iterator[Problem]:
     """A dry run tries one pod beside those that it will replace, so the sum is worked out here."""
     namespace, replaced = groups[0].workload.namespace, {pods.workload.component for pods in groups}
     staying = [
         (pod["spec"], 1)
-        for pod in survey.pods
-        if pod["metadata"]["namespace"] == namespace and not _goes(survey, pod, replaced)
+        for pod in facts.pods
+        if pod["metadata"]["namespace"] == namespace and not _goes(facts, pod, replaced)
     ]
     new, old = _usage([(pods.spec, pods.count) for pods in groups]), _usage(staying)
     for name, text in (quota["spec"].get("hard") or {}).items():
@@ -102,17 +102,17 @@ def _all_pods(survey: Survey, groups: list[Pods], quota: Json) -> Iterator[Probl
                 f"the ResourceQuota {namespace}/{quota['metadata']['name']} allows {name} of {text}, but with "
                 f"the pods of {listed(sorted(replaced))} the namespace needs at least {total}"
             )
-            key = changes.config_key(survey, groups[-1].workload.component)
+            key = changes.config_key(facts, groups[-1].workload.component)
             yield Problem(key, found, "Raise the quota, or request less.", code="not-admitted")
 
 
-def _goes(survey: Survey, pod: Json, replaced: set[str]) -> bool:
+def _goes(facts: Facts, pod: Json, replaced: set[str]) -> bool:
     who = identify(pod)
     if not who:
         return False
     return who.component in replaced or who.model not in (
         None,
-        *(m.name for m in survey.settings.running.values()),
+        *(m.name for m in facts.settings.running.values()),
     )
 
 

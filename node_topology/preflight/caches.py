@@ -12,7 +12,7 @@ from ..recovery.repairs import Repairs
 from ..serving import cache, model_pods, sizing
 from ..settings import Model
 from ..settings.models import Cache
-from .survey import Survey
+from .facts import Facts
 from .volumes import storage_class
 
 _ONE_NODE_ONLY = (
@@ -28,34 +28,34 @@ _ONE_NODE_ONLY = (
 )
 
 
-def claims(survey: Survey) -> Iterator[Problem]:
-    for index, model in survey.settings.running.items():
+def claims(facts: Facts) -> Iterator[Problem]:
+    for index, model in facts.settings.running.items():
         if wanted := model.cache:
             key = f"models[{index}].cache"
-            live = survey.cluster.find(CLAIM.path(model_pods.namespace(model), cache.claim_name(model)))
-            yield from _changed(key, wanted, live) if live else _new(survey, key, wanted)
-            weights = survey.sizes.by_model[model.name].weights
+            live = facts.cluster.find(CLAIM.path(model_pods.namespace(model), cache.claim_name(model)))
+            yield from _changed(key, wanted, live) if live else _new(facts, key, wanted)
+            weights = facts.sizes.by_model[model.name].weights
             if weights and weights.download > sizing.to_bytes(wanted.size):
                 found = f"{wanted.size} cannot hold the model's files, which take {sizing.shown(weights.download)}"
                 fix = f"Write {2 * weights.download // sizing.GIB + 1}Gi, which also leaves room for a new revision."
                 yield Problem(f"{key}.size", found, fix)
 
 
-def in_use(survey: Survey) -> dict[str, list[str]]:
+def in_use(facts: Facts) -> dict[str, list[str]]:
     """By model. A Job keeps the answer that it was made with, or the next preview would replace it."""
     found = {}
-    for model in (one for one in survey.settings.running.values() if one.cache):
-        job = survey.cluster.find(_job(model).key)
+    for model in (one for one in facts.settings.running.values() if one.cache):
+        job = facts.cluster.find(_job(model).key)
         kept = cache.kept_by(job, model) if job and fields.is_ours(job) else None
-        found[model.name] = _mounted(survey, model) if kept is None else kept
+        found[model.name] = _mounted(facts, model) if kept is None else kept
     return found
 
 
-def emptied(survey: Survey, repairs: Repairs) -> list[Item]:
+def emptied(facts: Facts, repairs: Repairs) -> list[Item]:
     """The downloads whose claim has gone, and which must therefore run again."""
     return [
         _job(model)
-        for model in survey.settings.running.values()
+        for model in facts.settings.running.values()
         if model.cache
         and CLAIM.path(model_pods.namespace(model), cache.claim_name(model)) in repairs.drift.missing
     ]
@@ -65,15 +65,15 @@ def _job(model: Model) -> Item:
     return Item(JOB, model_pods.namespace(model), cache.job_name(model), model.name)
 
 
-def _mounted(survey: Survey, model: Model) -> list[str]:
+def _mounted(facts: Facts, model: Model) -> list[str]:
     labels = ",".join(f"{key}={value}" for key, value in model_pods.selector(model).items())
-    pods = survey.cluster.items(POD.path(model_pods.namespace(model)), labels=labels)
+    pods = facts.cluster.items(POD.path(model_pods.namespace(model)), labels=labels)
     containers = (container for pod in pods for container in pod["spec"]["containers"])
     return sorted({m["subPath"] for one in containers for m in one.get("volumeMounts", ()) if "subPath" in m})
 
 
-def _new(survey: Survey, key: str, wanted: Cache) -> Iterator[Problem]:
-    chosen = storage_class(survey, wanted.storage_class)
+def _new(facts: Facts, key: str, wanted: Cache) -> Iterator[Problem]:
+    chosen = storage_class(facts, wanted.storage_class)
     if not chosen and not wanted.storage_class:
         found = "is unset, and the cluster has no default StorageClass"
         yield Problem(f"{key}.storage_class", found, "Name a StorageClass that has shared volumes.")

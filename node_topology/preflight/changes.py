@@ -6,34 +6,32 @@ from ..records.inventory import Item
 from ..serving import model_pods
 from ..serving.model_pods import FINGERPRINT_ANNOTATION, Pods
 from ..settings import Model
-from .survey import Survey
+from .facts import Facts
 
 
-def platform_changes(survey: Survey) -> bool:
-    return survey.platform_fingerprint != survey.record.fingerprint
+def platform_changes(facts: Facts) -> bool:
+    return facts.platform_fingerprint != facts.record.fingerprint
 
 
-def model_changes(survey: Survey, model: Model) -> bool:
+def model_changes(facts: Facts, model: Model) -> bool:
     """Whether its pods are new or will be replaced."""
-    live = survey.live(model)
-    return not live or fingerprint(live) != model_pods.fingerprint(model, survey.serving_pods[model.name])
+    live = facts.live(model)
+    return not live or fingerprint(live) != model_pods.fingerprint(model, facts.serving_pods[model.name])
 
 
-def models_with_new_pods(survey: Survey) -> list[Model]:
+def models_with_new_pods(facts: Facts) -> list[Model]:
     """Those that change, and those that gain replicas."""
-    return [
-        m for m in survey.settings.running.values() if model_changes(survey, m) or _grows(m, survey.live(m))
-    ]
+    return [m for m in facts.settings.running.values() if model_changes(facts, m) or _grows(m, facts.live(m))]
 
 
-def new_pods(survey: Survey) -> list[Pods]:
-    models = [pods for model in models_with_new_pods(survey) for pods in survey.serving_pods[model.name]]
-    return [*(survey.platform_pods if platform_changes(survey) else ()), *models]
+def new_pods(facts: Facts) -> list[Pods]:
+    models = [pods for model in models_with_new_pods(facts) for pods in facts.serving_pods[model.name]]
+    return [*(facts.platform_pods if platform_changes(facts) else ()), *models]
 
 
-def config_key(survey: Survey, component: str) -> str:
+def config_key(facts: Facts, component: str) -> str:
     """Where the config has a model, or else the platform's placement."""
-    keys = {model.name: f"models[{index}]" for index, model in survey.settings.running.items()}
+    keys = {model.name: f"models[{index}]" for index, model in facts.settings.running.items()}
     return keys.get(component, "topology.platform")
 
 
@@ -42,10 +40,10 @@ def fingerprint(live: Json) -> str | None:
     return annotations_of(live).get(FINGERPRINT_ANNOTATION)
 
 
-def is_own(survey: Survey, live: Json) -> bool:
+def is_own(facts: Facts, live: Json) -> bool:
     """Another program's model may look like one of this stack's."""
-    item, known = Item.of(live), survey.inventory
-    listed = not known.items or item.key in {*known.items, *known.attempted} or survey.state.holds(item)
+    item, known = Item.of(live), facts.inventory
+    listed = not known.items or item.key in {*known.items, *known.attempted} or facts.state.holds(item)
     return bool(fingerprint(live)) and listed
 
 

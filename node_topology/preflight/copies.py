@@ -15,8 +15,8 @@ from ..serving import hardware, model_pods
 from ..serving.model_pods import Pods
 from ..settings import Model
 from . import changes, places
+from .facts import Facts
 from .packing import MAY_NOT_FIT, NO_ROOM, nodes_open_to
-from .survey import Survey
 
 RoomWithout = Callable[[Collection[tuple[str, str]]], Room[str]]
 """What is free once the models of these kinds and names have given up their room."""
@@ -30,16 +30,16 @@ class Domains:
     problems: list[Problem] = field(default_factory=list)
 
 
-def lack_of_room(survey: Survey, models: list[Model], room: Room[str]) -> dict[str, Problem]:
+def lack_of_room(facts: Facts, models: list[Model], room: Room[str]) -> dict[str, Problem]:
     """By model. `room` is without the pods of `models`."""
-    wanted = {model.name: _copies(survey, model) for model in models if model.keep_within}
+    wanted = {model.name: _copies(facts, model) for model in models if model.keep_within}
     found = {}
     for model in (model for model in models if model.keep_within):
-        one, word, label = wanted[model.name], _word(model), _label(survey, model)
-        key = f"{changes.config_key(survey, model.name)}.keep_within"
+        one, word, label = wanted[model.name], _word(model), _label(facts, model)
+        key = f"{changes.config_key(facts, model.name)}.keep_within"
         alone = places.arrange([replace(one, running=())], room)
         (fitting,) = alone.copies.values() or [[]]
-        if not any(label in labels_of(node) for node in survey.nodes_with_devices):
+        if not any(label in labels_of(node) for node in facts.nodes_with_devices):
             text = f"no node has the label {label}, so {model.name}'s pods would stay Pending"
             fix = "Label the nodes. For a pool that has none yet, add the label to its `labels`."
         elif len(fitting) < one.count and any(one.slots(room, domain) for domain in one.domains):
@@ -54,7 +54,7 @@ def lack_of_room(survey: Survey, models: list[Model], room: Room[str]) -> dict[s
             fix = f"Add a node to {nearest} or free one there, ask for fewer pods, or remove keep_within."
         else:
             continue  # where not even one pod fits, the check of each pod says why
-        found[model.name] = Problem(key, text, fix, not survey.settings.preflight.check_fit, NO_ROOM)
+        found[model.name] = Problem(key, text, fix, not facts.settings.preflight.check_fit, NO_ROOM)
     if not found and len(wanted) > 1:
         together = places.arrange(list(wanted.values()), room)
         for model in (
@@ -64,27 +64,27 @@ def lack_of_room(survey: Survey, models: list[Model], room: Room[str]) -> dict[s
                 f"a copy of {model.name} will stay Pending. No arrangement was found in which one {_word(model)} "
                 "has room for it beside the copies of the other models"
             )
-            key = f"{changes.config_key(survey, model.name)}.keep_within"
+            key = f"{changes.config_key(facts, model.name)}.keep_within"
             found[model.name] = Problem(key, text, "Add a node, or ask for fewer pods.", True, MAY_NOT_FIT)
     return found
 
 
-def domains(survey: Survey, room_without: RoomWithout) -> Domains:
+def domains(facts: Facts, room_without: RoomWithout) -> Domains:
     """The places are chosen again only when a model or the nodes have changed, or a copy lacks a pod."""
-    models = {model.name: model for model in survey.settings.running.values() if model.keep_within}
+    models = {model.name: model for model in facts.settings.running.values() if model.keep_within}
     if not models:
         return Domains()
-    wanted = [_copies(survey, model) for model in models.values()]
-    real = {node["metadata"]["name"] for node in survey.nodes}
+    wanted = [_copies(facts, model) for model in models.values()]
+    real = {node["metadata"]["name"] for node in facts.nodes}
     kept = {
         one.name: Kept(
-            _label(survey, models[one.name]),
+            _label(facts, models[one.name]),
             one.as_one,
             nodes=model_pods.digest({node: domain for node, domain in one.domain_of.items() if node in real}),
         )
         for one in wanted
     }
-    growing, before = changes.models_with_new_pods(survey), survey.published.kept if survey.published else {}
+    growing, before = changes.models_with_new_pods(facts), facts.published.kept if facts.published else {}
     whole = all(sum(map(len, one.running)) >= one.count * len(one.pods) for one in wanted)
     if whole and not growing and {name: replace(one, places={}) for name, one in before.items()} == kept:
         return Domains(dict(before))
@@ -93,16 +93,16 @@ def domains(survey: Survey, room_without: RoomWithout) -> Domains:
     room = room_without(own)
     arrangement = places.arrange(wanted, room)
     if any(map(arrangement.lacking, wanted)):
-        configured = {(model.kind, model.name) for model in survey.settings.running.values()}
-        leaving = {key for key, live in survey.live_models.items() if changes.fingerprint(live)} - configured
+        configured = {(model.kind, model.name) for model in facts.settings.running.values()}
+        leaving = {key for key, live in facts.live_models.items() if changes.fingerprint(live)} - configured
         room = room_without(own | leaving | {(model.kind, model.name) for model in growing})
         arrangement = places.arrange(wanted, room)
 
     found = Domains()
     for one in (one for one in wanted if arrangement.displaced[one]):
-        if not changes.model_changes(survey, models[one.name]):
+        if not changes.model_changes(facts, models[one.name]):
             found.problems += _stuck(
-                survey, models[one.name], arrangement.displaced[one], full=arrangement.lacking(one) > 0
+                facts, models[one.name], arrangement.displaced[one], full=arrangement.lacking(one) > 0
             )
         elif one.as_one or len(one.running) > 1:  # a lone group stops before its new pods start
             found.recreate.add(one.name)
@@ -117,42 +117,42 @@ def domains(survey: Survey, room_without: RoomWithout) -> Domains:
     for name, values in places.labels(wanted, room, arrangement).items():
         usable = next(one.domain_of for one in wanted if one.name == name)
         # A node that is cordoned or of the other class was not counted, so it must take no leader either.
-        reach = hardware.allowed(survey.serving_pods[name][0].spec, survey.future_nodes)
+        reach = hardware.allowed(facts.serving_pods[name][0].spec, facts.future_nodes)
         closed = {node: NO_PLACE for node in (one["metadata"]["name"] for one in reach) if node not in usable}
         values = {node: value for node, value in values.items() if node in real}
         found.kept[name] = replace(kept[name], places=closed | values)
     return found
 
 
-def beside_its_peers(survey: Survey, model: Model, pods: Pods) -> Pods:
+def beside_its_peers(facts: Facts, model: Model, pods: Pods) -> Pods:
     """In a rollout, the new pods of a model that is one copy can go only to the domain of the old."""
-    if not (model.keep_within and model.prefill) or not (running := _copies(survey, model).running):
+    if not (model.keep_within and model.prefill) or not (running := _copies(facts, model).running):
         return pods
-    label = _label(survey, model)
-    labels = next((labels_of(node) for node in survey.nodes if node["metadata"]["name"] == running[0][0]), {})
+    label = _label(facts, model)
+    labels = next((labels_of(node) for node in facts.nodes if node["metadata"]["name"] == running[0][0]), {})
     there = {label: labels.get(label, "")}
     return replace(pods, spec={**pods.spec, "nodeSelector": pods.spec["nodeSelector"] | there})
 
 
-def _copies(survey: Survey, model: Model) -> places.Copies:
-    groups, label = survey.serving_pods[model.name], _label(survey, model)
+def _copies(facts: Facts, model: Model) -> places.Copies:
+    groups, label = facts.serving_pods[model.name], _label(facts, model)
     count = 1 if model.prefill else model.replicas
     pods = [scheduling.pod_requests(one.spec) for one in groups for _ in range(one.count // count)]
     if model.prefill:
         pods.sort(key=lambda needs: (needs.get("memory", 0), needs.get("cpu", 0)), reverse=True)
-    nodes = [n for n in nodes_open_to(groups[0].spec, survey.nodes_with_devices) if label in labels_of(n)]
-    if any(labelled_class(node) == INFERENCE for node in survey.nodes_with_devices):
+    nodes = [n for n in nodes_open_to(groups[0].spec, facts.nodes_with_devices) if label in labels_of(n)]
+    if any(labelled_class(node) == INFERENCE for node in facts.nodes_with_devices):
         nodes = [node for node in nodes if labelled_class(node) == INFERENCE]
     domain_of = {node["metadata"]["name"]: labels_of(node)[label] for node in nodes}
-    running = [[pod["spec"]["nodeName"] for pod in copy] for copy in _running(survey, model)]
+    running = [[pod["spec"]["nodeName"] for pod in copy] for copy in _running(facts, model)]
     return places.Copies(model.name, pods, count, domain_of, bool(model.prefill), running)
 
 
-def _running(survey: Survey, model: Model) -> list[list[Json]]:
+def _running(facts: Facts, model: Model) -> list[list[Json]]:
     """The pods of each copy that have a node, with the leader first."""
     found: dict[str, list[Json]] = defaultdict(list)
-    for one in survey.serving_pods[model.name]:
-        for pod in survey.pods:
+    for one in facts.serving_pods[model.name]:
+        for pod in facts.pods:
             ours = pod["metadata"]["namespace"] == one.workload.namespace and not is_terminating(pod)
             if ours and one.workload.labels.items() <= labels_of(pod).items():
                 found["" if model.prefill else labels_of(pod).get(GROUP_LABEL, "")].append(pod)
@@ -160,11 +160,11 @@ def _running(survey: Survey, model: Model) -> list[list[Json]]:
 
 
 def _stuck(
-    survey: Survey, model: Model, displaced: Collection[Collection[str]], *, full: bool
+    facts: Facts, model: Model, displaced: Collection[Collection[str]], *, full: bool
 ) -> Iterator[Problem]:
-    for pods in _running(survey, model):
+    for pods in _running(facts, model):
         nodes = [pod["spec"]["nodeName"] for pod in pods]
-        if nodes in displaced and len(pods) < len(_copies(survey, model).pods):
+        if nodes in displaced and len(pods) < len(_copies(facts, model).pods):
             first = pods if model.prefill else pods[:1]
             names = " ".join(pod["metadata"]["name"] for pod in first)
             text = (
@@ -176,11 +176,11 @@ def _stuck(
                 f"{names}`, and the copy starts again where there is room."
             )
             fix = f"No other {_word(model)} has the room either. Add a node, or free one." if full else fix
-            yield Problem(f"{changes.config_key(survey, model.name)}.keep_within", text, fix, warning=True)
+            yield Problem(f"{changes.config_key(facts, model.name)}.keep_within", text, fix, warning=True)
 
 
-def _label(survey: Survey, model: Model) -> str:
-    return survey.settings.topology.label_of(model.keep_within or "")
+def _label(facts: Facts, model: Model) -> str:
+    return facts.settings.topology.label_of(model.keep_within or "")
 
 
 def _word(model: Model) -> str:

@@ -10,13 +10,13 @@ from ..errors import Problem, listed
 from ..kube.kinds import CERTIFICATE, CLUSTER_ISSUER
 from ..kube.objects import is_ready
 from ..serving import download
-from .survey import Survey
+from .facts import Facts
 
 _RENEW_WITHIN = timedelta(days=14)
 
 
-def certificate(survey: Survey) -> Iterator[Problem]:
-    settings, tls = survey.settings, survey.settings.tls
+def certificate(facts: Facts) -> Iterator[Problem]:
+    settings, tls = facts.settings, facts.settings.tls
     if not (tls.certificate and tls.key):
         return
     from cryptography import x509  # slow to import, and seldom needed
@@ -60,14 +60,14 @@ def certificate(survey: Survey) -> Iterator[Problem]:
             yield Problem("tls.certificate", found, fix, warning=end >= now)
 
 
-def issuer(survey: Survey) -> Iterator[Problem]:
-    name = survey.settings.tls.issuer
-    found = survey.cluster.find(CLUSTER_ISSUER.path(name=name)) if name else None
+def issuer(facts: Facts) -> Iterator[Problem]:
+    name = facts.settings.tls.issuer
+    found = facts.cluster.find(CLUSTER_ISSUER.path(name=name)) if name else None
     if not found or not (acme := found["spec"].get("acme")):
         return
     if any("dns01" in solver for solver in acme.get("solvers", ())):
         return
-    issued = survey.cluster.find(CERTIFICATE.path(names.AI_GATEWAY_NAMESPACE, f"{names.AI_GATEWAY}-tls"))
+    issued = facts.cluster.find(CERTIFICATE.path(names.AI_GATEWAY_NAMESPACE, f"{names.AI_GATEWAY}-tls"))
     if not (issued and is_ready(issued) and issued["spec"]["issuerRef"]["name"] == name):
         why = (
             f'"{name}" has no DNS-01 solver, and HTTP-01 cannot work here: the gateways do not listen on port 80, '
@@ -76,8 +76,8 @@ def issuer(survey: Survey) -> Iterator[Problem]:
         yield Problem("tls.issuer", why, "Add a dns01 solver to the issuer, or bring tls.certificate.")
 
 
-def authorities(survey: Survey) -> Iterator[Problem]:
-    settings = survey.settings
+def authorities(facts: Facts) -> Iterator[Problem]:
+    settings = facts.settings
     given = {
         "keycloak.ca_certificate": settings.keycloak.ca_certificate,
         "cluster.s3_ca_certificate": settings.cluster.s3_ca_certificate,
@@ -99,8 +99,8 @@ def authorities(survey: Survey) -> Iterator[Problem]:
             yield Problem(f"models[{index}].kserve_download", found, fix, warning=True)
 
 
-def pull_secret(survey: Survey) -> Iterator[Problem]:
-    if not (secret := survey.settings.images.pull_secret):
+def pull_secret(facts: Facts) -> Iterator[Problem]:
+    if not (secret := facts.settings.images.pull_secret):
         return
     try:
         entries = json.loads(secret.get_secret_value())["auths"].values()

@@ -15,7 +15,7 @@ from ..records.inventory import Inventory, Item, digest
 from ..recovery import database
 from ..serving.model_pods import namespace
 from . import restore
-from .survey import Survey
+from .facts import Facts
 from .volumes import storage_class
 
 BY_HAND_ANNOTATION = "node-topology/changed-by-hand"
@@ -38,47 +38,47 @@ class Stored:
     problems: list[Problem] = field(default_factory=list)
 
 
-def stored(survey: Survey, *, adopting: bool) -> Stored:
-    inventory = survey.inventory
-    found = Stored(passwords=_other_passwords(survey) if adopting else {})
-    if not survey.settings.keycloak.install:
+def stored(facts: Facts, *, adopting: bool) -> Stored:
+    inventory = facts.inventory
+    found = Stored(passwords=_other_passwords(facts) if adopting else {})
+    if not facts.settings.keycloak.install:
         return found
-    claims = database.claims(survey.cluster, survey.database)
-    found.problems += _volumes(survey, claims)
-    claims = [] if restore.never_finished(survey.database, claims) else claims
-    backup, ours = survey.settings.postgresql.backup, "keycloak" in survey.record.services
+    claims = database.claims(facts.cluster, facts.database)
+    found.problems += _volumes(facts, claims)
+    claims = [] if restore.never_finished(facts.database, claims) else claims
+    backup, ours = facts.settings.postgresql.backup, "keycloak" in facts.record.services
     if backup and backup.restore_from:
-        found.problems += restore.problems(survey, inventory, backup.restore_from, has_data=bool(claims))
+        found.problems += restore.problems(facts, inventory, backup.restore_from, has_data=bool(claims))
         found.clients_follow = True  # the archive has the clients' secrets of its time
         found.restart = [drift.KEYCLOAK, drift.CLIENTS_JOB, drift.DATABASE] if ours and not claims else []
-    elif "keycloak" in survey.record.finished:
-        _check_for_loss(survey, inventory, claims, found)
-    elif ours and restore.never_finished(survey.database, claims):
+    elif "keycloak" in facts.record.finished:
+        _check_for_loss(facts, inventory, claims, found)
+    elif ours and restore.never_finished(facts.database, claims):
         found.restart = [drift.DATABASE]
     if backup:
-        found.archive = restore.archive(survey, new_database=drift.DATABASE in found.restart)
+        found.archive = restore.archive(facts, new_database=drift.DATABASE in found.restart)
     if not ours:
         return found
 
-    secret = survey.cluster.find(SECRET.path(names.KEYCLOAK_NAMESPACE, names.KEYCLOAK_SECRET))
+    secret = facts.cluster.find(SECRET.path(names.KEYCLOAK_NAMESPACE, names.KEYCLOAK_SECRET))
     found.passwords |= {
         key: base64.b64decode(text).decode() for key, text in (secret or {}).get("data", {}).items()
     }
     found.clients_follow |= drift.CLIENTS_JOB.key in {
         *inventory.items,
         *inventory.attempted,
-        *survey.state.objects,
+        *facts.state.objects,
     }
     if secret and claims:
-        _check_realm(survey, BY_HAND_ANNOTATION in annotations_of(secret), found)
-    elif adopting and claims and not secret and survey.record.finished:
+        _check_realm(facts, BY_HAND_ANNOTATION in annotations_of(secret), found)
+    elif adopting and claims and not secret and facts.record.finished:
         missing = f"the Secret {names.KEYCLOAK_NAMESPACE}/{names.KEYCLOAK_SECRET} is gone, and with it the passwords"
         fix = "Create it again with the keys admin_password, client_secret and database_password."
         found.problems.append(Problem("keycloak", missing, fix))
     return found
 
 
-def _other_passwords(survey: Survey) -> dict[str, str]:
+def _other_passwords(facts: Facts) -> dict[str, str]:
     """Running pods hold these, so a new state must not make new ones."""
     places = {
         "rate_limit": (rate_limit.STORE.namespace, rate_limit.STORE.name, "password"),
@@ -87,17 +87,17 @@ def _other_passwords(survey: Survey) -> dict[str, str]:
     return {
         service: base64.b64decode(secret["data"][key]).decode()
         for service, (where, name, key) in places.items()
-        if (secret := survey.cluster.find(SECRET.path(where, name)))
+        if (secret := facts.cluster.find(SECRET.path(where, name)))
     }
 
 
-def _check_for_loss(survey: Survey, inventory: Inventory, claims: list[Json], found: Stored) -> None:
-    now = database.identity(survey.database, claims)
+def _check_for_loss(facts: Facts, inventory: Inventory, claims: list[Json], found: Stored) -> None:
+    now = database.identity(facts.database, claims)
     if now and (not inventory.database or set(now) & set(inventory.database)):
         return
     # The word names this loss, so that a key which was left in the config cannot allow the next one.
     word = f"lost-{digest(inventory.database)[:8]}"
-    if survey.settings.postgresql.start_empty == word:
+    if facts.settings.postgresql.start_empty == word:
         found.restart = [drift.KEYCLOAK, drift.CLIENTS_JOB, *([] if claims else [drift.DATABASE])]
         outcome = "goes on with the volumes that it has now" if claims else "starts empty"
         fix = "Remove the key afterwards. To load a dump, see docs/recovery.md."
@@ -116,11 +116,11 @@ def _check_for_loss(survey: Survey, inventory: Inventory, claims: list[Json], fo
     found.problems.append(Problem("postgresql", lost, fix))
 
 
-def _volumes(survey: Survey, claims: list[Json]) -> Iterator[Problem]:
-    wanted, live = survey.settings.postgresql, survey.database
+def _volumes(facts: Facts, claims: list[Json]) -> Iterator[Problem]:
+    wanted, live = facts.settings.postgresql, facts.database
     if not live:
-        if not wanted.storage_class and not _default_class(survey):
-            there = listed(one["metadata"]["name"] for one in survey.cluster.items(STORAGE_CLASS.path()))
+        if not wanted.storage_class and not _default_class(facts):
+            there = listed(one["metadata"]["name"] for one in facts.cluster.items(STORAGE_CLASS.path()))
             fix = f"Set it to one of {there}." if there else "Install a storage provisioner first."
             yield Problem(
                 "postgresql.storage_class", "is unset, and the cluster has no default StorageClass", fix
@@ -130,24 +130,24 @@ def _volumes(survey: Survey, claims: list[Json]) -> Iterator[Problem]:
     if quantity.parse(wanted.storage) < quantity.parse(storage["size"]):
         found = f'"{wanted.storage}" is less than the volumes\' {storage["size"]}, and they cannot shrink'
         yield Problem("postgresql.storage", found, f"Write {storage['size']} or more.")
-    if survey.database_instances < running:
-        found = f"is {survey.database_instances} and {running} are running, so a replica and its volume will be deleted"
+    if facts.database_instances < running:
+        found = f"is {facts.database_instances} and {running} are running, so a replica and its volume will be deleted"
         yield Problem("postgresql.instances", found, f"To keep them all, set it to {running}.", warning=True)
     in_use = sorted({claim["spec"].get("storageClassName") or "" for claim in claims})
     changes = in_use and wanted.storage_class != storage.get("storageClass")
-    if changes and (wanted.storage_class or _default_class(survey)) not in in_use:
+    if changes and (wanted.storage_class or _default_class(facts)) not in in_use:
         found = f"has changed, but the database's volumes are of the class {listed(in_use)} and cannot move"
         fix = f"Set it to {in_use[0]}. To change the class, dump the database and load it as docs/recovery.md says."
         yield Problem("postgresql.storage_class", found, fix)
 
 
-def _default_class(survey: Survey) -> str | None:
-    chosen = storage_class(survey, None)
+def _default_class(facts: Facts) -> str | None:
+    chosen = storage_class(facts, None)
     return str(chosen["metadata"]["name"]) if chosen else None
 
 
-def _check_realm(survey: Survey, used: bool, found: Stored) -> None:
-    keycloak = survey.settings.keycloak
+def _check_realm(facts: Facts, used: bool, found: Stored) -> None:
+    keycloak = facts.settings.keycloak
     secret = keycloak.client_secret and keycloak.client_secret.get_secret_value()
     asked = {"realm": keycloak.realm, "client_id": keycloak.client_id, "client_secret": secret}
     changed = [key for key, value in asked.items() if value and found.passwords.get(key, value) != value]
@@ -168,12 +168,12 @@ def _check_realm(survey: Survey, used: bool, found: Stored) -> None:
     found.problems.append(Problem("keycloak.realm", text, fix))
 
 
-def model_claims(survey: Survey) -> Iterator[Problem]:
-    for index, model in survey.settings.running.items():
+def model_claims(facts: Facts) -> Iterator[Problem]:
+    for index, model in facts.settings.running.items():
         if not model.claim:
             continue
         key, name = f"models[{index}].model", f"{namespace(model)}/{model.claim}"
-        claim = survey.cluster.find(CLAIM.path(namespace(model), model.claim))
+        claim = facts.cluster.find(CLAIM.path(namespace(model), model.claim))
         if not claim:
             yield Problem(
                 key,

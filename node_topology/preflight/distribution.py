@@ -11,7 +11,7 @@ from ..kube.kinds import CLAIM, CONFIG_MAP
 from ..settings import Settings
 from ..settings.monitoring import usable_part
 from . import changes
-from .survey import Survey
+from .facts import Facts
 
 _ZONES = re.compile(r"^\s*kubernetes[ \t]+([\w. \t-]+)\{?\s*$", re.MULTILINE)
 
@@ -35,30 +35,30 @@ def detected(settings: Settings, cluster: Cluster) -> Settings:
     return settings.model_copy(update=update)
 
 
-def dns_domain(survey: Survey) -> Iterator[Problem]:
+def dns_domain(facts: Facts) -> Iterator[Problem]:
     """Only CoreDNS's config shows it. A domain that the user has set is believed, since rewrites may serve it."""
-    maps = survey.cluster.items(CONFIG_MAP.path("kube-system"), metadata_only=True)
+    maps = facts.cluster.items(CONFIG_MAP.path("kube-system"), metadata_only=True)
     names = [name for one in maps if (name := one["metadata"]["name"]).endswith("coredns")]
-    configs = (survey.cluster.get(CONFIG_MAP.path("kube-system", name)).get("data") or {} for name in names)
+    configs = (facts.cluster.get(CONFIG_MAP.path("kube-system", name)).get("data") or {} for name in names)
     listed = " ".join(zones for config in configs for zones in _ZONES.findall(config.get("Corefile", "")))
     zones = [zone.rstrip(".") for zone in listed.split() if not zone.rstrip(".").endswith(".arpa")]
-    cluster = survey.settings.cluster
+    cluster = facts.settings.cluster
     if zones and all(zones) and cluster.domain not in zones and "domain" not in cluster.model_fields_set:
         found = f"is not set, and the cluster's DNS serves {zones[0]}, not {cluster.domain}"
-        yield Problem("cluster.domain", found, f"Set it to {zones[0]}.", warning=bool(survey.record.finished))
+        yield Problem("cluster.domain", found, f"Set it to {zones[0]}.", warning=bool(facts.record.finished))
 
 
-def openshift(survey: Survey) -> Iterator[Problem]:
+def openshift(facts: Facts) -> Iterator[Problem]:
     """Its security context constraints admit the other pods as they are."""
-    settings = survey.settings
+    settings = facts.settings
     if not settings.cluster.openshift:
         return
     grant = "Run `oc adm policy add-scc-to-group privileged system:serviceaccounts:{}`, unless you have."
-    if settings.metallb.install and "metallb" not in survey.record.finished:
+    if settings.metallb.install and "metallb" not in facts.record.finished:
         found = "MetalLB's speaker needs OpenShift's privileged SCC"
         fix = grant.format("metallb-system") + " Or use OpenShift's MetalLB, with metallb.install: false."
         yield Problem("metallb.install", found, fix, warning=True)
-    if settings.kserve.install and "kserve" not in survey.record.finished:
+    if settings.kserve.install and "kserve" not in facts.record.finished:
         found = (
             "the chart of KServe's LLM controller fixes its user id, which OpenShift's default SCC refuses"
         )
@@ -66,7 +66,7 @@ def openshift(survey: Survey) -> Iterator[Problem]:
             "Run `oc adm policy add-scc-to-group nonroot-v2 system:serviceaccounts:kserve`, unless you have."
         )
         yield Problem("kserve.install", found, fix, warning=True)
-    for model in changes.models_with_new_pods(survey):
+    for model in changes.models_with_new_pods(facts):
         if model.multi_node:
             found = f"{model.name} has workers, whose capabilities need OpenShift's privileged SCC"
-            yield Problem(changes.config_key(survey, model.name), found, grant.format("llm-services"), True)
+            yield Problem(changes.config_key(facts, model.name), found, grant.format("llm-services"), True)

@@ -15,16 +15,16 @@ from ..records.state import item_of
 from ..recovery import removal
 from ..recovery.repairs import GATEWAY_CRDS, Repairs
 from ..serving.model_pods import STOPPED_ANNOTATIONS
+from .facts import Facts
 from .releases import Recovery
-from .survey import Survey
 
 _BY_COMMAND = (kinds.GATEWAY.group, kinds.SECURITY_POLICY.group)
 _BUDGETS = Item(kinds.BACKEND_POLICY, AI_GATEWAY_NAMESPACE, f"{AI_GATEWAY}-backends")
 
 
-def stale_state(survey: Survey, *, adopting: bool) -> Iterator[Problem]:
+def stale_state(facts: Facts, *, adopting: bool) -> Iterator[Problem]:
     """A state that is empty or older than the cluster would make Pulumi work from wrong facts."""
-    state, known, name = survey.state, survey.inventory, survey.stack.name
+    state, known, name = facts.state, facts.inventory, facts.stack.name
     adopt = f"`{installation.ADOPT_VARIABLE}={name} pulumi up`"
     older = known.finished_run > state.run
     if adopting:
@@ -34,8 +34,8 @@ def stale_state(survey: Survey, *, adopting: bool) -> Iterator[Problem]:
             fix = "What the config has is taken over. The rest stays: delete it with kubectl."
             yield Problem("state", found, fix, warning=True)
     elif not state.checkpoint("begin"):
-        data = survey.settings.keycloak.install and survey.database
-        if survey.record.stack == name and (survey.record.finished or data):
+        data = facts.settings.keycloak.install and facts.database
+        if facts.record.stack == name and (facts.record.finished or data):
             found = "is empty, but a stack of the same name has installed the platform on this cluster"
             fix = (
                 "If that state still exists, log in to the Pulumi backend that holds it. If it is lost, run "
@@ -48,11 +48,11 @@ def stale_state(survey: Survey, *, adopting: bool) -> Iterator[Problem]:
         yield Problem("state", found, fix)
 
 
-def repairs(survey: Survey, recovery: Recovery, *, adopting: bool) -> Repairs:
-    known, state = survey.inventory, survey.state
-    own, unknown = list(_in_state(survey)), _unknown(survey)
-    items = [*own, *_in_releases(survey, recovery)]
-    found = drift.inspect(survey.cluster, [*(known.items.values() if adopting else ()), *unknown, *items])
+def repairs(facts: Facts, recovery: Recovery, *, adopting: bool) -> Repairs:
+    known, state = facts.inventory, facts.state
+    own, unknown = list(_in_state(facts)), _unknown(facts)
+    items = [*own, *_in_releases(facts, recovery)]
+    found = drift.inspect(facts.cluster, [*(known.items.values() if adopting else ()), *unknown, *items])
     for item in own:  # a killed run, or one that this state knows nothing of, wrote something else
         if (live := found.live.get(item.key)) and fields.written(live) != item.written:
             found.changed.setdefault(item.key, item)
@@ -64,7 +64,7 @@ def repairs(survey: Survey, recovery: Recovery, *, adopting: bool) -> Repairs:
     plan.unknown = [item for item in unknown if fields.is_ours(found.live.get(item.key))]
     gone = {item.kind for item in own if item.key in found.missing and item.kind.group in _BY_COMMAND}
     crds = (kinds.CRD.path(name=f"{kind.plural}.{kind.group}") for kind in gone)
-    if not all(survey.cluster.find(crd, metadata_only=True) for crd in crds):
+    if not all(facts.cluster.find(crd, metadata_only=True) for crd in crds):
         plan.due.add(GATEWAY_CRDS)
     for item in (one for one in amiss if one.key in found.live):
         if item.key in found.missing:  # somebody has deleted it, and it is still in use
@@ -73,10 +73,10 @@ def repairs(survey: Survey, recovery: Recovery, *, adopting: bool) -> Repairs:
             plan.first.patch.append((item, patch, "removes the fields that were added by hand"))
     for key, (item, resource) in state.objects.items():
         # Kubernetes never tries a failed Job again. Pulumi has deleted what is pending replacement.
-        failed = item.kind == kinds.JOB and holds(survey.cluster.find(key) or {}, "Failed")
+        failed = item.kind == kinds.JOB and holds(facts.cluster.find(key) or {}, "Failed")
         if failed or resource.get("pendingReplacement"):
             found.missing[key] = item
-    if "rate_limit" in survey.record.services and "rate_limit" not in survey.settings.installs:
+    if "rate_limit" in facts.record.services and "rate_limit" not in facts.settings.installs:
         why = (
             "ends the budgets first, since every call would fail once Envoy Gateway has no rate limit service"
         )
@@ -84,18 +84,18 @@ def repairs(survey: Survey, recovery: Recovery, *, adopting: bool) -> Repairs:
         found.changed[_BUDGETS.key] = (
             _BUDGETS  # or Pulumi's own write would change nothing, and leave no time
         )
-    for model in survey.settings.running.values():
-        if stopped := survey.stopped(model):
+    for model in facts.settings.running.values():
+        if stopped := facts.stopped(model):
             start = {"metadata": {"annotations": dict.fromkeys(STOPPED_ANNOTATIONS)}}
             plan.first.patch.append((Item.of(stopped), start, "starts its pods again"))
     return plan
 
 
-def _in_state(survey: Survey) -> Iterator[Item]:
+def _in_state(facts: Facts) -> Iterator[Item]:
     """The inventory has the fields as the operators first left them. After an `up --target` it may be behind."""
-    for key, (item, resource) in survey.state.objects.items():
+    for key, (item, resource) in facts.state.objects.items():
         if fields.is_ours(resource["outputs"]):
-            applied, known = fields.as_found(item, resource["outputs"]), survey.inventory.items.get(key)
+            applied, known = fields.as_found(item, resource["outputs"]), facts.inventory.items.get(key)
             yield (
                 replace(known, ignored=item.ignored)
                 if known and known.written == applied.written
@@ -103,8 +103,8 @@ def _in_state(survey: Survey) -> Iterator[Item]:
             )
 
 
-def _in_releases(survey: Survey, recovery: Recovery) -> Iterator[Item]:
-    known, manifests = survey.inventory, helm.Manifests(survey.cluster)
+def _in_releases(facts: Facts, recovery: Recovery) -> Iterator[Item]:
+    known, manifests = facts.inventory, helm.Manifests(facts.cluster)
     for release, history in recovery.kept.items():
         if known.releases.get(release) == history[-1]["metadata"]["uid"]:
             yield from (item for item in known.items.values() if item.release == release)
@@ -112,14 +112,14 @@ def _in_releases(survey: Survey, recovery: Recovery) -> Iterator[Item]:
             yield from manifests.lasting(release, history[-1])
 
 
-def _unknown(survey: Survey) -> list[Item]:
+def _unknown(facts: Facts) -> list[Item]:
     """An `up --target` skips the checkpoint that lists new objects, but Pulumi notes what it was creating."""
-    state, known = survey.state, survey.inventory
+    state, known = facts.state, facts.inventory
     found = {key: item for key, item in known.attempted.items() if key not in known.items}
     found |= {key: item for key, item in known.items.items() if item.kind == kinds.JOB}
     since = state.checkpoint("finish").get("modified", "")[:19]
     for item in filter(None, map(item_of, state.pending_creates)):
-        live = None if state.holds(item) else survey.cluster.find(item.key, metadata_only=True)
+        live = None if state.holds(item) else facts.cluster.find(item.key, metadata_only=True)
         if live and item.key not in known.items and live["metadata"]["creationTimestamp"] >= since:
             found[item.key] = item
     return [

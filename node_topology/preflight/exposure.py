@@ -8,13 +8,13 @@ from ..kube.kinds import CONFIG_MAP, CRD, HTTP_ROUTE, INFERENCE_SERVICE
 from ..kube.objects import controller_of
 from ..names import PREDICTOR_NAMESPACE
 from ..records.inventory import Item
+from .facts import Facts
 from .neighbours import service_namespaces
-from .survey import Survey
 
 
-def published_by_default(survey: Survey) -> Iterator[Problem]:
+def published_by_default(facts: Facts) -> Iterator[Problem]:
     """These stay on for stacks that rely on them. Setting either key, to any value, ends its warning."""
-    settings = survey.settings
+    settings = facts.settings
     hosted = [
         model.name for model in settings.running.values() if not model.is_llm and settings.kserve.install
     ]
@@ -28,12 +28,12 @@ def published_by_default(survey: Survey) -> Iterator[Problem]:
         yield Problem("keycloak.admin_console", found, fix, warning=True)
 
 
-def borrowed_gateway(survey: Survey) -> Iterator[Problem]:
+def borrowed_gateway(facts: Facts) -> Iterator[Problem]:
     """What `clients` need of somebody else's Envoy Gateway."""
-    settings, find = survey.settings, survey.cluster.find
+    settings, find = facts.settings, facts.cluster.find
     if settings.envoy_gateway.install or not settings.clients:
         return
-    config = find(CONFIG_MAP.path(service_namespaces(survey)["envoy_gateway"], "envoy-gateway-config"))
+    config = find(CONFIG_MAP.path(service_namespaces(facts)["envoy_gateway"], "envoy-gateway-config"))
     if config and not re.search(r'enableEnvoyPatchPolicy"?: *true', str(config.get("data"))):
         found = "the cluster's Envoy Gateway ignores EnvoyPatchPolicies, so it would refuse every call"
         fix = "Set config.envoyGateway.extensionApis.enableEnvoyPatchPolicy: true in its Helm values."
@@ -45,12 +45,12 @@ def borrowed_gateway(survey: Survey) -> Iterator[Problem]:
             yield Problem("clients", found, "Upgrade it and its CRDs to 1.9 or later.")
 
 
-def kserve_routes(survey: Survey) -> list[Item]:
+def kserve_routes(facts: Facts) -> list[Item]:
     """The routes that KServe made for our models, which it leaves once they are cluster-local."""
     ours = {
-        (INFERENCE_SERVICE.name, model.name) for model in survey.settings.running.values() if not model.is_llm
+        (INFERENCE_SERVICE.name, model.name) for model in facts.settings.running.values() if not model.is_llm
     }
-    routes = survey.cluster.items(HTTP_ROUTE.path(PREDICTOR_NAMESPACE), metadata_only=True, missing_ok=True)
+    routes = facts.cluster.items(HTTP_ROUTE.path(PREDICTOR_NAMESPACE), metadata_only=True, missing_ok=True)
     return [
         Item(HTTP_ROUTE, PREDICTOR_NAMESPACE, route["metadata"]["name"])
         for route in routes

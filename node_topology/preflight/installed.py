@@ -11,14 +11,14 @@ from ..serving import binding
 from ..serving.model_pods import INTERNAL_NAME_ANNOTATION
 from ..settings import Model, Settings
 from ..settings.vllm_arguments import flags
-from .survey import Survey
+from .facts import Facts
 
 
-def completed(survey: Survey) -> Survey:
+def completed(facts: Facts) -> Facts:
     """It must come before any check."""
     with suppress(ApiError):  # the checks that read the models report it
-        survey.settings = with_defaults(survey.settings, survey.live_models)
-    return survey
+        facts.settings = with_defaults(facts.settings, facts.live_models)
+    return facts
 
 
 def with_defaults(settings: Settings, live: Mapping[tuple[str, str], Json]) -> Settings:
@@ -30,8 +30,8 @@ def with_defaults(settings: Settings, live: Mapping[tuple[str, str], Json]) -> S
     return settings.model_copy(update={"models": models})
 
 
-def unbound(survey: Survey) -> Iterator[Problem]:
-    for index, model in survey.settings.running.items():
+def unbound(facts: Facts) -> Iterator[Problem]:
+    for index, model in facts.settings.running.items():
         if model.bind_threads is False and "bind_threads" not in model.model_fields_set:
             found = "is unset, and the model's pods were installed without it, so their threads stay unbound"
             fix = "Set it to true, which restarts the pods, or to false."

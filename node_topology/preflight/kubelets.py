@@ -20,8 +20,8 @@ from ..scheduler.scheduling import allocatable, pod_requests
 from ..serving.model_pods import Pods
 from ..settings import Model
 from . import changes
+from .facts import Facts
 from .packing import nodes_open_to
-from .survey import Survey
 
 PINS_NOTHING = "pins-nothing"
 REJECTED = "kubelet-rejects"
@@ -37,24 +37,24 @@ class _Rejection(NamedTuple):
     certain: bool = True
 
 
-def policies(survey: Survey) -> Iterator[Problem]:
-    needy = [model for model in survey.settings.running.values() if model.exclusive_cpus or model.gpus > 1]
-    new = [model for model in changes.models_with_new_pods(survey) if model in needy] if needy else []
+def policies(facts: Facts) -> Iterator[Problem]:
+    needy = [model for model in facts.settings.running.values() if model.exclusive_cpus or model.gpus > 1]
+    new = [model for model in changes.models_with_new_pods(facts) if model in needy] if needy else []
     if not new:
         return
     groups = [
-        (model, pods, _candidates(pods, survey.nodes_with_devices))
+        (model, pods, _candidates(pods, facts.nodes_with_devices))
         for model in new
-        for pods in survey.serving_pods[model.name]
+        for pods in facts.serving_pods[model.name]
     ]
-    present = set(map(_name, survey.nodes))  # a pool's nodes may be yet to come
+    present = set(map(_name, facts.nodes))  # a pool's nodes may be yet to come
     in_order = _each_kind_first([nodes for _, _, nodes in groups])
-    kubelets = kubelet.read(survey.cluster, [node for node in in_order if _name(node) in present])
+    kubelets = kubelet.read(facts.cluster, [node for node in in_order if _name(node) in present])
     for model, pods, nodes in groups:
-        key = changes.config_key(survey, model.name)
+        key = changes.config_key(facts, model.name)
         if model.exclusive_cpus:
             yield from _unpinned(f"{key}.exclusive_cpus", model, nodes, kubelets)
-        yield from _rejected(key, model, pods, nodes, kubelets, survey.settings.preflight.check_fit)
+        yield from _rejected(key, model, pods, nodes, kubelets, facts.settings.preflight.check_fit)
 
 
 def _candidates(pods: Pods, nodes: Sequence[Json]) -> list[Json]:

@@ -8,20 +8,20 @@ from ..kube.objects import annotations_of, labels_of
 from ..names import GATEWAY_NAMESPACE
 from ..settings import Settings
 from ..settings.addresses import pool_size
-from .survey import Survey
+from .facts import Facts
 
 _EXCLUDED = "node.kubernetes.io/exclude-from-external-load-balancers"
 
 
-def addresses(survey: Survey) -> Iterator[Problem]:
-    metallb, installed = survey.settings.metallb, bool(survey.record.finished)
+def addresses(facts: Facts) -> Iterator[Problem]:
+    metallb, installed = facts.settings.metallb, bool(facts.record.finished)
     if metallb.install and not metallb.addresses:
         fix = "List two free addresses there. With a cloud load balancer, set metallb.install: false instead."
         yield Problem(
             "metallb.addresses", "is empty, so the gateways answer only inside the cluster", fix, True
         )
         return
-    arguments = [annotations_of(node).get("k3s.io/node-args", "") for node in survey.nodes]
+    arguments = [annotations_of(node).get("k3s.io/node-args", "") for node in facts.nodes]
     servers = [text for text in arguments if '"server"' in text]
     if servers and not any("servicelb" in text for text in servers):
         found = "k3s's ServiceLB is on. It contends with MetalLB, and has only one port 443 for two gateways"
@@ -30,22 +30,22 @@ def addresses(survey: Survey) -> Iterator[Problem]:
     if metallb.addresses and metallb.auto_assign and not installed:
         waiting = [
             "{namespace}/{name}".format(**one["metadata"])
-            for one in survey.cluster.items(SERVICE.path())
+            for one in facts.cluster.items(SERVICE.path())
             if one["spec"].get("type") == "LoadBalancer"
             and one["metadata"]["namespace"] != GATEWAY_NAMESPACE
             and not (one["spec"].get("loadBalancerClass") or one["status"]["loadBalancer"].get("ingress"))
         ]
-        if waiting and pool_size(metallb.addresses) - len(waiting) < 1 + survey.settings.keycloak.install:
+        if waiting and pool_size(metallb.addresses) - len(waiting) < 1 + facts.settings.keycloak.install:
             found = (
                 f"would leave too few for the gateways, since {listed(waiting)} would take an address first"
             )
             yield Problem("metallb.addresses", found, "List more, or set metallb.auto_assign: false.")
 
 
-def with_traffic_policy(survey: Survey) -> Settings:
+def with_traffic_policy(facts: Facts) -> Settings:
     """Other load balancers skip the nodes that kubeadm excludes. With `Local`, those are where the proxies are."""
-    settings = survey.settings
-    excluded = any(_EXCLUDED in labels_of(node) for node in survey.nodes)
+    settings = facts.settings
+    excluded = any(_EXCLUDED in labels_of(node) for node in facts.nodes)
     if settings.gateways.external_traffic_policy or settings.metallb.install or not excluded:
         return settings
     gateways = settings.gateways.model_copy(update={"external_traffic_policy": "Cluster"})

@@ -8,17 +8,17 @@ from ..kube.kinds import CLAIM, CONFIG_MAP, SECRET
 from ..serving.model_pods import namespace
 from ..settings.pod import NAME_FIELDS
 from . import changes
-from .survey import Survey
+from .facts import Facts
 
 _KINDS: Final = {"configMap": CONFIG_MAP, "secret": SECRET, "persistentVolumeClaim": CLAIM}
 
 
-def missing(survey: Survey) -> Iterator[Problem]:
+def missing(facts: Facts) -> Iterator[Problem]:
     """A volume's is only a warning, since the user's own program may create it in the same `up`."""
-    for model in changes.models_with_new_pods(survey):
-        key, home = changes.config_key(survey, model.name), namespace(model)
+    for model in changes.models_with_new_pods(facts):
+        key, home = changes.config_key(facts, model.name), namespace(model)
         for index, adapter in enumerate(model.adapters):
-            if adapter.claim and not survey.cluster.find(CLAIM.path(home, adapter.claim), metadata_only=True):
+            if adapter.claim and not facts.cluster.find(CLAIM.path(home, adapter.claim), metadata_only=True):
                 found = f"there is no PersistentVolumeClaim {home}/{adapter.claim}"
                 fix = "Create that claim, and put the adapter's files in it."
                 yield Problem(f"{key}.adapters[{index}].model", found, fix)
@@ -28,7 +28,7 @@ def missing(survey: Survey) -> Iterator[Problem]:
                 if not isinstance(given, dict) or given.get("optional"):
                     continue
                 name = str(given[NAME_FIELDS[source]])
-                if not survey.cluster.find(kind.path(home, name), metadata_only=True):
+                if not facts.cluster.find(kind.path(home, name), metadata_only=True):
                     found = (
                         f"there is no {kind.name} {home}/{name}, and the model's new pods will wait for it"
                     )

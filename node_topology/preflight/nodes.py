@@ -10,7 +10,7 @@ from ..kube.taints import CONDITION_TAINTS
 from ..names import CLASSES, HOSTNAME_LABEL, PLATFORM
 from ..nodes.roles import labelled_class, runs_linux_pods
 from ..scheduler import scheduling
-from .survey import Survey
+from .facts import Facts
 
 _SAMPLING_STARTS = 100  # above this many nodes, the scheduler scores only some of them
 _TEMPORARY_TAINTS = (
@@ -21,13 +21,13 @@ _TEMPORARY_TAINTS = (
 )
 
 
-def chosen_nodes(survey: Survey) -> Iterator[Problem]:
-    if not survey.policy.enabled:
+def chosen_nodes(facts: Facts) -> Iterator[Problem]:
+    if not facts.policy.enabled:
         return
-    nodes = {node["metadata"]["name"]: node for node in survey.nodes}
+    nodes = {node["metadata"]["name"]: node for node in facts.nodes}
     for name in CLASSES:
-        key, choice = f"topology.{name}", survey.settings.topology.of(name).choice
-        before = getattr(survey.published, name, None)
+        key, choice = f"topology.{name}", facts.settings.topology.of(name).choice
+        before = getattr(facts.published, name, None)
         for node in choice.nodes:
             if node not in nodes and before and node in before.nodes:
                 yield Problem(
@@ -46,16 +46,16 @@ def chosen_nodes(survey: Survey) -> Iterator[Problem]:
                     f'"{node}" is a Windows or virtual node, which cannot run these pods',
                     "Remove it from the list.",
                 )
-        present = [*map(labels_of, survey.nodes), *(pool.labels for pool in survey.settings.topology.pools)]
+        present = [*map(labels_of, facts.nodes), *(pool.labels for pool in facts.settings.topology.pools)]
         if choice.node_selector and not any(map(choice.selects, present)):
             known = before is not None and before.node_selector == choice.node_selector
             yield Problem(
                 f"{key}.node_selector",
                 f"{dict(choice.node_selector)} matches no node",
                 "Compare it with `kubectl get nodes --show-labels`.",
-                warning=known or not survey.settings.preflight.check_fit,
+                warning=known or not facts.settings.preflight.check_fit,
             )
-    choices = [survey.settings.topology.of(name).choice for name in CLASSES]
+    choices = [facts.settings.topology.of(name).choice for name in CLASSES]
     named = {node for choice in choices for node in choice.nodes}
     if both := [n for n in nodes if n not in named and all(c.selects(labels_of(nodes[n])) for c in choices)]:
         found = f"matches {listed(both)}, which topology.platform.node_selector matches too"
@@ -66,17 +66,17 @@ def chosen_nodes(survey: Survey) -> Iterator[Problem]:
         )
 
 
-def empty_classes(survey: Survey) -> Iterator[Problem]:
-    empty = survey.classes.empty
-    if not survey.policy.enabled or not empty:
+def empty_classes(facts: Facts) -> Iterator[Problem]:
+    empty = facts.classes.empty
+    if not facts.policy.enabled or not empty:
         return
-    usable = [node["metadata"]["name"] for node in survey.nodes if runs_linux_pods(node)]
+    usable = [node["metadata"]["name"] for node in facts.nodes if runs_linux_pods(node)]
     found = f"no node belongs to the class {' or '.join(empty)}"
     example = usable[0 if empty[0] == PLATFORM else -1] if usable else "NODE"
     choose = f"`pulumi config set --path 'topology.{empty[0]}.nodes[0]' {example}`"
-    policy = survey.policy
-    if strict := [one for one in survey.every_workload if policy.is_strict(one) or policy.is_bounded(one)]:
-        mode = survey.settings.topology.enforcement
+    policy = facts.policy
+    if strict := [one for one in facts.every_workload if policy.is_strict(one) or policy.is_bounded(one)]:
+        mode = facts.settings.topology.enforcement
         key = (
             "topology.enforcement"
             if mode != "soft"
@@ -89,7 +89,7 @@ def empty_classes(survey: Survey) -> Iterator[Problem]:
             f"{found}, so {'strict' if mode == 'soft' else mode} enforcement would leave pods Pending",
             fix,
         )
-    elif len(survey.nodes) > 1:
+    elif len(facts.nodes) > 1:
         fix = f"Choose the class's nodes, as in {choose}, or set topology.{empty[0]}.node_selector."
         yield Problem(
             f"topology.{empty[0]}",
@@ -99,10 +99,10 @@ def empty_classes(survey: Survey) -> Iterator[Problem]:
         )
 
 
-def racks(survey: Survey) -> Iterator[Problem]:
-    if not (label := survey.settings.topology.rack_label):
+def racks(facts: Facts) -> Iterator[Problem]:
+    if not (label := facts.settings.topology.rack_label):
         return
-    nodes = [node for node in survey.nodes if runs_linux_pods(node)]
+    nodes = [node for node in facts.nodes if runs_linux_pods(node)]
     lacking = [node["metadata"]["name"] for node in nodes if label not in labels_of(node)]
     if len(lacking) == len(nodes):
         close = nearest(label, {key for node in nodes for key in labels_of(node)})
@@ -111,18 +111,18 @@ def racks(survey: Survey) -> Iterator[Problem]:
             if close
             else f"Run `kubectl label node NODE {label}=RACK` for each node."
         )
-        known = survey.published is not None and survey.published.rack_label == label
-        coming = any(label in pool.labels for pool in survey.settings.topology.pools)
+        known = facts.published is not None and facts.published.rack_label == label
+        coming = any(label in pool.labels for pool in facts.settings.topology.pools)
         yield Problem("topology.rack_label", f"no node has the label {label}", fix, known or coming)
     elif lacking:
         found = f"the label {label} is missing on {listed(lacking)}, so replicas there may share a rack"
         yield Problem("topology.rack_label", found, "Label those nodes.", warning=True)
 
 
-def platform_taints(survey: Survey) -> Iterator[Problem]:
-    tolerations = survey.policy.placement(PLATFORM)["tolerations"]
+def platform_taints(facts: Facts) -> Iterator[Problem]:
+    tolerations = facts.policy.placement(PLATFORM)["tolerations"]
     tainted = defaultdict(list)
-    for node in survey.future_nodes:
+    for node in facts.future_nodes:
         for taint in taints_of(node) if labelled_class(node) == PLATFORM else ():
             if not taint["key"].startswith(_TEMPORARY_TAINTS) and not scheduling.tolerates(
                 tolerations, taint
@@ -138,13 +138,13 @@ def platform_taints(survey: Survey) -> Iterator[Problem]:
         )
 
 
-def pinned_hosts(survey: Survey) -> Iterator[Problem]:
-    hosts = {node["metadata"]["name"]: labels_of(node).get(HOSTNAME_LABEL, "") for node in survey.nodes}
-    for index, model in survey.settings.running.items():
+def pinned_hosts(facts: Facts) -> Iterator[Problem]:
+    hosts = {node["metadata"]["name"]: labels_of(node).get(HOSTNAME_LABEL, "") for node in facts.nodes}
+    for index, model in facts.settings.running.items():
         if model.node and model.node not in hosts.values():
             close = hosts.get(model.node) or nearest(model.node, hosts.values())
             fix = f"Did you mean {close}?" if close else f"The hosts are {listed(hosts.values())}."
-            spec = (survey.live(model) or {}).get("spec", {})
+            spec = (facts.live(model) or {}).get("spec", {})
             pinned = (spec.get("template") or spec.get("predictor") or {}).get("nodeSelector", {})
             found = f'no node has the {HOSTNAME_LABEL} "{model.node}"'
             yield Problem(
@@ -152,9 +152,9 @@ def pinned_hosts(survey: Survey) -> Iterator[Problem]:
             )
 
 
-def weak_preference(survey: Survey) -> Iterator[Problem]:
-    policy, topology = survey.policy, survey.settings.topology
-    if not policy.enabled or survey.classes.empty:
+def weak_preference(facts: Facts) -> Iterator[Problem]:
+    policy, topology = facts.policy, facts.settings.topology
+    if not policy.enabled or facts.classes.empty:
         return
     if policy.high_availability and not policy.layout.several_platform_nodes:
         found = "there is only one platform node, so all replicas will run on it and fail with it"
@@ -163,9 +163,9 @@ def weak_preference(survey: Survey) -> Iterator[Problem]:
         )
     if topology.enforcement in ("strict", "dedicated"):
         return
-    if topology.enforcement == "soft" and len(survey.nodes) > _SAMPLING_STARTS:
+    if topology.enforcement == "soft" and len(facts.nodes) > _SAMPLING_STARTS:
         found = (
-            f"with {len(survey.nodes)} nodes the scheduler scores only a sample of them, "
+            f"with {len(facts.nodes)} nodes the scheduler scores only a sample of them, "
             "so platform pods will often land on other nodes"
         )
         fix = "Set it to bounded, under which the scheduler scores every node that they may use."
@@ -189,11 +189,11 @@ def weak_preference(survey: Survey) -> Iterator[Problem]:
             )
 
 
-def shut_out(survey: Survey) -> Iterator[Problem]:
+def shut_out(facts: Facts) -> Iterator[Problem]:
     """Other people's workloads on the nodes that are about to be tainted."""
     new = {
         old["metadata"]["name"]: added
-        for old, future in zip(survey.nodes, survey.future_nodes, strict=True)
+        for old, future in zip(facts.nodes, facts.future_nodes, strict=True)
         if (
             added := [
                 t for t in taints_of(future) if t not in taints_of(old) and t["effect"] != "PreferNoSchedule"
@@ -202,10 +202,10 @@ def shut_out(survey: Survey) -> Iterator[Problem]:
     }
     if not new:
         return
-    ours = {one.component for one in survey.every_workload}
-    releases = {chart.name for chart in survey.settings.workloads} | (ours & {"metallb"})  # its speakers
+    ours = {one.component for one in facts.every_workload}
+    releases = {chart.name for chart in facts.settings.workloads} | (ours & {"metallb"})  # its speakers
     affected = defaultdict(set)
-    for pod in survey.pods:
+    for pod in facts.pods:
         identity, release = identify(pod), labels_of(pod).get("app.kubernetes.io/instance")
         if (identity and identity.component in ours) or release in releases:
             continue

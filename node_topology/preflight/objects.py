@@ -18,11 +18,11 @@ from ..names import KEYCLOAK_NAMESPACE
 from ..records import installation
 from ..serving.model_pods import namespace
 from . import changes
-from .survey import Survey
+from .facts import Facts
 
 
-def other_stack(survey: Survey) -> Iterator[Problem]:
-    owner, ours = survey.record.stack, survey.stack.name
+def other_stack(facts: Facts) -> Iterator[Problem]:
+    owner, ours = facts.record.stack, facts.stack.name
     if owner and owner != ours:
         change = json.dumps({"data": {"stack": ours}})
         patch = f"kubectl -n {installation.NAMESPACE} patch configmap {installation.NAME} -p '{change}'"
@@ -31,24 +31,24 @@ def other_stack(survey: Survey) -> Iterator[Problem]:
         yield Problem("cluster", found, fix, code="other-stack")
 
 
-def taken_names(survey: Survey) -> Iterator[Problem]:
+def taken_names(facts: Facts) -> Iterator[Problem]:
     """Objects that are not ours under names that we would write to."""
-    ours = "keycloak" in survey.record.services
-    if survey.settings.keycloak.install and not ours:
+    ours = "keycloak" in facts.record.services
+    if facts.settings.keycloak.install and not ours:
         there = (
-            survey.cluster.find(kind.path(KEYCLOAK_NAMESPACE, "keycloak")) for kind in (STATEFUL_SET, SERVICE)
+            facts.cluster.find(kind.path(KEYCLOAK_NAMESPACE, "keycloak")) for kind in (STATEFUL_SET, SERVICE)
         )
-        if theirs := next(filter(None, there), None) or survey.database:
+        if theirs := next(filter(None, there), None) or facts.database:
             what = "{kind} {metadata[namespace]}/{metadata[name]}".format(**theirs)
             found = f"the cluster already has the {what}, and this stack did not create it"
             fix = "To use that Keycloak, set keycloak.install: false and keycloak.url. Otherwise, remove it first."
             yield Problem("keycloak.install", found, fix, code="already-installed")
-    if not survey.settings.keycloak.install and ours:
+    if not facts.settings.keycloak.install and ours:
         found = "is false, which would delete this stack's Keycloak and its database"
         fix = "Set it back to true. To move to another Keycloak, destroy the stack first."
         yield Problem("keycloak.install", found, fix, code="uninstall")
-    for index, model in survey.settings.running.items():
-        if (live := survey.live(model)) and not changes.fingerprint(live):
+    for index, model in facts.settings.running.items():
+        if (live := facts.live(model)) and not changes.fingerprint(live):
             found = (
                 f"the model {namespace(model)}/{model.name} already exists, and this stack did not create it"
             )
@@ -56,26 +56,26 @@ def taken_names(survey: Survey) -> Iterator[Problem]:
             yield Problem(f"models[{index}].name", found, fix, code="already-installed")
 
 
-def references(survey: Survey) -> Iterator[Problem]:
+def references(facts: Facts) -> Iterator[Problem]:
     """Objects that the config names and does not make."""
-    if (issuer := survey.settings.tls.issuer) in OWN_ISSUERS:
+    if (issuer := facts.settings.tls.issuer) in OWN_ISSUERS:
         found = (
             f'"{issuer}" is part of this stack\'s private CA, which is removed as soon as tls.issuer is set'
         )
         fix = "Remove tls.issuer to use the private CA, or name a ClusterIssuer of your own."
         yield Problem("tls.issuer", found, fix, code="removes-issuer")
-    for key, name, kind in _references(survey):
+    for key, name, kind in _references(facts):
         if not name:
             continue
-        items = survey.cluster.items(kind.path(), metadata_only=True, missing_ok=True)
+        items = facts.cluster.items(kind.path(), metadata_only=True, missing_ok=True)
         if name not in (there := [one["metadata"]["name"] for one in items]):
             others = f", or use one of {listed(there)}" if there else ""
             fix = f"Did you mean {close}?" if (close := nearest(name, there)) else f"Create it first{others}."
             yield Problem(key, f'the cluster has no {kind.name} "{name}"', fix, code="not-found")
 
 
-def _references(survey: Survey) -> Iterator[tuple[str, str | None, Kind]]:
-    settings, topology = survey.settings, survey.settings.topology
+def _references(facts: Facts) -> Iterator[tuple[str, str | None, Kind]]:
+    settings, topology = facts.settings, facts.settings.topology
     yield "topology.platform.priority_class", topology.platform.priority_class, PRIORITY_CLASS
     yield "topology.inference.priority_class", topology.inference.priority_class, PRIORITY_CLASS
     for name, override in topology.overrides.items():

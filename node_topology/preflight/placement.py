@@ -9,29 +9,27 @@ from ..names import RACK, Json
 from ..policy import UNSUPPORTED_FIELD
 from ..scheduler.terms import REQUIRED
 from . import changes
+from .facts import Facts
 from .packing import nodes_open_to
-from .survey import Survey
 
 
-def rules(survey: Survey) -> Iterator[Problem]:
-    problems = [problem for one in survey.every_workload for problem in survey.policy.problems(one)]
+def rules(facts: Facts) -> Iterator[Problem]:
+    problems = [problem for one in facts.every_workload for problem in facts.policy.problems(one)]
     # Nothing can be done about a field that a chart lacks, so that is said only when the placement changes.
-    news = not all(problem.warning for problem in problems) or changes.platform_changes(survey)
+    news = not all(problem.warning for problem in problems) or changes.platform_changes(facts)
     return (one for one in problems if news or one.code != UNSUPPORTED_FIELD)
 
 
-def topology_labels(survey: Survey) -> Iterator[Problem]:
+def topology_labels(facts: Facts) -> Iterator[Problem]:
     """A required spread or pod affinity rules out every node that lacks its topology key."""
-    settings, new = survey.settings, {pods.workload.component for pods in changes.new_pods(survey)}
+    settings, new = facts.settings, {pods.workload.component for pods in changes.new_pods(facts)}
     new |= {
-        c.name
-        for c in settings.workloads
-        if f"{c.namespace or c.name}/{c.name}" not in survey.record.finished
+        c.name for c in settings.workloads if f"{c.namespace or c.name}/{c.name}" not in facts.record.finished
     }
-    for workload in survey.every_workload:
-        spec = survey.policy.placement(replace(workload, copy=None))  # keep_within has a check of its own
+    for workload in facts.every_workload:
+        spec = facts.policy.placement(replace(workload, copy=None))  # keep_within has a check of its own
         for field, label in _required_labels(spec):
-            nodes = nodes_open_to(spec, survey.nodes_with_devices)
+            nodes = nodes_open_to(spec, facts.nodes_with_devices)
             if not nodes or any(label in labels_of(node) for node in nodes):
                 continue
             own = settings.topology.overrides.get(workload.component)

@@ -14,20 +14,20 @@ from ..kube.objects import labels_of
 from ..serving.model_pods import Pods
 from . import access, changes
 from .admission import trial_pod
-from .survey import Survey
+from .facts import Facts
 
 _ENFORCE = "pod-security.kubernetes.io/enforce"
 _LEVELS = get_args(SecurityLevel)
 
 
-def levels(survey: Survey) -> Iterator[Problem]:
+def levels(facts: Facts) -> Iterator[Problem]:
     needs: dict[str, dict[str, SecurityLevel]] = defaultdict(dict)
     for entry in catalog.SERVICES.values():
-        if entry.installed(survey.settings) and entry.key not in survey.record.finished:
+        if entry.installed(facts.settings) and entry.key not in facts.record.finished:
             for one in entry.workloads:
                 needs[one.namespace][one.name] = one.security_level
-    for model in changes.models_with_new_pods(survey):
-        groups = survey.serving_pods[model.name]
+    for model in changes.models_with_new_pods(facts):
+        groups = facts.serving_pods[model.name]
         # KServe adds the containers of an oci:// source without the settings that `restricted` asks for.
         least: SecurityLevel = "baseline" if model.source_image else "restricted"
         needs[groups[0].workload.namespace][model.name] = max(
@@ -38,9 +38,9 @@ def levels(survey: Survey) -> Iterator[Problem]:
         needed = max(by_name.values(), key=_LEVELS.index)
         if needed == "restricted":
             continue
-        existing = survey.cluster.find(NAMESPACE.path(name=namespace), metadata_only=True)
-        labels = labels_of(existing) if existing else catalog.namespaces(survey.settings).get(namespace, {})
-        enforced = labels.get(_ENFORCE) or _default_level(survey, namespace if existing else "default")
+        existing = facts.cluster.find(NAMESPACE.path(name=namespace), metadata_only=True)
+        labels = labels_of(existing) if existing else catalog.namespaces(facts.settings).get(namespace, {})
+        enforced = labels.get(_ENFORCE) or _default_level(facts, namespace if existing else "default")
         if refused := [
             name for name, level in by_name.items() if _LEVELS.index(level) > _LEVELS.index(enforced)
         ]:
@@ -71,13 +71,13 @@ def _level_of(pods: Pods) -> SecurityLevel:
     return "baseline" if as_root or "nfs" in sources else "restricted"
 
 
-def _default_level(survey: Survey, namespace: str) -> str:
+def _default_level(facts: Facts, namespace: str) -> str:
     """It is in the API server's own config, so only its answer to a pod in a namespace with no label shows it."""
-    labels = labels_of(survey.cluster.get(NAMESPACE.path(name=namespace), metadata_only=True))
-    if _ENFORCE not in labels and access.allowed(survey.cluster, "create", POD, namespace):
+    labels = labels_of(facts.cluster.get(NAMESPACE.path(name=namespace), metadata_only=True))
+    if _ENFORCE not in labels and access.allowed(facts.cluster, "create", POD, namespace):
         pod = trial_pod({"containers": [{}]}, {"capabilities": {"add": ["IPC_LOCK"]}})
         try:
-            survey.cluster.dry_run(POD.path(namespace), pod)
+            facts.cluster.dry_run(POD.path(namespace), pod)
         except ApiError as error:
             if found := re.search(r'violates PodSecurity "(baseline|restricted):', str(error)):
                 return found[1]

@@ -11,7 +11,7 @@ from ..records import helm
 from ..recovery import removal
 from ..recovery.changes import Changes
 from ..settings import Settings
-from .survey import Survey
+from .facts import Facts
 
 
 @dataclass
@@ -33,10 +33,10 @@ def wanted(settings: Settings) -> dict[str, str]:
     return found
 
 
-def recovery(survey: Survey, *, adopting: bool) -> Recovery:
-    releases, record, stored, plan = wanted(survey.settings), survey.record, survey.state.releases, Recovery()
+def recovery(facts: Facts, *, adopting: bool) -> Recovery:
+    releases, record, stored, plan = wanted(facts.settings), facts.record, facts.state.releases, Recovery()
     every = list(dict.fromkeys([*releases, *record.releases]))
-    records, manifests = helm.records(survey.cluster, every), helm.Manifests(survey.cluster)
+    records, manifests = helm.records(facts.cluster, every), helm.Manifests(facts.cluster)
     lost = [one for one in every if one in stored and not helm.is_usable(records.get(one, []))]
     lost = [one for one in lost if one in releases or one not in records]  # Pulumi can finish an uninstall
     if lost:

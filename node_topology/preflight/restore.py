@@ -11,18 +11,18 @@ from ..names import Json
 from ..records.inventory import Inventory
 from ..recovery import backups
 from ..settings import Backup
-from .survey import Survey
+from .facts import Facts
 
 _KEY = "postgresql.backup.restore_from"
 _TIME_KEY = "postgresql.backup.restore_time"
 _DELETE = f"kubectl -n {names.DATABASE_NAMESPACE} delete cluster {names.DATABASE} --cascade=foreground"
 
 
-def archive(survey: Survey, *, new_database: bool) -> str:
+def archive(facts: Facts, *, new_database: bool) -> str:
     """A new database or destination gets a name of its own, so that no archive is ever written over."""
-    backup, current = survey.settings.postgresql.backup, backups.archive_of(survey.database)
+    backup, current = facts.settings.postgresql.backup, backups.archive_of(facts.database)
     if backup and current and not new_database:
-        store = survey.cluster.find(backups.STORE_PATH)
+        store = facts.cluster.find(backups.STORE_PATH)
         if not store or _same_destination(store, backup):
             return current
     return f"{names.DATABASE}-{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}"
@@ -34,12 +34,12 @@ def never_finished(database: Json | None, claims: list[Json]) -> bool:
     return bool(backups.restored_from(database)) and not filled
 
 
-def problems(survey: Survey, inventory: Inventory, source: str, *, has_data: bool) -> Iterator[Problem]:
-    settings, backup = survey.settings, survey.settings.postgresql.backup
+def problems(facts: Facts, inventory: Inventory, source: str, *, has_data: bool) -> Iterator[Problem]:
+    settings, backup = facts.settings, facts.settings.postgresql.backup
     assert backup
-    if has_data and _is_restored(survey.database, backup):
+    if has_data and _is_restored(facts.database, backup):
         return
-    window = _window(survey, backup, source)
+    window = _window(facts, backup, source)
     if too_early := _too_early(backup, source, window):
         yield too_early
         return
@@ -65,7 +65,7 @@ def problems(survey: Survey, inventory: Inventory, source: str, *, has_data: boo
         yield Problem(_TIME_KEY, found, fix, warning=True)
     if settings.postgresql.start_empty:
         yield Problem("postgresql.start_empty", f"contradicts {_KEY}", "Remove one of the two.")
-    if "keycloak" not in survey.record.services and not settings.keycloak.admin_password:
+    if "keycloak" not in facts.record.services and not settings.keycloak.admin_password:
         found = "is missing. The restored Keycloak has the old stack's admin password, which this stack needs"
         fix = "Set it with `--secret` to the old stack's output keycloak_admin_password."
         yield Problem("keycloak.admin_password", found, fix)
@@ -87,9 +87,9 @@ def _is_restored(database: Json | None, backup: Backup) -> bool:
     return backup.restore_time in (None, target.get("targetTime"))
 
 
-def _window(survey: Survey, backup: Backup, source: str) -> Json:
+def _window(facts: Facts, backup: Backup, source: str) -> Json:
     """The Barman plugin's record of an archive's backups. Only the cluster that wrote the archive has one."""
-    store = survey.cluster.find(backups.STORE_PATH)
+    store = facts.cluster.find(backups.STORE_PATH)
     return backups.window(store, source) if store and _same_destination(store, backup) else {}
 
 

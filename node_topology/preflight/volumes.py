@@ -15,30 +15,30 @@ from ..scheduler.scheduling import pod_requests
 from ..serving.model_pods import Pods, namespace
 from ..settings import Model
 from . import changes
+from .facts import Facts
 from .packing import nodes_open_to
-from .survey import Survey
 
 _DEFAULT = ("storageclass.kubernetes.io/is-default-class", "storageclass.beta.kubernetes.io/is-default-class")
 
 
-def storage_driver(survey: Survey) -> Iterator[Problem]:
+def storage_driver(facts: Facts) -> Iterator[Problem]:
     """The scheduler does not look for a node's CSI driver, so the database would be placed and never start."""
     if (
-        not survey.settings.keycloak.install
-        or survey.database
-        or not (chosen := storage_class(survey, survey.settings.postgresql.storage_class))
+        not facts.settings.keycloak.install
+        or facts.database
+        or not (chosen := storage_class(facts, facts.settings.postgresql.storage_class))
     ):
         return
     driver = chosen["provisioner"]
     served = {
         one["metadata"]["name"]
-        for one in survey.cluster.items(CSI_NODE.path())
+        for one in facts.cluster.items(CSI_NODE.path())
         if any(found["name"] == driver for found in one["spec"].get("drivers") or ())
     }
     if not served:  # not a CSI driver, as with local-path and NFS provisioners
         return
-    usable = nodes_open_to(survey.policy.placement(workloads.DATABASE), survey.future_nodes)
-    preferred = [node for node in usable if survey.policy.enabled and labelled_class(node) == PLATFORM]
+    usable = nodes_open_to(facts.policy.placement(workloads.DATABASE), facts.future_nodes)
+    preferred = [node for node in usable if facts.policy.enabled and labelled_class(node) == PLATFORM]
     likely = preferred or usable
     if not (lacking := [node for node in likely if node["metadata"]["name"] not in served]):
         return
@@ -57,40 +57,40 @@ def storage_driver(survey: Survey) -> Iterator[Problem]:
     yield Problem("postgresql.storage_class", found, fix, not certain, "no-storage-driver")
 
 
-def for_prometheus(survey: Survey) -> Iterator[Problem]:
-    new = "monitoring" in survey.settings.installs and "monitoring" not in survey.record.finished
-    if new and not survey.settings.monitoring.storage_class and not storage_class(survey, None):
+def for_prometheus(facts: Facts) -> Iterator[Problem]:
+    new = "monitoring" in facts.settings.installs and "monitoring" not in facts.record.finished
+    if new and not facts.settings.monitoring.storage_class and not storage_class(facts, None):
         found = "is unset, and the cluster has no default StorageClass"
         yield Problem("monitoring.storage_class", found, "Name a StorageClass for Prometheus's volume.")
 
 
-def single_node_claims(survey: Survey) -> Iterator[Problem]:
+def single_node_claims(facts: Facts) -> Iterator[Problem]:
     """Replicas, or several models, on a claim that only one node can mount. `data` checks routers and workers."""
     users: dict[tuple[str, str], list[Model]] = defaultdict(list)
-    for model in survey.settings.running.values():
+    for model in facts.settings.running.values():
         if model.claim and not (model.has_router or model.multi_node):
             users[namespace(model), model.claim].append(model)
     for (where, name), models in users.items():
         count = sum(model.autoscale.max_replicas if model.autoscale else model.replicas for model in models)
-        new = [model for model in changes.models_with_new_pods(survey) if model in models]
-        if count == 1 or not new or not (claim := survey.cluster.find(CLAIM.path(where, name))):
+        new = [model for model in changes.models_with_new_pods(facts) if model in models]
+        if count == 1 or not new or not (claim := facts.cluster.find(CLAIM.path(where, name))):
             continue
         modes = set(claim["spec"]["accessModes"])
         if modes & {"ReadOnlyMany", "ReadWriteMany"}:
             continue
-        groups = [pods for model in models for pods in survey.serving_pods[model.name]]
+        groups = [pods for model in models for pods in facts.serving_pods[model.name]]
         shared = f"{count} pods of {listed(model.name for model in models)} share the claim {where}/{name}"
         fix = "Use a ReadOnlyMany or ReadWriteMany claim, or give each claim a single pod."
-        key = f"{changes.config_key(survey, new[0].name)}.model"
+        key = f"{changes.config_key(facts, new[0].name)}.model"
         several = sum(pods.count for pods in groups) > 1  # and not only once an autoscaler adds some
         if "ReadWriteOncePod" in modes:
             yield Problem(
                 key, f"{shared}, which only one pod can mount", fix, not several, "single-node-claim"
             )
-        elif several and not _one_node_holds(survey, groups):
+        elif several and not _one_node_holds(facts, groups):
             found = f"{shared}, which only one node can mount, and no node is large enough for them all"
             yield Problem(key, found, fix, code="single-node-claim")
-        elif len({name for pods in groups for name in _usable(survey, pods)}) > 1:
+        elif len({name for pods in groups for name in _usable(facts, pods)}) > 1:
             found = (
                 f"{shared}, which only one node can mount. A pod that lands on another node will not start"
             )
@@ -98,23 +98,23 @@ def single_node_claims(survey: Survey) -> Iterator[Problem]:
             yield Problem(key, found, fix, warning=True, code="single-node-claim")
 
 
-def storage_class(survey: Survey, name: str | None) -> Json | None:
+def storage_class(facts: Facts, name: str | None) -> Json | None:
     """The one of that name, or else the default. Of several defaults, Kubernetes takes the newest."""
     found = [
         one
-        for one in survey.cluster.items(STORAGE_CLASS.path())
+        for one in facts.cluster.items(STORAGE_CLASS.path())
         if (one["metadata"]["name"] == name if name else "true" in map(annotations_of(one).get, _DEFAULT))
     ]
     return max(found, key=lambda one: one["metadata"]["creationTimestamp"], default=None)
 
 
-def _usable(survey: Survey, pods: Pods) -> set[str]:
-    return {node["metadata"]["name"] for node in nodes_open_to(pods.spec, survey.nodes_with_devices)}
+def _usable(facts: Facts, pods: Pods) -> set[str]:
+    return {node["metadata"]["name"] for node in nodes_open_to(pods.spec, facts.nodes_with_devices)}
 
 
-def _one_node_holds(survey: Survey, groups: list[Pods]) -> bool:
+def _one_node_holds(facts: Facts, groups: list[Pods]) -> bool:
     """If it were empty."""
-    room, nodes = Room.of(survey.nodes_with_devices), set.intersection(*(_usable(survey, p) for p in groups))
+    room, nodes = Room.of(facts.nodes_with_devices), set.intersection(*(_usable(facts, p) for p in groups))
     for node in nodes:
         for pods in groups:
             room.take(node, pod_requests(pods.spec), pods.count)

@@ -119,7 +119,7 @@ def free_node(
     timeout: float = DEFAULT_TIMEOUT,
     progress: Callable[[Move], None] = lambda move: None,
 ) -> Outcome:
-    """Make the moves that free a node, each judged afresh. The first that does not go as planned ends the run."""
+    """Make the moves that free a node, each judged again. The first that does not go as planned ends the run."""
     _uncordon(cluster)
     first = preview(cluster, free=goal)
     if not (first.freeing and first.freeing.node and first.moves):

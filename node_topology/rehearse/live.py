@@ -23,7 +23,7 @@ from ..names import Json
 from ..nodes import published
 from ..plan import make_plan
 from ..preflight.access import NO_RIGHTS
-from ..preflight.survey import Stack
+from ..preflight.facts import Stack
 from ..records.installation import Record
 from ..settings import Settings
 from . import copies

@@ -178,7 +178,7 @@ def test_a_borrowed_envoy_gateway_must_be_able_to_enforce_the_rules(monkeypatch,
             else {"spec": fields}
         )
 
-    monkeypatch.setattr(exposure, "service_namespaces", lambda survey: {"envoy_gateway": "theirs"})
+    monkeypatch.setattr(exposure, "service_namespaces", lambda facts: {"envoy_gateway": "theirs"})
     borrowed = {key: {"install": False} for key in ("envoy_gateway", "rate_limit")}
     settings = load({**borrowed, "clients": [{"name": "a", "requests_per_minute": 1}]})
     found = exposure.borrowed_gateway(SimpleNamespace(settings=settings, cluster=SimpleNamespace(find=find)))

@@ -9,7 +9,7 @@ from node_topology import workloads
 from node_topology.names import CONTROL_PLANE_LABEL
 from node_topology.nodes import published
 from node_topology.preflight import nodes as node_checks
-from node_topology.preflight.survey import Survey
+from node_topology.preflight.facts import Facts
 from node_topology.sandbox.shapes import node
 
 pytestmark = pytest.mark.sandbox
@@ -60,7 +60,7 @@ def test_no_rack_with_the_room_is_refused_with_the_nearest(stage):
             "The nearest is b, with room for 3"
         )
         assert "no node has the label" in said(Served(stage, models=[model | {"keep_within": "zone"}]))
-        (problem,) = node_checks.racks(Served(stage, topology={"rack_label": "example.com/rak"}).survey)
+        (problem,) = node_checks.racks(Served(stage, topology={"rack_label": "example.com/rak"}).facts)
         assert (problem.warning, problem.fix) == (False, f"Did you mean {RACK}?")
 
 
@@ -71,13 +71,13 @@ def test_after_a_rack_loses_a_node_only_labels_change_and_the_copy_starts_elsewh
         leader, worker = start(stage, first, "large").values()
         monkeypatch.setattr(published.PublishedPolicy, "read", lambda _: first.policy.published())
         monkeypatch.setattr("node_topology.preflight.changes.model_changes", lambda *_: False)
-        monkeypatch.setattr(Survey, "live", lambda *_: {"metadata": {}, "spec": {}})
+        monkeypatch.setattr(Facts, "live", lambda *_: {"metadata": {}, "spec": {}})
         assert Served(stage, **config).policy == first.policy
 
         stage.cluster.patch(f"{NODES}/{worker}", {"spec": {"unschedulable": True}})
         stage.cluster.delete(f"{PODS}/large-0-worker-0", {"gracePeriodSeconds": 0})
         second = Served(stage, **config)
-        assert second.survey.serving_pods == first.survey.serving_pods
+        assert second.facts.serving_pods == first.facts.serving_pods
         assert "kubectl delete pod -n llm-services large-0-template-0" in said(second)
         stage.cluster.delete(PODS, {"gracePeriodSeconds": 0})
         assert {name[0] for name in start(stage, second, "large").values()} == {"a", "b"} - {leader[0]}
@@ -130,7 +130,7 @@ def test_a_pool_counts_up_to_its_most_nodes_and_only_for_those_who_may_use_it(st
         assert problems(pool="burst", replicas=2) == ""
         assert "has room for only 2 of its 3 pods" in problems(pool="burst", replicas=3)
         assert "set its pool: burst" in problems()
-        pool = Served(stage, topology={"pools": [POOL]}).survey.settings.topology.pools[0]
+        pool = Served(stage, topology={"pools": [POOL]}).facts.settings.topology.pools[0]
         stage.cluster.create(NODES, pool.as_node("joined"))
         assert "has room for only 2 of its 3 pods" in problems(pool="burst", replicas=3)
         served = Served(stage, topology={"pools": [POOL]}, models=[gpu_model("m", 8, pool="burst")])

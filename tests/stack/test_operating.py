@@ -9,7 +9,7 @@ from node_topology import drift
 from node_topology.errors import ProblemsError
 from node_topology.kube import kinds
 from node_topology.plan import make_plan
-from node_topology.preflight.survey import Stack
+from node_topology.preflight.facts import Stack
 from node_topology.recovery import backups
 from node_topology.settings import load
 from tests.reference import BACKUP, OPERATED, QWEN, SMOL

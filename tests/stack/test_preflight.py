@@ -15,7 +15,7 @@ from node_topology.kube import kinds
 from node_topology.kube.cluster import Cluster, ClusterError, Target
 from node_topology.nodes import labelling, published
 from node_topology.plan import make_plan
-from node_topology.preflight.survey import Stack
+from node_topology.preflight.facts import Stack
 from node_topology.records import installation
 from node_topology.records.state import State
 from node_topology.sandbox.shapes import SHAPES, node

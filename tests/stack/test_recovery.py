@@ -17,7 +17,7 @@ from node_topology.errors import ProblemsError
 from node_topology.kube import kinds
 from node_topology.plan import make_plan
 from node_topology.preflight.data import BY_HAND_ANNOTATION
-from node_topology.preflight.survey import Stack
+from node_topology.preflight.facts import Stack
 from node_topology.records import installation, inventory
 from node_topology.settings import load
 from tests.reference import BASE, INFERENCE_TERMS, PLATFORM_TERMS, QWEN, REQUIRED, SMOL

@@ -9,7 +9,7 @@ import pytest
 from node_topology.kube import kubelet
 from node_topology.kube.cluster import Cluster, Target
 from node_topology.preflight import kubelets
-from node_topology.preflight.survey import Stack, Survey
+from node_topology.preflight.facts import Facts, Stack
 from node_topology.sandbox import programs
 from node_topology.sandbox.shapes import SHAPES, node
 from node_topology.settings import load
@@ -81,7 +81,7 @@ def check(server):
             items = [{"metadata": {"name": name}, **exported} for name in names]
             server.pages[kubelet.TOPOLOGIES.path()] = {"items": items}
         settings = load({**BASE, **(stack or {}), "models": [{**QWEN, **model}]})
-        return list(kubelets.policies(Survey(settings, server.cluster, Stack("dev", list))))
+        return list(kubelets.policies(Facts(settings, server.cluster, Stack("dev", list))))
 
     return run
 

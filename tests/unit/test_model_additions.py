@@ -228,7 +228,7 @@ def test_a_workload_of_a_released_config_may_be_called_keda():
 def test_a_missing_claim_stops_an_adapter_and_a_missing_config_map_is_a_warning(there, expected):
     paths = {f"/api/v1/namespaces/llm-services/{one}" for one in there}
     cluster = SimpleNamespace(find=lambda path, **_: path in paths)
-    survey = SimpleNamespace(
+    facts = SimpleNamespace(
         settings=load(config(adapters=ADAPTERS, pod=TEMPLATES)), cluster=cluster, live=lambda _: None
     )
-    assert [(one.key.removeprefix("models[0]."), one.warning) for one in mounts.missing(survey)] == expected
+    assert [(one.key.removeprefix("models[0]."), one.warning) for one in mounts.missing(facts)] == expected

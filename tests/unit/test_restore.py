@@ -25,14 +25,14 @@ STORE = {
 
 def problems(*, has_data, store=STORE, database=None, **keys):
     backup = {**BACKUP, "restore_from": ARCHIVE, **keys}
-    survey = SimpleNamespace(
+    facts = SimpleNamespace(
         settings=load({"postgresql": {"backup": backup}}),
         cluster=SimpleNamespace(find={backups.STORE_PATH: store}.get),
         database=database,
         record=SimpleNamespace(services=["keycloak"]),
     )
     return list(
-        restore.problems(survey, SimpleNamespace(archive=""), backup["restore_from"], has_data=has_data)
+        restore.problems(facts, SimpleNamespace(archive=""), backup["restore_from"], has_data=has_data)
     )
 
 

@@ -36,7 +36,7 @@ class Stack:
 
 
 @dataclass
-class Survey:
+class Facts:
     settings: Settings
     cluster: Cluster
     stack: Stack
