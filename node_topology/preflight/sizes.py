@@ -99,7 +99,7 @@ class _Sizing:
     def keeps_keys(self) -> bool:
         """Whether the stored size was made for these keys. The first format's digest had all of `cache`."""
         digests = (_digest(self.model), model_pods.digest(_dumped(self.model, "cache")))
-        return self.stored is not None and self.stored.asked in digests
+        return self.stored is not None and self.stored.keys_digest in digests
 
     @property
     def is_proven(self) -> bool:

@@ -12,8 +12,8 @@ from .weights import Weights
 @dataclass(frozen=True)
 class Size:
     source: str
-    asked: str
-    """A digest of the model's keys at the time."""
+    keys_digest: str
+    """Of the model's keys at the time."""
     weights: Weights | None
     """What the hub said of `source`. None if it was not asked, did not answer, or listed no weights."""
     stored: str = field(default="", compare=False)
@@ -21,7 +21,7 @@ class Size:
 
     def text(self) -> str:
         """KServe copies this annotation to an InferenceService's pods, so any change to the text restarts them."""
-        data = {"source": self.source, "asked": self.asked, "weights": self.weights and asdict(self.weights)}
+        data = {"source": self.source, "asked": self.keys_digest, "weights": self.weights and asdict(self.weights)}
         return self.stored or json.dumps(data, sort_keys=True)
 
     @staticmethod
