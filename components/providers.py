@@ -248,3 +248,5 @@ class Password(dynamic.Resource, module="node-topology", name="Password"):
             key: text and pulumi.Output.secret(text) for key, text in (("given", given), ("in_use", in_use))
         }
         super().__init__(PASSWORD, name, {**known, "value": None}, options)
+        # An `up --target` that skips its creation gives None. Pulumi then writes nothing that depends on it.
+        self.value = self.value.apply(lambda value: value or secrets.token_hex(24))
