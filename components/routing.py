@@ -60,8 +60,10 @@ class Routing(Component):
             "backendRef": {"group": ENVOY_API, "kind": "Backend", "name": full_name.partition("/")[2]},
         }
         kind = f"{_AI_API}:AIServiceBackend"
+        # In the foreground, the garbage collector's write makes AI Gateway fail to lift its finalizer, for good.
+        notes = {"pulumi.com/deletionPropagationPolicy": "background"}
         return self._object(
-            f"{prefix}ai-backend", kind, full_name, {"spec": spec}, wait=ACCEPTED, after=[made]
+            f"{prefix}ai-backend", kind, full_name, {"spec": spec}, annotations=notes, after=[made]
         )
 
     def _ai_route(self, role: str, full_name: str, spec: Json, after: After) -> pulumi.CustomResource:

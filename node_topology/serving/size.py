@@ -21,7 +21,11 @@ class Size:
 
     def text(self) -> str:
         """KServe copies this annotation to an InferenceService's pods, so any change to the text restarts them."""
-        data = {"source": self.source, "asked": self.keys_digest, "weights": self.weights and asdict(self.weights)}
+        data = {
+            "source": self.source,
+            "asked": self.keys_digest,
+            "weights": self.weights and asdict(self.weights),
+        }
         return self.stored or json.dumps(data, sort_keys=True)
 
     @staticmethod

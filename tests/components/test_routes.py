@@ -173,3 +173,9 @@ def test_the_manuals_transformation_reaches_the_models_resource(monkeypatch):
 
     monkeypatch.setattr("tests.components.mocks.Platform", transformed)
     assert made()["qwen-server"].inputs["spec"]["template"]["hostAliases"][0]["ip"] == "192.0.2.7"
+
+
+def test_a_backend_is_deleted_in_the_background_so_that_its_finalizer_is_lifted(canary):
+    backends = [one.inputs["metadata"] for one in canary.values() if one.kind == "AIServiceBackend"]
+    assert len(backends) == 4  # two of the route, and those of smol and of the adapter
+    assert {one["annotations"]["pulumi.com/deletionPropagationPolicy"] for one in backends} == {"background"}
