@@ -50,3 +50,13 @@ OPERATED = {
     "postgresql": {"backup": BACKUP},
     "monitoring": {"enabled": True},
 }
+
+
+def gpu_pool(name, max_nodes):
+    return {
+        "name": name,
+        "labels": {"example.com/pool": name},
+        "taints": [{"key": f"example.com/{name}"}],
+        "node": {"cpu": 96, "memory": "900Gi", "gpus": 8},
+        "max_nodes": max_nodes,
+    }

@@ -11,17 +11,12 @@ from node_topology.nodes import published
 from node_topology.preflight import nodes as node_checks
 from node_topology.preflight.facts import Facts
 from node_topology.sandbox.shapes import node
+from tests.reference import gpu_pool
 
 pytestmark = pytest.mark.sandbox
 
 RACKS = {"rack_label": RACK}
-POOL = {
-    "name": "burst",
-    "labels": {"example.com/pool": "burst"},
-    "taints": [{"key": "example.com/burst"}],
-    "node": {"cpu": 96, "memory": "900Gi", "gpus": 8},
-    "max_nodes": 2,
-}
+POOL = gpu_pool("burst", 2)
 
 
 @pytest.fixture(scope="module")

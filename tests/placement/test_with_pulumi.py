@@ -10,18 +10,12 @@ from node_topology.kube.objects import labels_of
 from node_topology.rebalance import Goal, free_node
 from node_topology.sandbox.shapes import SHAPES
 from node_topology.settings.pools import Pool
-from tests.reference import BASE
+from tests.reference import BASE, gpu_pool
 from tests.stack.project import Project
 
 pytestmark = [pytest.mark.sandbox, pytest.mark.slow]
 
-POOL = {
-    "name": "burst",
-    "labels": {"example.com/pool": "burst"},
-    "taints": [{"key": "example.com/burst"}],
-    "node": {"cpu": 96, "memory": "900Gi", "gpus": 8},
-    "max_nodes": 1,
-}
+POOL = gpu_pool("burst", 1)
 CONFIG = {
     **BASE,
     "preflight": {"check_size": False},

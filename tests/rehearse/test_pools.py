@@ -13,16 +13,10 @@ from node_topology.rehearse.watch import PodWatch
 from node_topology.sandbox import charts, shapes
 from node_topology.settings import load
 from tests.audit.build import REQUIRED, siblings
-from tests.reference import BASE
+from tests.reference import BASE, gpu_pool
 
 pytestmark = pytest.mark.sandbox
-SPOT = {
-    "name": "spot",
-    "labels": {"example.com/pool": "spot"},
-    "taints": [{"key": "example.com/spot"}],
-    "node": {"cpu": 96, "memory": "900Gi", "gpus": 8},
-    "max_nodes": 3,
-}
+SPOT = gpu_pool("spot", 3)
 CONFIG = {**BASE, "topology": {"enforcement": "strict", "pools": [SPOT]}}
 
 
