@@ -129,9 +129,8 @@ class _Begin(_ClusterStep):
         replace(record, stack=props["stack"], services=(*record.services, *props["services"])).write(cluster)
         removal.wait_for_namespaces(cluster, props["namespaces"])
         installation.create_namespaces(cluster, props["namespaces"])
-        Changes.from_text(work["changes"]).make(
-            cluster
-        )  # before the inventory forgets what a killed run made
+        # Before the inventory forgets what a killed run made.
+        Changes.from_text(work["changes"]).make(cluster)
         creates = list(map(Item.from_json, work["creates"]))
         return {"run": steps.begin(cluster, creates, int(work["last_run"]), adopting=work["adopting"])}
 

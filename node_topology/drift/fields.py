@@ -43,16 +43,17 @@ def as_found(item: Item, live: Json) -> Item:
 
 def differences(item: Item, live: Json) -> list[str]:
     """The fields that were changed, removed or added by hand. One inside another is not listed."""
-    held = {_text(path) for path in _trusted(live)}
+    trusted = _trusted(live)
+    held = set(map(_text, trusted))
     lost = {field for field in item.fields or () if field not in held and not _ignored(item, field)}
-    found = lost | set(map(_text, _added(item, live)))
+    found = lost | set(map(_text, _added(item, live, trusted)))
     return sorted(one for one in found if not any(_inside(one, other) for other in found - {one}))
 
 
 def removal(item: Item, live: Json) -> Json:
     """The merge patch that removes what was added, which Pulumi and Helm would leave."""
     patch: Json = {}
-    for *parents, last in _added(item, live):
+    for *parents, last in _added(item, live, _trusted(live)):
         parent = patch
         for key in parents:
             parent = parent.setdefault(key, {})
@@ -60,9 +61,9 @@ def removal(item: Item, live: Json) -> Json:
     return patch
 
 
-def _added(item: Item, live: Json) -> list[_Path]:
+def _added(item: Item, live: Json, trusted: set[_Path]) -> list[_Path]:
     """Additions are others' business, except those that move pods or change who may call."""
-    trusted, found = _trusted(live), set()
+    found = set()
     for path in {path for one in _entries(live) for path in _paths(one)} - trusted:
         if path[0] != "spec" or _ignored(item, _text(path)):
             continue

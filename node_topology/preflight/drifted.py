@@ -81,9 +81,8 @@ def repairs(facts: Facts, recovery: Recovery, *, adopting: bool) -> Repairs:
             "ends the budgets first, since every call would fail once Envoy Gateway has no rate limit service"
         )
         plan.first.patch.append((_BUDGETS, {"spec": {"rateLimit": None}}, why))
-        found.changed[_BUDGETS.key] = (
-            _BUDGETS  # or Pulumi's own write would change nothing, and leave no time
-        )
+        # Without a mark, Pulumi's own write would change nothing, and the inventory would keep those fields.
+        found.changed[_BUDGETS.key] = _BUDGETS
     for model in facts.settings.running.values():
         if stopped := facts.stopped(model):
             start = {"metadata": {"annotations": dict.fromkeys(STOPPED_ANNOTATIONS)}}

@@ -24,13 +24,12 @@ VERSION: Final = 3
 """Of the record and the inventory. The first two were stored without one."""
 
 
-def check_version(config_map: Json) -> int:
+def check_version(config_map: Json) -> None:
     if (version := int((config_map.get("data") or {}).get("version", 2))) > VERSION:
         raise UserError(
             f"A newer release wrote the ConfigMap {NAMESPACE}/{config_map['metadata']['name']}, in version "
             f"{version} of its format. Upgrade pulumi-node-topology, and run the command again."
         )
-    return version
 
 
 @dataclass(frozen=True)

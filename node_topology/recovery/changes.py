@@ -44,9 +44,8 @@ class Changes:
             removal.lift_finalizers(cluster, item.key)
         for release, (revision, _) in self.roll_back.items():
             _roll_back(cluster, release, revision)
-        removal.delete(
-            cluster, [item.key for item in self.delete if item.kind.custom]
-        )  # before their webhooks
+        # Custom resources go before their webhooks.
+        removal.delete(cluster, [item.key for item in self.delete if item.kind.custom])
         removal.delete(cluster, [item.key for item in self.delete if not item.kind.custom])
 
     def text(self) -> str:

@@ -14,6 +14,7 @@ from ..records.installation import Record
 from ..records.inventory import Inventory
 from ..records.state import State
 from . import removal
+from .changes import Changes
 
 _HELD_BY_FINALIZERS: Final = (
     *("InferenceService", "LLMInferenceService", "ScaledObject"),
@@ -47,9 +48,7 @@ def finish(cluster: Cluster) -> None:
         if release in known.releases and helm.status(history[-1]) == "deployed":
             retained.add(release.partition("/")[0])
         else:
-            left = manifests.left(release, history)
-            removal.delete(cluster, [item.key for item in left if item.kind.custom])
-            removal.delete(cluster, [item.key for item in (*left, *map(helm.item, history))])
+            Changes(delete=[*manifests.left(release, history), *map(helm.item, history)]).make(cluster)
     own = [item for item in known.items.values() if not item.release]
     found = drift.inspect(cluster, own)
     retained |= {item.namespace for item in own if item.key not in found.missing}
