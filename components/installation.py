@@ -6,7 +6,7 @@ from dataclasses import replace
 import pulumi
 
 from node_topology.kube.cluster import Target
-from node_topology.kube.objects import pruned
+from node_topology.kube.objects import digest, pruned
 from node_topology.plan import Plan
 from node_topology.records import inventory
 from node_topology.serving.model_pods import STOPPED_ANNOTATIONS
@@ -77,7 +77,7 @@ class Installation(Component):
             "repair": sorted(repairs.due),
         }
         first = pruned({**first, "write": [] if listed else [inventory.NAME]})
-        config = inventory.digest([self._install.namespaces, tracker.inputs])
+        config = digest([self._install.namespaces, tracker.inputs])
         inputs = {
             "config": pulumi.Output.secret(config),
             "objects": sorted(item.title for item in tracker.objects),

@@ -11,10 +11,10 @@ import pulumi
 
 from node_topology import names, workloads
 from node_topology.catalog import versions
+from node_topology.kube.objects import digest
 from node_topology.names import Json
 from node_topology.preflight.data import BY_HAND_ANNOTATION, Stored
 from node_topology.readiness.waiting import PLATFORM_SECONDS
-from node_topology.records.inventory import digest
 from node_topology.serving.containers import literal
 from node_topology.settings import Client, ClusterSettings, KeycloakSettings
 from node_topology.settings.base import SecretText

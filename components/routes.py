@@ -10,8 +10,8 @@ from dataclasses import dataclass
 
 import pulumi
 
+from node_topology.kube.objects import digest
 from node_topology.names import LLM_NAMESPACE, Json
-from node_topology.serving import model_pods
 from node_topology.settings import Route
 from node_topology.settings.routes import Target, public_names, targets
 
@@ -112,7 +112,7 @@ class ModelRoute(Routing):
                 )
                 for key, model in used.items()
             ]
-        revision = model_pods.digest([one | {"weight": None} for one in backends])[:8]
+        revision = digest([one | {"weight": None} for one in backends])[:8]
         full_name = f"{LLM_NAMESPACE}/{base}-{revision}"
         if len(backends) > 1:
             body = {"spec": retry_spec(f"{base}-{revision}", fallback=bool(route.fallback))}

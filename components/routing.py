@@ -7,6 +7,7 @@ from typing import Final
 import pulumi
 from pulumi_command import local
 
+from node_topology.kube.objects import digest
 from node_topology.names import PROJECT, Json
 from node_topology.serving import model_pods
 from node_topology.settings import ClusterSettings, Model
@@ -27,7 +28,7 @@ _PAUSE: Final = (
 def object_name(name: str) -> str:
     """A name that callers send, as a part of a Kubernetes name."""
     plain = re.sub(r"[^a-z0-9]+", "-", name.lower())[:40].strip("-")
-    return plain if plain == name else f"{plain}-{model_pods.digest(name)[:8]}".lstrip("-")
+    return plain if plain == name else f"{plain}-{digest(name)[:8]}".lstrip("-")
 
 
 def pool(model: Model) -> Json:

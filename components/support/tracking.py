@@ -8,8 +8,9 @@ from typing import Any
 import pulumi
 
 from node_topology.drift import fields
+from node_topology.kube.objects import digest
 from node_topology.names import Json
-from node_topology.records.inventory import Item, digest
+from node_topology.records.inventory import Item
 from node_topology.recovery.repairs import ANNOTATION, Repairs
 
 from ..providers import CLEANUP, Checkpoint
@@ -42,9 +43,8 @@ class Tracker:
         mark, (_, stored) = repairs.of_object(key), repairs.state.objects.get(key, (None, None))
         self.inputs.append([props, mark])
         missing = bool(stored) and key in repairs.drift.missing
-        differs = (
-            not stored or key in repairs.drift.changed or digest(props.get("spec")) != _spec_digest(stored)
-        )
+        same = stored and digest(props.get("spec")) == digest(stored["inputs"].get("spec"))
+        differs = not same or key in repairs.drift.changed
         notes = dict(props["metadata"]["annotations"])
         if pulumi.runtime.is_dry_run() and (missing or (differs and repairs.due)):
             # With an unknown input the provider skips its dry run, which needs the object and its webhook.
@@ -74,7 +74,3 @@ class Tracker:
     def cleanup(self, name: str, opts: pulumi.ResourceOptions) -> pulumi.Resource:
         """A point at which `destroy` deletes the objects that could block it, also those that it does not know."""
         return Checkpoint(CLEANUP, name, dict(self.connection), opts)
-
-
-def _spec_digest(resource: Json) -> str:
-    return digest(resource["inputs"].get("spec"))

@@ -25,7 +25,7 @@ _POD_INPUTS: Final[dict[str, tuple[tuple[str, ...], ...]]] = {
     "InferenceService": (("metadata", "annotations"),),
     "LLMInferenceService": (_FINGERPRINT, _ROUTER),
 }
-_NO_TOKENS: Final = "Until it is back, nobody can get a token, and the gateway may refuse valid ones."
+_NO_TOKENS: Final = "Until it is back, nobody can get a token."
 
 Models = Mapping[ModelKey, ModelSummary]
 

@@ -3,14 +3,14 @@
 from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Final
 
 from .. import names
 from ..errors import listed
 from ..kube import kinds
-from ..kube.cluster import ApiError, Cluster
+from ..kube.cluster import ApiError, Cluster, ForbiddenError
 from ..kube.kinds import Kind
 from ..kube.objects import is_terminating
 from ..names import Json
@@ -53,7 +53,7 @@ def faults(cluster: Cluster) -> list[Fault]:
     items = list(inventory.items.values()) or _essentials(record)
     drift = inspect(cluster, [*inventory.attempted.values(), *items])
     records = None
-    with _if_allowed():
+    with suppress(ForbiddenError):
         records = helm.records(cluster, [*inventory.releases, *inventory.leaving])
     # Where Pulumi or Helm has written since, the fields that the inventory lists are out of date.
     upgraded = {
@@ -62,12 +62,12 @@ def faults(cluster: Cluster) -> list[Fault]:
     for key, item in list(drift.changed.items()):
         if item.release in upgraded or item.written != fields.written(drift.live[key]):
             del drift.changed[key]
-    with _if_allowed():
+    with suppress(ForbiddenError):
         if TOKEN_RULE.key in drift.live and not unlisted.asks_for_a_token(cluster.get(TOKEN_RULE.key)):
             drift.changed[TOKEN_RULE.key] = TOKEN_RULE
     found = described(drift, items)
     if not any(item.fields for item in items):
-        with _if_allowed():
+        with suppress(ForbiddenError):
             more = [_fault(*one) for one in unlisted.controllers(cluster, record)]
             found += [one for one in more if one.name not in {known.name for known in found}]
     return [
@@ -173,15 +173,6 @@ def _essentials(record: Record) -> list[Item]:
 
 def _newest(records: dict[str, list[Json]], release: str) -> str | None:
     return str(records[release][-1]["metadata"]["uid"]) if release in records else None
-
-
-@contextmanager
-def _if_allowed() -> Iterator[None]:
-    try:
-        yield
-    except ApiError as error:
-        if error.status != 403:
-            raise
 
 
 def _urgency(item: Item) -> tuple[bool, bool, str]:

@@ -60,6 +60,10 @@ class ApiError(ClusterError):
         """For a list that has expired, the token with which to read the rest from the current data."""
 
 
+class ForbiddenError(ApiError):
+    """Status 403."""
+
+
 @dataclass(frozen=True)
 class Target:
     """Which cluster. `kubeconfig` is a path or the file's text; unset, kubectl's own rules apply."""
@@ -153,13 +157,14 @@ class Cluster:
         self,
         path: str,
         *,
-        labels: str = "",
+        labels: str | Mapping[str, str] = "",
         fields: str = "",
         metadata_only: bool = False,
         missing_ok: bool = False,
     ) -> Iterator[Json]:
         """A collection, a page at a time. With `missing_ok`, a kind that is not installed is empty."""
-        query = {"limit": PAGE, "labelSelector": labels, "fieldSelector": fields}
+        selector = labels if isinstance(labels, str) else ",".join(map("=".join, labels.items()))
+        query = {"limit": PAGE, "labelSelector": selector, "fieldSelector": fields}
         last, expiries = "", 0
         while True:
             url = f"{path}?{urlencode({key: value for key, value in query.items() if value})}"
@@ -273,7 +278,7 @@ class Cluster:
             message, resume = f"HTTP {status} for {url.partition('?')[0]}", ""
         if status == 401:
             message = f"{self.server} does not accept the credentials. Log in again. {self._advice()}"
-        return ApiError(status, message, resume)
+        return (ForbiddenError if status == 403 else ApiError)(status, message, resume)
 
     def _unreachable(self, reason: object) -> ClusterError:
         return ClusterError(f"The cluster at {self.server} is unreachable: {reason}. {self._advice()}")

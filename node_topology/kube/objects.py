@@ -1,5 +1,7 @@
 """Reads and builds the parts that all Kubernetes objects share."""
 
+import hashlib
+import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,6 +11,11 @@ from ..names import Json
 def pruned(fields: Mapping[str, Any]) -> Json:
     """Without the fields that are unset or empty."""
     return {key: value for key, value in fields.items() if value not in (None, "", {}, [], ())}
+
+
+def digest(value: object) -> str:
+    """Anything that JSON cannot hold, such as a Pulumi output, counts as null."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True, default=lambda _: None).encode()).hexdigest()[:16]
 
 
 def labels_of(item: Json) -> dict[str, str]:

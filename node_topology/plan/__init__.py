@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from .. import catalog
 from ..errors import Problem, ProblemsError
-from ..kube.cluster import ApiError, Cluster
+from ..kube.cluster import Cluster, ForbiddenError
 from ..nodes import joining
 from ..preflight import (
     access,
@@ -194,8 +194,6 @@ def _gathering(problems: list[Problem]) -> Iterator[None]:
         yield
     except ProblemsError as error:
         problems += error.problems
-    except ApiError as error:
-        if error.status != 403:
-            raise
+    except ForbiddenError as error:
         if not any(problem.code == access.NO_RIGHTS and not problem.warning for problem in problems):
             problems.append(access.forbidden(error))

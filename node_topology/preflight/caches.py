@@ -66,8 +66,7 @@ def _job(model: Model) -> Item:
 
 
 def _mounted(facts: Facts, model: Model) -> list[str]:
-    labels = ",".join(f"{key}={value}" for key, value in model_pods.selector(model).items())
-    pods = facts.cluster.items(POD.path(model_pods.namespace(model)), labels=labels)
+    pods = facts.cluster.items(POD.path(model_pods.namespace(model)), labels=model_pods.selector(model))
     containers = (container for pod in pods for container in pod["spec"]["containers"])
     return sorted({m["subPath"] for one in containers for m in one.get("volumeMounts", ()) if "subPath" in m})
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field, replace
 
 from ..errors import Problem
-from ..kube.objects import is_terminating, labels_of
+from ..kube.objects import digest, is_terminating, labels_of
 from ..names import GROUP_LABEL, HOSTNAME_LABEL, INFERENCE, NO_PLACE, RACK, ZONE_LABEL, Json
 from ..nodes.published import Kept
 from ..nodes.roles import labelled_class
@@ -80,7 +80,7 @@ def domains(facts: Facts, room_without: RoomWithout) -> Domains:
         one.name: Kept(
             _label(facts, models[one.name]),
             one.as_one,
-            nodes=model_pods.digest({node: domain for node, domain in one.domain_of.items() if node in real}),
+            nodes=digest({node: domain for node, domain in one.domain_of.items() if node in real}),
         )
         for one in wanted
     }

@@ -9,9 +9,9 @@ from ..catalog import monitoring, rate_limit
 from ..errors import Problem, listed
 from ..kube import quantity
 from ..kube.kinds import CLAIM, SECRET, STORAGE_CLASS
-from ..kube.objects import annotations_of
+from ..kube.objects import annotations_of, digest
 from ..names import Json
-from ..records.inventory import Inventory, Item, digest
+from ..records.inventory import Inventory, Item
 from ..recovery import database
 from ..serving.model_pods import namespace
 from . import restore

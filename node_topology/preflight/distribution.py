@@ -24,8 +24,7 @@ def detected(settings: Settings, cluster: Cluster) -> Settings:
         update["cluster"] = settings.cluster.model_copy(update=found)
     if "monitoring" in settings.installs and not settings.monitoring.retention_size:
         # A larger monitoring.storage does not enlarge the volumes that exist.
-        labels = ",".join(f"{key}={value}" for key, value in PROMETHEUS.labels.items())
-        claims = cluster.items(CLAIM.path(PROMETHEUS.namespace), labels=labels)
+        claims = cluster.items(CLAIM.path(PROMETHEUS.namespace), labels=PROMETHEUS.labels)
         sizes = [claim["spec"]["resources"]["requests"]["storage"] for claim in claims]
         smallest = min([settings.monitoring.storage, *sizes], key=quantity.parse)
         if smallest != settings.monitoring.storage:

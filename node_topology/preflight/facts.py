@@ -8,7 +8,7 @@ from .. import names, workloads
 from ..catalog import CHARTS
 from ..kube.cluster import Cluster
 from ..kube.kinds import DATABASE, DEPLOYMENT, POD
-from ..kube.objects import annotations_of, is_finished, labels_of
+from ..kube.objects import annotations_of, digest, is_finished, labels_of
 from ..names import Json
 from ..nodes import labelling
 from ..nodes.published import Layout, PublishedPolicy
@@ -193,7 +193,7 @@ class Facts:
 
     @cached_property
     def platform_fingerprint(self) -> str:
-        return model_pods.digest([(pods.spec, pods.count) for pods in self.platform_pods])
+        return digest([(pods.spec, pods.count) for pods in self.platform_pods])
 
     @cached_property
     def sizes(self) -> Sizes:

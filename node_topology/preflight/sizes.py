@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from ..errors import Problem, listed
-from ..kube.objects import annotations_of, is_ready
+from ..kube.objects import annotations_of, digest, is_ready
 from ..names import Json
 from ..policy import TopologyPolicy
 from ..serving import cache, fit, hardware, hub, model_pods
@@ -98,7 +98,7 @@ class _Sizing:
     @cached_property
     def keeps_keys(self) -> bool:
         """Whether the stored size was made for these keys. The first format's digest had all of `cache`."""
-        digests = (_digest(self.model), model_pods.digest(_dumped(self.model, "cache")))
+        digests = (_digest(self.model), digest(_dumped(self.model, "cache")))
         return self.stored is not None and self.stored.keys_digest in digests
 
     @property
@@ -147,7 +147,7 @@ class _Sizing:
 
 
 def _digest(model: Model) -> str:
-    return model_pods.digest([_dumped(model, "workers", "image"), bool(model.cache)])
+    return digest([_dumped(model, "workers", "image"), bool(model.cache)])
 
 
 def _dumped(model: Model, *more: str) -> Json:

@@ -88,11 +88,13 @@ def of_pod(
 
 def events_of(cluster: Cluster, pod: Json) -> list[Json]:
     """For `of_pod`. Those of a pod that has only just been created say nothing yet, and are not read."""
-    metadata = pod["metadata"]
-    if not node_of(pod) or age(metadata.get("creationTimestamp")) < _NEW_SECONDS:
-        return []
-    fields = f"involvedObject.uid={metadata['uid']}"
-    return list(cluster.items(EVENT.path(metadata["namespace"]), fields=fields))
+    new = not node_of(pod) or age(pod["metadata"].get("creationTimestamp")) < _NEW_SECONDS
+    return [] if new else events_about(cluster, pod)
+
+
+def events_about(cluster: Cluster, item: Json) -> list[Json]:
+    fields = f"involvedObject.uid={item['metadata']['uid']}"
+    return list(cluster.items(EVENT.path(item["metadata"]["namespace"]), fields=fields))
 
 
 def of_job(job: Json, pods: Iterable[Json]) -> Delay | None:

@@ -53,9 +53,7 @@ def _announcers(cluster: Cluster, settings: Settings, speakers: dict[str, Json])
     """The nodes that may announce each proxy's address: its own, or with the policy Cluster any."""
     found = {}
     for proxy in (AI_PROXY, LOGIN_PROXY):
-        pods = cluster.items(
-            POD.path(), labels=",".join(f"{key}={value}" for key, value in proxy.labels.items())
-        )
+        pods = cluster.items(POD.path(), labels=proxy.labels)
         if nodes := {pod["spec"]["nodeName"] for pod in pods if is_ready(pod) and not is_terminating(pod)}:
             found[proxy.name] = (
                 set(speakers) if settings.gateways.external_traffic_policy == "Cluster" else nodes

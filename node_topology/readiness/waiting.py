@@ -13,7 +13,7 @@ from dataclasses import asdict, dataclass, replace
 from typing import Final, Self
 
 from ..kube.cluster import ApiError, Cluster, ClusterError
-from ..kube.kinds import DEPLOYMENT, EVENT, INFERENCE_SERVICE, JOB, LLM_SERVICE, POD, REPLICA_SET, Kind
+from ..kube.kinds import DEPLOYMENT, INFERENCE_SERVICE, JOB, LLM_SERVICE, POD, REPLICA_SET, Kind
 from ..kube.objects import annotations_of, condition, holds, is_finished, is_ready, is_terminating, labels_of
 from ..names import LLM_NAMESPACE, PREDICTOR_NAMESPACE, Json
 from ..scheduler import scheduling
@@ -50,8 +50,7 @@ class PodGroup:
         return cls(namespace, labels, pods.count, _revision(pods.spec), placement if moving else None)
 
     def pods(self, cluster: Cluster) -> list[Json]:
-        selector = ",".join(f"{key}={value}" for key, value in self.labels.items())
-        return list(cluster.items(POD.path(self.namespace), labels=selector))
+        return list(cluster.items(POD.path(self.namespace), labels=self.labels))
 
     def is_current(self, spec: Json) -> bool:
         placed = not self.placement or _placed_as(spec, self.placement)
@@ -177,9 +176,7 @@ class Waiter:
         if newest:
             delay = self._pod(newest)
             return replace(delay, final=failed or (delay.final and not is_finished(newest)))
-        events = self._cluster.items(
-            EVENT.path(metadata["namespace"]), fields=f"involvedObject.uid={metadata['uid']}"
-        )
+        events = delays.events_about(self._cluster, live)
         if refused := [one["message"] for one in events if one.get("reason") == "FailedCreate"]:
             lasting = delays.age(metadata["creationTimestamp"]) > delays.GRACE_SECONDS
             return Delay(f"the API server refuses its pod: {refused[-1]}", lasting)
@@ -243,11 +240,8 @@ class Waiter:
 
     def _room_is_coming(self, pod: Json, within: float | None) -> bool:
         """An old pod is about to go, the pod is preempting another, or a node is being added for it."""
-        metadata = pod["metadata"]
-        events = self._cluster.items(
-            EVENT.path(metadata["namespace"]), fields=f"involvedObject.uid={metadata['uid']}"
-        )
-        namespaces = {metadata["namespace"], LLM_NAMESPACE, PREDICTOR_NAMESPACE}
+        events = delays.events_about(self._cluster, pod)
+        namespaces = {pod["metadata"]["namespace"], LLM_NAMESPACE, PREDICTOR_NAMESPACE}
         return (
             bool(pod["status"].get("nominatedNodeName"))
             or any(event.get("reason") in ("TriggeredScaleUp", "Nominated") for event in events)

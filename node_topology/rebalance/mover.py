@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
-from ..kube.cluster import ApiError, Cluster, ClusterError
+from ..kube.cluster import ApiError, Cluster, ClusterError, ForbiddenError
 from ..kube.kinds import POD
 from ..kube.objects import key_of, labels_of
 from ..names import Json
@@ -26,10 +26,10 @@ def carry_out(cluster: Cluster, move: Move, timeout: float) -> Json | None:
         stamp = _restart(cluster, move) if move.method == "rollout" else None
         if move.method == "evict":
             _evict(cluster, move, min(timeout, _BUDGET_PATIENCE))
+    except ForbiddenError as error:
+        fix = "Moving pods takes the rights to create pods/eviction and to patch deployments and models."
+        raise ClusterError(f"The cluster refused: {error}. {fix}") from None
     except ApiError as error:
-        if error.status == 403:
-            fix = "Moving pods takes the rights to create pods/eviction and to patch deployments and models."
-            raise ClusterError(f"The cluster refused: {error}. {fix}") from None
         raise Unsafe(f"the cluster refused the move: {error}") from None
     before = {pod["metadata"]["uid"] for pod in move.workload.pods}
     for _ in _polls(timeout):

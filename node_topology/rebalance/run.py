@@ -9,7 +9,7 @@ from typing import Final
 
 from ..audit import Report, Snapshot, audit
 from ..audit.layout import counted
-from ..kube.cluster import ApiError, Cluster, ClusterError
+from ..kube.cluster import Cluster, ClusterError, ForbiddenError
 from ..kube.kinds import NODE
 from ..names import Json
 from ..scheduler.cache import SchedulerCache
@@ -162,9 +162,7 @@ def _cordon(cluster: Cluster, node: str, *, on: bool) -> None:
     patch = {"metadata": {"labels": {FREEING_LABEL: "true" if on else None}}, "spec": {"unschedulable": on}}
     try:
         cluster.patch(NODE.path(name=node), patch)
-    except ApiError as error:
-        if error.status != 403:
-            raise
+    except ForbiddenError as error:
         raise ClusterError(
             f"The cluster refused: {error}. Freeing a node takes the right to patch it."
         ) from None

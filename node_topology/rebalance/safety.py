@@ -5,7 +5,7 @@ import hashlib
 from collections.abc import Iterator
 from typing import Final, Literal
 
-from ..kube.cluster import ApiError, Cluster
+from ..kube.cluster import Cluster, ForbiddenError
 from ..kube.kinds import BUDGET
 from ..kube.objects import annotations_of, condition
 from ..names import Json
@@ -77,9 +77,7 @@ class Safety:
             raise Unsafe(f"its controller, a {pod.owner.kind}, is not known to create it again")
         try:
             workload = self._read(path)
-        except ApiError as error:
-            if error.status != 403:
-                raise
+        except ForbiddenError as error:
             raise Unsafe(f"you may not read its controller: {error}") from None
         if workload is None:
             raise Unsafe(f"its controller, {pod.owner.kind} {pod.owner.name}, is gone or being deleted")
@@ -158,7 +156,5 @@ class Safety:
     def _read_budgets(self, namespace: str) -> list[Json]:
         try:
             return list(self._cluster.items(BUDGET.path(namespace)))
-        except ApiError as error:
-            if error.status != 403:
-                raise
+        except ForbiddenError:
             return []  # the Eviction API enforces them all the same

@@ -48,8 +48,7 @@ class Controller:
         namespace, above = item["metadata"]["namespace"], Owner.of(item)
         if item["kind"] == "ReplicaSet" and above and (deployment := path_of(above, namespace)):
             return cls.read(cluster, deployment)
-        labels = ",".join(f"{key}={value}" for key, value in _labels_of_its_pods(item).items())
-        pods = cluster.items(POD.path(namespace), labels=labels)
+        pods = cluster.items(POD.path(namespace), labels=_labels_of_its_pods(item))
         return cls(path, item, [pod for pod in pods if _owns(item, pod) and not is_finished(pod)])
 
     def __str__(self) -> str:

@@ -5,7 +5,6 @@ An `up` writes down what it is about to create before it does, and at its end wh
 
 import base64
 import gzip
-import hashlib
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
@@ -20,11 +19,6 @@ from .installation import NAMESPACE, VERSION, check_version
 NAME: Final = "node-topology-inventory"
 PATH: Final = CONFIG_MAP.path(NAMESPACE, NAME)
 _FILE: Final = "inventory.json.gz"
-
-
-def digest(value: object) -> str:
-    """Anything that JSON cannot hold, such as a Pulumi output, counts as null."""
-    return hashlib.sha256(json.dumps(value, sort_keys=True, default=lambda _: None).encode()).hexdigest()[:16]
 
 
 @dataclass(frozen=True)

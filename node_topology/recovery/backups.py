@@ -9,7 +9,7 @@ from ..catalog.barman_cloud import PLUGIN, SIDECAR
 from ..catalog.entry import containers_of
 from ..drift.fault import Fault, FaultName
 from ..errors import UserError
-from ..kube.cluster import ApiError, Cluster
+from ..kube.cluster import Cluster, ForbiddenError
 from ..kube.kinds import BACKUP, DATABASE, OBJECT_STORE, POD, SCHEDULED_BACKUP
 from ..kube.objects import annotations_of, condition, is_ready, is_terminating
 from ..names import DATABASE_NAMESPACE, Json
@@ -53,9 +53,7 @@ def faults(cluster: Cluster) -> list[Fault]:
         if not (schedule and database and archive_of(database)):
             return []
         known = window(cluster.find(STORE_PATH), archive_of(database))
-    except ApiError as error:
-        if error.status != 403:
-            raise
+    except ForbiddenError:
         return []
     good, bad = known.get("lastSuccessfulBackupTime"), known.get("lastFailedBackupTime")
     if why := _cannot_archive(database):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from ..errors import Problem, ProblemsError
-from ..kube.cluster import ApiError, Cluster, ClusterError
+from ..kube.cluster import ApiError, Cluster, ClusterError, ForbiddenError
 from ..kube.kinds import (
     ACCESS_REVIEW,
     CLAIM,
@@ -85,9 +85,7 @@ class LiveObjects:
                 cluster.find(published.PATH),
                 Record.read(cluster),
             )
-        except ApiError as error:
-            if error.status != 403:
-                raise
+        except ForbiddenError as error:
             fix = "Ask for the right to get and list everything but Secrets."
             raise ClusterError(f"The cluster refused: {error}. {fix}") from None
         if not nodes:

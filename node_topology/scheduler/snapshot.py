@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 
 from ..catalog.recognise import Identity
 from ..errors import UserError, listed
-from ..kube.cluster import ApiError, Cluster, ClusterError
+from ..kube.cluster import Cluster, ClusterError, ForbiddenError
 from ..kube.health import creation_failure, lacks_a_pod
 from ..kube.kinds import (
     CLAIM,
@@ -121,9 +121,7 @@ class Snapshot:
             try:
                 snapshot._list(cluster, NODE)
                 snapshot._list(cluster, POD, _NOT_SUCCEEDED)
-            except ApiError as error:
-                if error.status != 403:
-                    raise
+            except ForbiddenError as error:
                 fix = "Ask for the right to list nodes, and pods in all namespaces."
                 raise ClusterError(f"The cluster refused: {error}. {fix}") from None
             if not snapshot.nodes:
@@ -167,9 +165,7 @@ class Snapshot:
     def _optional(self, what: str, consequence: str) -> Iterator[None]:
         try:
             yield
-        except ApiError as error:
-            if error.status != 403:
-                raise
+        except ForbiddenError:
             self.notes.append(f"You may not read {what}, so {consequence}.")
 
     def _list(self, cluster: Cluster, kind: Kind, fields: str = "", namespace: str = "") -> None:

@@ -1,14 +1,12 @@
 """The pods that a model takes, each with its placement. Preflight counts the same specs that KServe gets."""
 
-import hashlib
-import json
 from dataclasses import dataclass, replace
 from typing import Final
 
 from .. import names
 from ..catalog import versions
 from ..kube.kinds import INFERENCE_SERVICE, LLM_SERVICE
-from ..kube.objects import pruned
+from ..kube.objects import digest, pruned
 from ..names import Json
 from ..policy import TopologyPolicy
 from ..scheduler.terms import expression
@@ -208,10 +206,6 @@ def parallelism(model: Model, workers: int) -> Json:
 def fingerprint(model: Model, pods: list[Pods]) -> str:
     workers = (model.workers, model.prefill.workers if model.prefill else 0)
     return digest([workers, {one.path: one.spec for one in pods}])
-
-
-def digest(value: object) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
 
 
 def _stamped(model: Model, spec: Json, size: Size | None) -> Json:

@@ -10,6 +10,7 @@ import pytest
 
 from conformance.harness.hub import COMMIT
 from node_topology import settings
+from node_topology.kube.objects import digest
 from node_topology.preflight.sizes import size_models
 from node_topology.serving import hub as client
 from node_topology.serving import model_pods
@@ -132,7 +133,7 @@ def test_a_size_of_the_first_format_is_read_again_at_the_commit_in_its_cache(hub
     keys = {"cache": {"size": "9Gi"}, "memory": "16Gi"}
     shape = {"heads": 16, "context": 40960, "layers": 28, "kv_heads": 8, "head_size": 128, "latent_size": 0}
     weights = {"size": 15 * 10**8, "download": 15 * 10**8, "value_bytes": 2, "commit": COMMIT, **shape}
-    asked = model_pods.digest({"model": "hf://o/qwen3-0.6b", **keys})
+    asked = digest({"model": "hf://o/qwen3-0.6b", **keys})
     stored = json.dumps({"source": "hf://o/qwen3-0.6b", "asked": asked, "weights": weights})
     live = {"metadata": {"annotations": {model_pods.SIZE_ANNOTATION: stored}}} | READY
     with outage():

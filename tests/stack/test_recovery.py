@@ -15,6 +15,7 @@ import pytest
 from node_topology import drift
 from node_topology.errors import ProblemsError
 from node_topology.kube import kinds
+from node_topology.kube.objects import digest
 from node_topology.plan import make_plan
 from node_topology.preflight.data import BY_HAND_ANNOTATION
 from node_topology.preflight.facts import Stack
@@ -215,7 +216,7 @@ def test_a_change_that_would_do_nothing_or_harm_is_refused(project, monkeypatch)
     stored = inventory.Inventory.read(cluster)
     replace(stored, database=("an-earlier-volume",)).write(cluster)
     with pytest.raises(ProblemsError, match="has other volumes than at the last `up`"):
-        plan(postgresql={"start_empty": f"lost-{inventory.digest(stored.database)[:8]}"})
+        plan(postgresql={"start_empty": f"lost-{digest(stored.database)[:8]}"})
     stored.write(cluster)
 
 
