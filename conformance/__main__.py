@@ -19,7 +19,7 @@ _ON_NODES = {
     "upgrade": Options(images=("released",), pod_security="baseline"),
     "operators": Options(),
     "serving": Options(),
-    "operating": Options(images=("backups", "budgets", "monitoring"), network_policy=True),
+    "operating": Options(images=("backups", "budgets", "monitoring", "keda"), network_policy=True),
     "failures": Options(images=("backups",), network_policy=True),
 }
 _ON_BARE_NODES = {"sockets": Options(shape=sockets.SHAPE, bare=True)}

@@ -85,6 +85,8 @@ PROMETHEUS = GoProgram(
     "cmd/prometheus",
     ("remove_all_sd", "enable_kubernetes_sd"),
 )
+KEDA = GoProgram("keda", "github.com/kedacore/keda/v2", "v2.20.2", "cmd/operator")
+KEDA_ADAPTER = replace(KEDA, name="keda-adapter", package="cmd/adapter")
 _PULUMI, _PULUMI_VERSION = "github.com/pulumi/pulumi", "v3.277.0"
 
 

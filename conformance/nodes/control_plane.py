@@ -1,19 +1,19 @@
 """etcd, the API server, the scheduler and the controller manager. They run beside the nodes, not on them."""
 
-import base64
 import json
 import secrets
 import subprocess
 from collections.abc import Callable
 from pathlib import Path
 
-from node_topology.names import Json
 from node_topology.sandbox import pki, programs
+from node_topology.sandbox.control_plane import admission, kubeconfig
 
 from ..harness.files import write
 from . import network
 
 _ETCD = "http://127.0.0.1:2379"
+_SERVER = f"https://{network.GATEWAY}:6443"
 
 
 def start(folder: Path, logs: Path, nodes: list[str], pod_security: str, wait: Callable[[], None]) -> None:
@@ -24,6 +24,7 @@ def start(folder: Path, logs: Path, nodes: list[str], pod_security: str, wait: C
     authority = pki.issue("nodes", ca=True)
     hosts = [network.GATEWAY, "10.96.0.1", "kubernetes.default.svc", "kubernetes.default.svc.cluster.local"]
     serving = pki.issue("kube-apiserver", hosts, issuer=authority)
+    aggregator = pki.issue("aggregator", issuer=authority)  # how it calls KEDA's metrics API
     users = {"kubeconfig": ("admin", "system:masters")}
     users |= {f"{name}/kubeconfig": (f"system:node:{name}", "system:nodes") for name in nodes}
     tokens = {file: secrets.token_urlsafe(24) for file in users}
@@ -33,10 +34,15 @@ def start(folder: Path, logs: Path, nodes: list[str], pod_security: str, wait: C
             "ca.crt": authority.certificate.decode(),
             "tls.crt": serving.certificate.decode(),
             "tls.key": serving.key.decode(),
+            "aggregator.crt": aggregator.certificate.decode(),
+            "aggregator.key": aggregator.key.decode(),
             "accounts.key": pki.new_key().decode(),
             "tokens.csv": "".join(f"{tokens[file]},{u},{u},{group}\n" for file, (u, group) in users.items()),
-            "admission.json": json.dumps(_admission(pod_security)),
-            **{file: json.dumps(_kubeconfig(authority.certificate, token)) for file, token in tokens.items()},
+            "admission.json": json.dumps(admission(pod_security, "local-path-storage")),
+            **{
+                file: json.dumps(kubeconfig(_SERVER, authority.certificate, token))
+                for file, token in tokens.items()
+            },
         },
     )
     client = ["--kubeconfig=kubeconfig", "--leader-elect=false", "--secure-port=0"]
@@ -62,6 +68,13 @@ def start(folder: Path, logs: Path, nodes: list[str], pod_security: str, wait: C
             "--kubelet-client-key=tls.key",
             "--kubelet-preferred-address-types=InternalIP",
             "--enable-aggregator-routing",  # there is no kube-proxy here, so webhooks are called at their pods
+            "--proxy-client-cert-file=aggregator.crt",
+            "--proxy-client-key-file=aggregator.key",
+            "--requestheader-client-ca-file=ca.crt",
+            "--requestheader-allowed-names=aggregator",
+            "--requestheader-username-headers=X-Remote-User",
+            "--requestheader-group-headers=X-Remote-Group",
+            "--requestheader-extra-headers-prefix=X-Remote-Extra-",
             "--service-account-issuer=https://kubernetes.default.svc.cluster.local",
             "--service-account-key-file=accounts.key",
             "--service-account-signing-key-file=accounts.key",
@@ -71,6 +84,7 @@ def start(folder: Path, logs: Path, nodes: list[str], pod_security: str, wait: C
             *client,
             "--root-ca-file=ca.crt",
             "--service-account-private-key-file=accounts.key",
+            "--horizontal-pod-autoscaler-downscale-stabilization=1m",
             "--flex-volume-plugin-dir=flex",
         ],
     }
@@ -80,27 +94,3 @@ def start(folder: Path, logs: Path, nodes: list[str], pod_security: str, wait: C
             subprocess.Popen(command, cwd=folder, env={"GOGC": "200"}, stdout=log, stderr=log)
         if program == "kube-apiserver":
             wait()
-
-
-def _admission(level: str) -> Json:
-    pod_security = {
-        "apiVersion": "pod-security.admission.config.k8s.io/v1",
-        "kind": "PodSecurityConfiguration",
-        "defaults": {"enforce": level},
-        "exemptions": {"namespaces": ["kube-system", "kube-public", "local-path-storage"]},
-    }
-    plugins = [{"name": "PodSecurity", "configuration": pod_security}]
-    return {"apiVersion": "apiserver.config.k8s.io/v1", "kind": "AdmissionConfiguration", "plugins": plugins}
-
-
-def _kubeconfig(authority: bytes, token: str) -> Json:
-    trust = base64.b64encode(authority).decode()
-    cluster = {"server": f"https://{network.GATEWAY}:6443", "certificate-authority-data": trust}
-    return {
-        "apiVersion": "v1",
-        "kind": "Config",
-        "current-context": "nodes",
-        "contexts": [{"name": "nodes", "context": {"cluster": "nodes", "user": "nodes"}}],
-        "clusters": [{"name": "nodes", "cluster": cluster}],
-        "users": [{"name": "nodes", "user": {"token": token}}],
-    }

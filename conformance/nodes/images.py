@@ -192,6 +192,15 @@ _MONITORING: _Images = {
     _monitoring("grafana"): partial(_idle, 3000),
     _monitoring("k8s-sidecar"): _idle,
 }
+_KEDA: _Images = {
+    **_static("ghcr.io/kedacore/keda", build.KEDA, "/keda", tag=build.KEDA.version[1:]),
+    **_static(
+        "ghcr.io/kedacore/keda-metrics-apiserver",
+        build.KEDA_ADAPTER,
+        "/keda-adapter",
+        tag=build.KEDA.version[1:],
+    ),
+}
 _RELEASED: _Images = {
     **_envoy_gateway(build.RELEASED_ENVOY_GATEWAY),
     f"quay.io/keycloak/keycloak:{servers.RELEASED_KEYCLOAK_VERSION}": partial(
@@ -204,6 +213,7 @@ GROUPS = {
     "backups": _BACKUPS,
     "budgets": _BUDGETS,
     "monitoring": _MONITORING,
+    "keda": _KEDA,
     "released": _RELEASED,
 }
 EVERY = {name: image for group in GROUPS.values() for name, image in group.items()}

@@ -50,14 +50,15 @@ def prepare(folder: Folder, *, webhooks: bool, pod_security: str = "privileged")
         "accounts.key": pki.new_key(),
         "tokens.csv": f"{token},admin,admin,system:masters\n".encode(),
         "egress.json": json.dumps(_no_egress()).encode(),
-        "admission.json": json.dumps(_admission(pod_security)).encode(),
+        "admission.json": json.dumps(admission(pod_security)).encode(),
         "audit.json": json.dumps(_AUDIT).encode(),
         "scheduler.json": json.dumps(_scheduler(folder)).encode(),
     }
     for name, content in files.items():
         (folder.control_plane / name).write_bytes(content)
     folder.kubeconfig.touch(mode=0o600)
-    folder.kubeconfig.write_text(json.dumps(_kubeconfig(port, authority.certificate, token), indent=2))
+    access = kubeconfig(f"https://127.0.0.1:{port}", authority.certificate, token)
+    folder.kubeconfig.write_text(json.dumps(access, indent=2))
     no_port = ["--secure-port=0", "--bind-address=127.0.0.1"]
     return {
         "etcd": [
@@ -115,12 +116,12 @@ def _api_server(port: int, webhooks: bool) -> list[str]:
     ]
 
 
-def _admission(level: str) -> Json:
+def admission(level: str, *exempt: str) -> Json:
     pod_security = {
         "apiVersion": "pod-security.admission.config.k8s.io/v1",
         "kind": "PodSecurityConfiguration",
         "defaults": {"enforce": level},
-        "exemptions": {"namespaces": ["kube-system", "kube-public"]},
+        "exemptions": {"namespaces": ["kube-system", "kube-public", *exempt]},
     }
     return {
         "apiVersion": "apiserver.config.k8s.io/v1",
@@ -150,11 +151,8 @@ def _scheduler(folder: Folder) -> Json:
     }
 
 
-def _kubeconfig(port: int, authority: bytes, token: str) -> Json:
-    cluster = {
-        "server": f"https://127.0.0.1:{port}",
-        "certificate-authority-data": base64.b64encode(authority).decode(),
-    }
+def kubeconfig(server: str, authority: bytes, token: str) -> Json:
+    cluster = {"server": server, "certificate-authority-data": base64.b64encode(authority).decode()}
     return {
         "apiVersion": "v1",
         "kind": "Config",
