@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
+# Two files at a time. The tests of one file may share a sandbox, so they stay together and in order.
+PYTEST := $(BIN)/pytest --numprocesses=2 --dist=loadfile
 
 # A folder of the real charts, unpacked, each under its own name.
 export CHARTS
@@ -11,10 +13,10 @@ demo: $(READY)
 	@$(BIN)/node-topology demo $(if $(CHARTS),--charts "$(CHARTS)")
 
 test: $(READY)
-	$(BIN)/pytest -m "not slow"
+	$(PYTEST) -m "not slow"
 
 slow: $(READY)
-	$(BIN)/pytest -m slow
+	$(PYTEST) -m slow
 
 setup: $(READY)
 

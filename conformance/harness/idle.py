@@ -12,7 +12,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
-        self.send_response(200)
+        self.send_response(500 if self.command == "POST" and "FAILING" in os.environ else 200)
         self.send_header("Content-Length", "0")
         self.end_headers()
     do_POST = do_GET
@@ -47,6 +47,8 @@ MODEL = {
     "model.safetensors": "0" * 4096,
 }
 ENV = {"PYTHONPATH": "/mnt/models"}
+FAILING = {"FAILING": "1"}
+"""With these variables too, it passes its probes and fails every call."""
 GREEDY = "example/greedy"
 GREEDY_MODEL = MODEL | {"sitecustomize.py": "held = [b'x' * 2**26 for _ in range(128)]\n"}
 """It takes 8 GiB of memory."""

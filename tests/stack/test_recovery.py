@@ -42,10 +42,11 @@ def project(new_project):
     return new_project()
 
 
-def placed_softly(project):
-    pods = project.pods()
+def assert_placed_softly(project):
+    pods = {pod["metadata"]["name"]: pod for pod in project.pods()}
     wanted = {"platform": PLATFORM_TERMS, "inference": INFERENCE_TERMS}
-    return len(pods) == 16 and all(pod["terms"] == wanted[pod["identity"].node_class] for pod in pods)
+    assert [name for name, pod in pods.items() if pod["terms"] != wanted[pod["identity"].node_class]] == []
+    assert len(pods) == 16, " ".join(pods)
 
 
 def passwords(project):
@@ -77,7 +78,8 @@ def test_a_killed_first_install_leaves_nothing_of_the_config_that_it_had(project
 
     done = project.up(CONFIG)
     assert "inference-services/extra: `pulumi up` deletes it" in done.text
-    assert not project.cluster.find(EXTRA_PATH) and placed_softly(project)
+    assert not project.cluster.find(EXTRA_PATH)
+    assert_placed_softly(project)
     assert project.faults() == []
 
 
@@ -93,7 +95,8 @@ def test_a_killed_change_to_strict_can_be_reverted(project, seed):
     project.killed_up(STRICT, late_enough)
     assert ("changed", "ConfigMap", "node-topology-install") in project.faults()
     project.up(CONFIG)
-    assert placed_softly(project) and project.faults() == [] and project.lasting() == lasting
+    assert_placed_softly(project)
+    assert project.faults() == [] and project.lasting() == lasting
 
 
 def test_drift_is_named_by_status_and_preview_and_put_back_by_up(project):
@@ -137,7 +140,8 @@ def test_drift_is_named_by_status_and_preview_and_put_back_by_up(project):
     )
     assert not cluster.find(drift.TOKEN_RULE.key)
     project.up()
-    assert project.faults() == [] and placed_softly(project)
+    assert project.faults() == []
+    assert_placed_softly(project)
     assert not [
         pod for pod in project.pods() if "kubernetes.io/hostname" in pod["spec"].get("nodeSelector", {})
     ]
