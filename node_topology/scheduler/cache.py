@@ -118,8 +118,9 @@ class SchedulerCache:
             return self.nodes.domains(NODE_NAME).get(claim.selected_node, 0)
         storage_class = self.snapshot.storage_classes.get(claim.storage_class)
         if storage_class is None or not storage_class.waits_for_pod:
-            known = storage_class or self.snapshot.storage_classes or self.snapshot.has_every_claim
-            return 0 if known else None
+            read = self.snapshot.storage_classes or self.snapshot.has_every_storage_class
+            names_none = self.snapshot.has_every_claim and not claim.storage_class
+            return 0 if read or names_none else None
         provisioned = self.nodes.matching_any(storage_class.nodes) if storage_class.driver else 0
         return provisioned | self._unclaimed(claim.storage_class, claim.size)
 

@@ -89,6 +89,7 @@ class Snapshot:
     namespaces: dict[str, dict[str, str]] = field(default_factory=dict)
     policy: PublishedPolicy | None = None
     has_every_claim: bool = False
+    has_every_storage_class: bool = False
     notes: list[str] = field(default_factory=list)
 
     @classmethod
@@ -140,9 +141,11 @@ class Snapshot:
         ours = [pod for pod in self.pods.values() if pod.identity]
         if any(pod.claims or pod.ephemeral_claims for pod in ours):
             with self._optional("volumes", "a pod that is tied to its node by one may be shown as movable"):
-                for kind in (CLAIM, VOLUME, STORAGE_CLASS):
-                    self._list(cluster, kind)
-                    self.has_every_claim = True
+                self._list(cluster, CLAIM)
+                self.has_every_claim = True
+                self._list(cluster, VOLUME)
+                self._list(cluster, STORAGE_CLASS)
+                self.has_every_storage_class = True
                 if any(volume.driver for volume in self.volumes.values()):
                     self._list(cluster, CSI_NODE)
         with self._optional(
