@@ -12,7 +12,7 @@ from ..scheduler import verdicts
 from ..scheduler.cache import SchedulerCache
 from ..scheduler.filters import Filter, FilterResult, SchedulingCycle
 from ..scheduler.nodes import NodeSet, NodeTaint, members, union
-from ..scheduler.pods import DEFAULT_SCHEDULER, Pod
+from ..scheduler.pods import DEFAULT_SCHEDULER, Owner, Pod
 from ..scheduler.rules import Selector
 from ..scheduler.scores import ALL_SCORED_UP_TO, Scoring
 
@@ -55,15 +55,13 @@ def diagnose(cache: SchedulerCache, pod: Pod, identity: Identity) -> Diagnosis:
     if found.cause not in ("movable", "kept-apart"):
         return found._replace(detail=f"{found.detail}; its scheduler is {pod.scheduler}")
     if pod.verdict:
-        detail = f"its scheduler, {pod.scheduler}, refuses it: {verdicts.reasons(pod.verdict)}"
+        what = f"refuses it: {verdicts.reasons(pod.verdict)}"
     else:
-        detail = f"its scheduler, {pod.scheduler}, " + (
-            "chose this node" if pod.node else "has not placed it"
-        )
+        what = "chose this node" if pod.node else "has not placed it"
     fix = (
         f"Check that {pod.scheduler} is running and honours node affinity, or remove the pod's schedulerName."
     )
-    return Diagnosis("other-constraint", detail, fix)
+    return Diagnosis("other-constraint", f"its scheduler, {pod.scheduler}, {what}", fix)
 
 
 def _in_a_pool(cache: SchedulerCache, pod: Pod, found: Diagnosis) -> Diagnosis:
@@ -172,8 +170,7 @@ class _Diagnoser:
             case Filter.AVAILABILITY:
                 return self._unavailable(left)
             case Filter.TAINTS:
-                untolerated = self.cycle.allowed.untolerated.items()
-                return self._tainted({t: n & left for t, n in untolerated if t.effect != "PreferNoSchedule"})
+                return self._tainted({t: n & left for t, n in self.cycle.allowed.hard_taints.items()})
             case Filter.SELECTOR:
                 return self._unselected(left)
             case Filter.TOPOLOGY_LABEL:
@@ -259,7 +256,7 @@ class _Diagnoser:
             fix = "Delete the pod at a quiet time. `rebalance` does not move it, because {}.".format(
                 *pod.eviction_objection
             )
-        elif self._restarts_with_a_gap():
+        elif self._restarts_with_a_gap(pod.owner):
             fix = f"It is the only replica. Delete it at a quiet time, or add a replica and run {_REBALANCE}."
         else:
             fix = f"Run {_REBALANCE}."
@@ -267,12 +264,11 @@ class _Diagnoser:
                 fix += " In a cluster this large, topology.enforcement: bounded stops new strays."
         return Diagnosis("movable", detail, fix)
 
-    def _restarts_with_a_gap(self) -> bool:
+    def _restarts_with_a_gap(self, owner: Owner) -> bool:
         """Whether it is alone, under a controller that cannot start a second copy first."""
-        owner, part_of = self.pod.owner, self.pod.labels.get("app.kubernetes.io/part-of")
-        if owner and (owner.kind == "StatefulSet" or part_of == "llminferenceservice"):
-            return len(self.cache.pod_index.selected(owner)) == 1
-        return False
+        part_of = self.pod.labels.get("app.kubernetes.io/part-of")
+        stops_first = owner.kind == "StatefulSet" or part_of == "llminferenceservice"
+        return stops_first and len(self.cache.pod_index.selected(owner)) == 1
 
     def _unavailable(self, left: NodeSet) -> Diagnosis:
         down = left & self.cache.nodes.down
@@ -370,11 +366,7 @@ class _Diagnoser:
         if not (unusable := self.cycle.unusable_domains(left)):
             return self._kept_apart(detail)
         first = 1 << next(members(unusable))
-        taints = [
-            t
-            for t, n in self.cycle.allowed.untolerated.items()
-            if n & first and t.effect != "PreferNoSchedule"
-        ]
+        taints = [taint for taint, nodes in self.cycle.allowed.hard_taints.items() if nodes & first]
         why = f"has the taint {taints[0]}" if taints else "is cordoned or not ready"
         return Diagnosis(
             "other-constraint",

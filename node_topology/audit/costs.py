@@ -64,19 +64,11 @@ def _loss(cache: SchedulerCache, node: int, strays: Sequence[Pod], shapes: Seque
         for resource, amount in stray.requests.items():
             freed[resource] += amount
     for shape in shapes:
-        if (
-            (fits := copies_in(freed, shape.requests))
-            and (lost := fits - cache.room.copies(node, shape.requests))
-            and shape.identity
-        ):
-            allowed = cache.nodes.allowed(shape.node_rules)
-            if allowed.available & allowed.tolerated & allowed.selected & 1 << node:
-                blame = "so" if len(strays) == 1 else f"and with the {len(strays)} strays there"
-                name = shape.identity.component
-                what = (
-                    f"a replica of {name} no longer fits"
-                    if lost == 1
-                    else f"{lost} replicas of {name} no longer fit"
-                )
-                return f", {blame} {what}"
+        fits = copies_in(freed, shape.requests)
+        lost = fits and fits - cache.room.copies(node, shape.requests)
+        if lost and cache.nodes.allowed(shape.node_rules).usable & 1 << node:
+            blame = "so" if len(strays) == 1 else f"and with the {len(strays)} strays there"
+            if lost == 1:
+                return f", {blame} a replica of {shape.component} no longer fits"
+            return f", {blame} {lost} replicas of {shape.component} no longer fit"
     return ""

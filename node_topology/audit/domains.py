@@ -33,7 +33,7 @@ class DomainFinding:
 
     @property
     def component(self) -> str:
-        return self.pods[0].identity.component if self.pods[0].identity else ""
+        return self.pods[0].component
 
     def as_json(self) -> Json:
         return {
@@ -74,7 +74,7 @@ def notes(found: Sequence[DomainFinding]) -> Iterator[str]:
 
 def _split(cache: SchedulerCache, pods: Sequence[Pod]) -> DomainFinding | None:
     first, kept = pods[0], copies.kept(cache, pods[0])
-    if not (label := kept.label if kept else cache.policy.rack_label) or not first.identity:
+    if not (label := kept.label if kept else cache.policy.rack_label):
         return None
     by_value: dict[str | None, list[str]] = defaultdict(list)
     for pod in pods:
@@ -89,7 +89,7 @@ def _split(cache: SchedulerCache, pods: Sequence[Pod]) -> DomainFinding | None:
         for value, names in by_value.items()
     ]
     places += [f"{listed(waiting, 3)} Pending"] * bool(waiting)
-    detail = f"a copy of {first.identity.component} has {'; '.join(places)}"
+    detail = f"a copy of {first.component} has {'; '.join(places)}"
     again = f"the leader's pod, {first.name}, which restarts that copy"
     if not kept:
         fix = "To keep each copy in one rack, set `keep_within: rack` on the model."
@@ -102,9 +102,8 @@ def _split(cache: SchedulerCache, pods: Sequence[Pod]) -> DomainFinding | None:
 
 def _crowded(cache: SchedulerCache, one: Crowded) -> DomainFinding:
     pod, every = one.pods[-1], one.is_every_replica
-    name = pod.identity.component if pod.identity else ""
     detail = (
-        f"{'all' if every else f'{len(one.pods)} of the'} {counted(one.replicas, 'replica')} of {name} are "
+        f"{'all' if every else f'{len(one.pods)} of the'} {counted(one.replicas, 'replica')} of {pod.component} are "
         f"{'on' if one.word == 'node' else 'in'} {one.word} {one.value}, although "
         f"{cache.nodes.named(one.elsewhere & -one.elsewhere)} has room"
         + f" in another {one.word}"

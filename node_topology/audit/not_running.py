@@ -114,17 +114,15 @@ def _events(snapshot: Snapshot, pod: Pod) -> list[Event]:
 
 
 def _fault(pod: Pod, detail: str, fix: str) -> Fault:
-    component = pod.identity.component if pod.identity else ""
-    return Fault("not-running", "Pod", pod.namespace, pod.name, component, detail, fix)
+    return Fault("not-running", "Pod", pod.namespace, pod.name, pod.component, detail, fix)
 
 
 def _held_elsewhere(cache: SchedulerCache, pod: Pod) -> tuple[str, str] | None:
     """A claim of the pod that only one node can mount, and the other node that has it."""
     for name in pod.claims:
         claim = cache.snapshot.claims.get((pod.namespace, name))
-        for user in (
-            cache.claim_users[pod.namespace, name] if claim and claim.modes and not claim.shareable else ()
-        ):
-            if user.ready and user.node and user.node != pod.node:
-                return name, user.node
+        if claim and claim.modes and not claim.shareable:
+            for user in cache.claim_users[pod.namespace, name]:
+                if user.ready and user.node and user.node != pod.node:
+                    return name, user.node
     return None

@@ -8,7 +8,7 @@ import click
 from ..kube.quantity import show
 from ..kube.text import printable
 from ..names import CLASSES
-from .layout import WIDTH, columns, cut, heading
+from .layout import WIDTH, columns, counted, cut, heading
 from .report import NodeFinding, PodFinding, Report
 
 _MOST_NODES = 20
@@ -106,7 +106,7 @@ def _runs(nodes: Sequence[NodeFinding], pods: _Pods) -> list[str]:
         )
     ]
     others = sum(node.allocatable["pods"] - node.free["pods"] for node in nodes) // 1000 - len(here)
-    return names + [f"{others} other pod{'s' * (others > 1)}"] * (others > 0)
+    return names + [counted(others, "other pod")] * (others > 0)
 
 
 def _with_runs(header: Sequence[str], rows: Sequence[Sequence[str]], runs: Sequence[list[str]]) -> list[str]:

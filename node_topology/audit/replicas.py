@@ -67,11 +67,9 @@ def _shared(cache: SchedulerCache, pods: Sequence[Pod], word: str, label: str) -
 def _with_room(cache: SchedulerCache, shared: Sequence[Crowded]) -> list[Crowded]:
     """The first of which a pod could move."""
     for one in shared:
-        pod, elsewhere = one.pods[-1], one.elsewhere
-        for result in SchedulingCycle(cache, pod).filters():
-            if not (elsewhere := elsewhere & result.nodes):
-                break
-        if elsewhere := elsewhere and _for_its_workers(cache, pod, elsewhere):
+        pod = one.pods[-1]
+        feasible = SchedulingCycle(cache, pod).feasible(one.elsewhere)
+        if feasible and (elsewhere := _for_its_workers(cache, pod, feasible)):
             return [one._replace(elsewhere=elsewhere)]
     return []
 
@@ -81,8 +79,7 @@ def _for_its_workers(cache: SchedulerCache, leader: Pod, nodes: NodeSet) -> Node
     if not (kept := copies.kept(cache, leader)):
         return nodes
     size = 1 + len(copies.workers_of(cache, leader))
-    allowed = cache.nodes.allowed(leader.node_rules)
-    usable = allowed.available & allowed.tolerated & allowed.selected
+    usable = cache.nodes.allowed(leader.node_rules).usable
     return nodes & union(
         domain
         for domain in cache.nodes.domains(kept.label).values()

@@ -19,7 +19,7 @@ from ..names import (
     Json,
     NodeClass,
 )
-from ..nodes.roles import foreign_label, labelled_class
+from ..nodes.roles import as_class, foreign_label, labelled_class
 from ..scheduler import verdicts
 from ..scheduler.cache import SchedulerCache
 from ..scheduler.pods import Pod
@@ -254,8 +254,7 @@ def _diagnoses(cache: SchedulerCache, unplaced: Sequence[Pod]) -> Iterator[tuple
 def _expected_classes(cache: SchedulerCache) -> tuple[Mapping[str, NodeClass | None], list[str]]:
     nodes = cache.snapshot.nodes
     if not cache.policy.enabled:  # only labels that someone else set stay
-        by_hand = {name: foreign_label(node) for name, node in nodes.items()}
-        return {name: next((c for c in CLASSES if c == label), None) for name, label in by_hand.items()}, []
+        return {name: as_class(foreign_label(node)) for name, node in nodes.items()}, []
     classes = cache.classes
     unfilled = [name for name in classes.empty if cache.has_classes and not cache.nodes.of_class(name)]
     notes = [f"No node has the role of {name}. Choose some with topology.{name}.nodes." for name in unfilled]

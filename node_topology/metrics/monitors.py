@@ -5,7 +5,7 @@ from typing import Final
 
 from .. import names
 from ..catalog import keycloak, postgresql
-from ..catalog.entry import COMPONENT_LABEL, NAME_LABEL
+from ..catalog.entry import COMPONENT_LABEL, NAME_LABEL, Workload
 from ..names import PREDICTOR_LABEL, PROJECT, Json
 
 TOKEN_SECRET: Final = f"{PROJECT}-metrics"
@@ -69,21 +69,13 @@ def specs(envoy_namespace: str) -> dict[str, Json]:
             path="/stats/prometheus",
         ),
         "tokens": _monitor("tokens", envoy_namespace, proxies, [], port="aigw-admin"),
-        "postgresql": _monitor(
-            "postgresql",
-            names.DATABASE_NAMESPACE,
-            {"matchLabels": dict(postgresql.DATABASE.labels)},
-            [],
-            port="metrics",
-        ),
-        "keycloak": _monitor(
-            "keycloak",
-            names.KEYCLOAK_NAMESPACE,
-            {"matchLabels": dict(keycloak.SERVER.labels)},
-            [],
-            port="management",
-        ),
+        "postgresql": _of_workload(postgresql.DATABASE, "metrics"),
+        "keycloak": _of_workload(keycloak.SERVER, "management"),
     }
+
+
+def _of_workload(one: Workload, port: str) -> Json:
+    return _monitor(one.component, one.namespace, {"matchLabels": dict(one.labels)}, [], port=port)
 
 
 def _monitor(name: str, namespace: str, selector: Json, relabelings: list[Json], **endpoint: object) -> Json:

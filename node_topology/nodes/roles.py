@@ -87,7 +87,7 @@ class Classes:
 
 def labelled_class(node: Json) -> NodeClass | None:
     """The class that the node's label gives it now."""
-    return _as_class(labels_of(node).get(CLASS_LABEL))
+    return as_class(labels_of(node).get(CLASS_LABEL))
 
 
 def foreign_label(node: Json) -> str | None:
@@ -154,12 +154,12 @@ def _unnamed(node: Json, platform: NodeChoice, inference: NodeChoice) -> NodeCla
         if inference.selects(labels_of(node)):
             return INFERENCE
     if (by_hand := foreign_label(node)) is not None:
-        return _as_class(by_hand)
+        return as_class(by_hand)
     role = role_class(node)
     if role == PLATFORM and platform:  # the config chose others, so this one is a worker if models can use it
         role = None if repels_models(node) else INFERENCE
     return None if role == INFERENCE and inference else role
 
 
-def _as_class(value: str | None) -> NodeClass | None:
+def as_class(value: str | None) -> NodeClass | None:
     return next((node_class for node_class in CLASSES if node_class == value), None)

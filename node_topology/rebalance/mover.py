@@ -70,22 +70,17 @@ def _restart(cluster: Cluster, move: Move) -> str | None:
             raise Unsafe(f"{move.workload} has just been changed")
         cluster.patch(model, {"spec": {"annotations": {_RESTARTED: stamp}}})
         return None
-    patch = {
-        "metadata": {"resourceVersion": move.workload.item["metadata"]["resourceVersion"]},
-        "spec": {"template": {"metadata": {"annotations": {_RESTARTED: stamp}}}},
-    }
+    now, spec = move.workload.item, {"template": {"metadata": {"annotations": {_RESTARTED: stamp}}}}
     for _ in _polls(_BUDGET_PATIENCE):
+        version = {"resourceVersion": now["metadata"]["resourceVersion"]}
         try:
-            cluster.patch(move.workload.path, patch)
+            cluster.patch(move.workload.path, {"metadata": version, "spec": spec})
         except ApiError as error:
             if error.status != 409:
                 raise
             now = cluster.get(move.workload.path)
-            if now["spec"] != move.workload.spec:
+            if now["spec"] != move.workload.spec:  # otherwise only its status changed
                 break
-            patch["metadata"] = {
-                "resourceVersion": now["metadata"]["resourceVersion"]
-            }  # only its status changed
         else:
             return stamp
     raise Unsafe(f"{move.workload} has just been changed")

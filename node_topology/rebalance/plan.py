@@ -122,23 +122,21 @@ class Planner:
         for pod in self._pending:
             if pod not in self.cache.where:
                 cycle = SchedulingCycle(self.cache, pod)
-                if room := cycle.feasible() & self.cache.preferred_nodes(pod):
+                if room := cycle.feasible(self.cache.preferred_nodes(pod)):
                     self.cache.move(pod, Scoring(cycle, room).rank().node)
 
     def _move(self, pod: Pod, purpose: Purpose, targets: NodeSet, barred: NodeSet = 0) -> Move | None:
         """If it is safe, and the scheduler would choose one of `targets`. The `barred` nodes are cordoned."""
         self._refused.pop(pod, None)
         ranking = self._rank(pod, targets, barred)
-        if ranking is None or ranking.winner is not None:
-            if ranking and ranking.winner is not None and purpose != "class":
-                winner = self.cache.nodes.names[ranking.winner]
-                self._refused[pod] = (
-                    f"the scheduler could put its replacement on {winner}, which would not help"
-                )
-            elif purpose != "class":  # a stray's cause is the audit's to give
-                self._refused[pod] = _NO_ROOM[purpose]
-            return None
+        if purpose == "class" and (ranking is None or ranking.winner is not None):
+            return None  # a stray's cause is the audit's to give
         try:
+            if ranking is None:
+                raise Unsafe(_NO_ROOM[purpose])
+            if ranking.winner is not None:
+                winner = self.cache.nodes.names[ranking.winner]
+                raise Unsafe(f"the scheduler could put its replacement on {winner}, which would not help")
             workload, method = self._safety.clear(pod)
             if workload.path in self._given_up:
                 raise Unsafe(self._given_up[workload.path])
@@ -161,7 +159,7 @@ class Planner:
         self, pod: Pod, targets: NodeSet, barred: NodeSet, *, terminating: bool = False
     ) -> Ranking | None:
         cycle = SchedulingCycle(self.cache, pod, terminating=terminating)
-        feasible = cycle.feasible() & ~barred
+        feasible = cycle.feasible(~barred)
         return Scoring(cycle, feasible, targets).rank() if feasible & targets else None
 
     def _reason(self, pod: Pod) -> str:

@@ -79,10 +79,11 @@ class SchedulingCycle:
         for spread in self._required_spreads:
             yield FilterResult(Filter.SPREAD, self._within_skew(spread, cache.nodes.every), spread.topology)
 
-    def feasible(self) -> NodeSet:
-        nodes = self.cache.nodes.every
+    def feasible(self, among: NodeSet = ~0) -> NodeSet:
+        nodes = self.cache.nodes.every & among
         for result in self.filters():
-            nodes &= result.nodes
+            if not (nodes := nodes & result.nodes):
+                break
         return nodes
 
     def spread_over(

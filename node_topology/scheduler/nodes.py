@@ -33,13 +33,18 @@ class NodeTaint(NamedTuple):
 
 
 class Allowed(NamedTuple):
-    """The nodes that each of a pod's own rules leaves it. `untolerated` has `PreferNoSchedule` too."""
+    """The nodes that each of a pod's own rules leaves it, and the taints that it does not tolerate."""
 
     available: NodeSet
     tolerated: NodeSet
     selected: NodeSet
-    untolerated: Mapping[NodeTaint, NodeSet]
+    hard_taints: Mapping[NodeTaint, NodeSet]
+    soft_taints: Mapping[NodeTaint, NodeSet]
     preferences: tuple[tuple[int, NodeSet], ...]
+
+    @property
+    def usable(self) -> NodeSet:
+        return self.available & self.tolerated & self.selected
 
 
 def union(sets: Iterable[NodeSet]) -> NodeSet:
@@ -122,17 +127,17 @@ class NodeIndex:
         )
 
     def _allowed(self, rules: NodeRules) -> Allowed:
-        untolerated = {
-            taint: nodes
-            for taint, nodes in self._tainted.items()
-            if not tolerates(rules.tolerations, taint._asdict())
-        }
-        shut = union(nodes for taint, nodes in untolerated.items() if taint.effect != "PreferNoSchedule")
+        hard: dict[NodeTaint, NodeSet] = {}
+        soft: dict[NodeTaint, NodeSet] = {}
+        for taint, nodes in self._tainted.items():
+            if not tolerates(rules.tolerations, taint._asdict()):
+                (soft if taint.effect == "PreferNoSchedule" else hard)[taint] = nodes
         cordoned = 0 if tolerates(rules.tolerations, _CORDON) else self.cordoned
         return Allowed(
             available=self.every & ~self.down & ~cordoned,
-            tolerated=self.every & ~shut,
+            tolerated=self.every & ~union(hard.values()),
             selected=self.matching(rules.selector) & self.matching_any(rules.required),
-            untolerated=untolerated,
+            hard_taints=hard,
+            soft_taints=soft,
             preferences=tuple((weight, self.matching(term)) for weight, term in rules.preferred),
         )

@@ -56,7 +56,7 @@ class PodIndex:
     ) -> None:
         self._pods, self._where, self._nodes, self._namespaces = pods, where, nodes, namespaces
         self._by_label = cache(self._index)
-        self._members = lru_cache(maxsize=1024)(self._find)
+        self.selected = lru_cache(maxsize=1024)(self._find)
         self._counts = lru_cache(maxsize=1024)(self._count)
 
     def forget(self) -> None:
@@ -71,9 +71,6 @@ class PodIndex:
                 return False
         return matches(selection.labels, pod.labels)
 
-    def selected(self, group: Group) -> frozenset[Pod]:
-        return self._members(group)
-
     def terms_about(self, pod: Pod) -> list[PeerTerm]:
         """The terms of the cluster's pods that select this one."""
         filed = self._terms_by_label
@@ -84,7 +81,7 @@ class PodIndex:
         self, group: Group, topology: str, *, without: Pod | None, within: NodeSet | None = None
     ) -> DomainCounts:
         """With `within`, as spread counts: only on those nodes, and not the pods that are terminating."""
-        pods, counts = self._members(group), self._counts(group, topology, within)
+        pods, counts = self.selected(group), self._counts(group, topology, within)
         if without in pods and without and (domain := self._domain(without, topology, within)) is not None:
             return counts.less_one(self._nodes.domains(topology)[domain])
         return counts
@@ -92,9 +89,8 @@ class PodIndex:
     def _count(self, group: Group, topology: str, within: NodeSet | None) -> DomainCounts:
         levels: dict[int, NodeSet] = defaultdict(int)
         domains = self._nodes.domains(topology)
-        for domain, count in Counter(
-            self._domain(pod, topology, within) for pod in self._members(group)
-        ).items():
+        by_domain = Counter(self._domain(pod, topology, within) for pod in self.selected(group))
+        for domain, count in by_domain.items():
             if domain is not None:
                 levels[count] |= domains[domain]
         return DomainCounts(dict(levels))

@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 from ..catalog.recognise import Identity, identify
 from ..kube.eviction import eviction_objection
 from ..kube.health import scheduler_verdict
-from ..kube.objects import controller_of, is_ready, is_terminating, workload_of
+from ..kube.objects import controller_of, is_ready, is_terminating, labels_of, workload_of
 from ..kube.pod_state import PodState, has_trouble
 from ..names import Json
 from .rules import NodeRules, PeerRules, node_rules, peer_rules
@@ -99,6 +99,10 @@ class Pod:
         return f"{self.namespace}/{self.name}"
 
     @property
+    def component(self) -> str:
+        return self.identity.component if self.identity else ""
+
+    @property
     def is_primary(self) -> bool:
         """A database's primary, or a CloudNativePG instance that does not say it is not."""
         roles = {self.labels.get(key) for key in _PRIMARY_KEYS}
@@ -122,7 +126,7 @@ class Pod:
     def of(cls, item: Json) -> Self:
         metadata, spec, status = item["metadata"], item.get("spec") or {}, item.get("status") or {}
         namespace = intern(metadata.get("namespace") or "default")
-        labels = {intern(key): intern(value) for key, value in (metadata.get("labels") or {}).items()}
+        labels = {intern(key): intern(value) for key, value in labels_of(item).items()}
         owner, rules = Owner.of(item), node_rules(spec)
         node, known = intern(spec.get("nodeName") or "") or None, identify(item)
         identity = _identity(item, known, labels, owner, rules)

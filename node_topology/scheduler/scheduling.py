@@ -85,12 +85,7 @@ def selects_node(spec: Json, node: Json) -> bool:
     if any(labels.get(key) != value for key, value in (spec.get("nodeSelector") or {}).items()):
         return False
     required = node_affinity(spec).get("requiredDuringSchedulingIgnoredDuringExecution")
-    return not required or matches_any_term(required, node)
-
-
-def matches_any_term(node_selector: Json, node: Json) -> bool:
-    """A NodeSelector, as a pod's required affinity and a volume's both are."""
-    return any(matches_term(term, node) for term in node_selector.get("nodeSelectorTerms") or ())
+    return not required or any(matches_term(term, node) for term in required.get("nodeSelectorTerms") or ())
 
 
 def matches_term(term: Json, node: Json) -> bool:

@@ -53,7 +53,7 @@ class Scoring:
             cycle.cache.preferred_nodes(cycle.pod) if preferred is None else preferred
         )
         self._others = feasible & ~self._preferred
-        self.soft_taints = {t: n for t, n in cycle.allowed.untolerated.items() if n & feasible}
+        self.soft_taints = {t: n for t, n in cycle.allowed.soft_taints.items() if n & feasible}
         self._affinities = [(weight, counts) for weight, counts in self._peer_weights() if counts.levels]
         self._spreads, self._spread_nodes = self._spread_counts()
         self._unpenalised = self._without_penalty()

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Self
 
+from ..kube.objects import annotations_of, labels_of
 from ..kube.quantity import parse
 from ..names import ZONE_LABEL, Json
 from .rules import Requirement, Selector, label_selector, node_terms
@@ -25,7 +26,7 @@ class Claim:
 
     @classmethod
     def of(cls, item: Json) -> Self:
-        spec, annotations = item.get("spec") or {}, item["metadata"].get("annotations") or {}
+        spec, annotations = item.get("spec") or {}, annotations_of(item)
         return cls(
             str(spec.get("volumeName") or "") or None,
             str(spec.get("storageClassName") or ""),
@@ -48,7 +49,7 @@ class Volume:
 
     @classmethod
     def of(cls, item: Json) -> Self:
-        spec, labels = item.get("spec") or {}, item["metadata"].get("labels") or {}
+        spec, labels = item.get("spec") or {}, labels_of(item)
         required = (spec.get("nodeAffinity") or {}).get("required")
         return cls(
             node_terms(required) if required else None,
