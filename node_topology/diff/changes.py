@@ -1,8 +1,9 @@
 """What a preview changes, as a reviewer needs it. It copies a few named fields, none of which is a secret."""
 
 from collections import Counter
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Literal, Self
+from typing import Literal, Self, TypeVar
 
 from ..names import Json
 from .clients import ClientSummary, clients
@@ -15,6 +16,7 @@ from .steps import OPERATIONS, after, before, steps_of
 _LABELS = "node-topology:index:NodeLabels"
 
 Change = Literal["add", "remove", "change"]
+_Summary = TypeVar("_Summary")
 
 
 @dataclass(frozen=True)
@@ -71,7 +73,6 @@ class Changes:
         old_clients, new_clients = clients(before(steps)), clients(after(steps))
         old_routes = routes(before(steps), old_models.values())
         new_routes = routes(after(steps), new_models.values())
-        ends = {name: (old_routes.get(name), new_routes.get(name)) for name in old_routes | new_routes}
         model_changes = []
         restarted_models = {key(one) for one in restarted if one.kind.endswith("InferenceService")}
         for name in sorted(old_models | new_models, key=lambda name: name[::-1]):
@@ -80,23 +81,14 @@ class Changes:
                 model_changes.append(
                     ModelChange(name[1], _change(old, new), old, new, name in restarted_models)
                 )
-        pairs = {name: (old_clients.get(name), new_clients.get(name)) for name in old_clients | new_clients}
         return cls(
             downtime=[
                 *lost_names(old_models, new_models, old_routes, new_routes),
                 *downtime(steps, old_models, new_models),
             ],
             models=model_changes,
-            routes=[
-                RouteChange(name, _change(*pair), *pair)
-                for name, pair in sorted(ends.items())
-                if pair[0] != pair[1]
-            ],
-            clients=[
-                ClientChange(name, _change(*pair), *pair)
-                for name, pair in sorted(pairs.items())
-                if pair[0] != pair[1]
-            ],
+            routes=[RouteChange(*found) for found in _differences(old_routes, new_routes)],
+            clients=[ClientChange(*found) for found in _differences(old_clients, new_clients)],
             warnings=[
                 one["message"].strip().removeprefix("warning: ")
                 for one in said
@@ -112,6 +104,14 @@ class Changes:
     @property
     def summary(self) -> str:
         return ", ".join(f"{count} to {name}" for name, count in self.counts.items()) + "."
+
+
+def _differences(
+    old: Mapping[str, _Summary], new: Mapping[str, _Summary]
+) -> Iterator[tuple[str, Change, _Summary | None, _Summary | None]]:
+    for name in sorted({*old, *new}):
+        if (first := old.get(name)) != (second := new.get(name)):
+            yield name, _change(first, second), first, second
 
 
 def _change(old: object, new: object) -> Change:

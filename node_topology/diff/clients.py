@@ -2,7 +2,6 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 from ..names import Json
@@ -27,8 +26,7 @@ class ClientSummary:
     """Of its valid API keys."""
 
 
-def clients(resources: Iterable[Resource]) -> dict[str, ClientSummary]:
-    resources = list(resources)
+def clients(resources: list[Resource]) -> dict[str, ClientSummary]:
     secrets, keys = (_versions(resources, pattern) for pattern in (_SECRET, _KEY))
     table = _table(resources) or _table_of_earlier_releases(resources)
     return {

@@ -131,8 +131,7 @@ def _client_text(change: ClientChange) -> str:
         )
     if {*new.key_versions} - {*old.key_versions}:
         parts.append("new API key")
-    if ended := [version for version in old.key_versions if version not in new.key_versions]:
-        parts += [f"API key {version} stops working" for version in ended]
+    parts += [f"API key {one} stops working" for one in old.key_versions if one not in new.key_versions]
     return "; ".join(parts)
 
 

@@ -92,7 +92,8 @@ class PodBinder:
     def _provide_volumes(self, pod: Json, original: Json | None, node: str) -> None:
         namespace, real_claims = key_of(pod)[0], iter(claims_of(original) if original else ())
         for name in claims_of(pod):
-            claim = self._cluster.get(CLAIM.path(namespace, name))
+            path = CLAIM.path(namespace, name)
+            claim = self._cluster.get(path)
             real = self._live.volume_of(namespace, next(real_claims, name))
             if claim["spec"].get("volumeName"):
                 continue
@@ -100,13 +101,9 @@ class PodBinder:
                 volume = volume_for(claim, real["spec"].get("nodeAffinity"))
                 body = {"apiVersion": VOLUME.api_version, "kind": VOLUME.name, **volume}
                 self._cluster.apply(VOLUME.path(name=volume["metadata"]["name"]), body)
-                self._cluster.patch(
-                    CLAIM.path(namespace, name), {"spec": {"volumeName": volume["metadata"]["name"]}}
-                )
+                self._cluster.patch(path, {"spec": {"volumeName": volume["metadata"]["name"]}})
             elif original and node_of(original):
-                self._cluster.patch(
-                    CLAIM.path(namespace, name), {"metadata": {"annotations": {SELECTED_NODE: node}}}
-                )
+                self._cluster.patch(path, {"metadata": {"annotations": {SELECTED_NODE: node}}})
 
 
 def _renumbered(real: dict[PodKey, list[Json]]) -> dict[PodKey, list[Json]]:

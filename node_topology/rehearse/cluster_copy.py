@@ -1,7 +1,7 @@
 """Copies into a sandbox what the real cluster has: its storage, its services and other people's pods."""
 
 import json
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
 
 import yaml
@@ -113,13 +113,11 @@ class ClusterCopy:
         """Pods that have a node come first, so that the room is taken before any other is scheduled."""
         moving = (pod for pod in others.single if other_pods.may_move(pod, drained))
         self._add_claims({(key_of(pod)[0], name) for pod in moving for name in copies.claims_of(pod)})
-        self._each(
-            self._add_placeholder,
-            (node for node in self._live.nodes if node["metadata"]["name"] in others.merged),
-            others,
-        )
-        for bound in (True, False):
-            self._each(self.add_pod, (pod for pod in others.single if bool(node_of(pod)) == bound))
+        crowded = [node for node in self._live.nodes if key_of(node)[1] in others.merged]
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(lambda node: self._add_placeholder(node, others), crowded))
+            list(pool.map(self.add_pod, (pod for pod in others.single if node_of(pod))))
+            list(pool.map(self.add_pod, (pod for pod in others.single if not node_of(pod))))
 
     def add_pod(self, original: Json) -> None:
         copy = copies.pod(original, self._owner)
@@ -152,8 +150,3 @@ class ClusterCopy:
             except ApiError as error:
                 if error.status != 409:
                     raise
-
-    @staticmethod
-    def _each(work: Callable[..., None], items: Iterable[Json], *more: object) -> None:
-        with ThreadPoolExecutor(4) as pool:
-            list(pool.map(lambda item: work(item, *more), items))

@@ -66,10 +66,9 @@ def for_sandbox(settings: Settings, project: Path) -> Json:
 
 def _load(config: Json) -> Settings:
     settings = load(config)
-    own_certificate = settings.tls.certificate  # it cannot be checked without its key
-    return (
-        load({key: value for key, value in config.items() if key != "tls"}) if own_certificate else settings
-    )
+    if settings.tls.certificate:  # it cannot be checked without its key
+        return load({key: value for key, value in config.items() if key != "tls"})
+    return settings
 
 
 def _withheld(value: Any) -> Any:

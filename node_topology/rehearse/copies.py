@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
-from ..kube.objects import controller_of, key_of, labels_of
+from ..kube.objects import annotations_of, controller_of, key_of, labels_of
 from ..names import HOSTNAME_LABEL, ZONE_LABEL, Json
 from ..sandbox.standins.kubelet import HOLD_ANNOTATION
 from ..sandbox.standins.objects import dig, pick
@@ -80,7 +80,7 @@ def priority_class(original: Json) -> Json:
 
 def storage_class(original: Json, volumes: Iterable[Json]) -> Json:
     """Served by the sandbox, with new volumes tied down the way that the class's volumes are."""
-    name, notes = original["metadata"]["name"], original["metadata"].get("annotations") or {}
+    name, notes = original["metadata"]["name"], annotations_of(original)
     default = any(key.endswith("/is-default-class") and value == "true" for key, value in notes.items())
     example = next((each for each in volumes if each["spec"].get("storageClassName") == name), None)
     return {

@@ -29,6 +29,7 @@ from ..settings import Settings
 from . import copies
 
 _SECRETS = re.compile(f"({SECRET.path()}|{SECRET.path('[^/]+')})(?P<one>/[^/]+)?")
+_ASK = "Ask for the right to get and list everything but Secrets."
 
 
 class ReadOnlyCluster(Cluster):
@@ -86,8 +87,7 @@ class LiveObjects:
                 Record.read(cluster),
             )
         except ForbiddenError as error:
-            fix = "Ask for the right to get and list everything but Secrets."
-            raise ClusterError(f"The cluster refused: {error}. {fix}") from None
+            raise ClusterError(f"The cluster refused: {error}. {_ASK}") from None
         if not nodes:
             raise ClusterError(f"The cluster at {cluster.server} has no nodes. Check the context.")
         return live
@@ -103,6 +103,5 @@ def preflight(cluster: Cluster, settings: Settings, stack: str) -> list[Problem]
     except ProblemsError as error:
         for problem in error.problems:
             if problem.code == NO_RIGHTS:
-                fix = "Ask for the right to get and list everything but Secrets."
-                raise ClusterError(f"The cluster cannot be read in full: {problem.found}. {fix}") from None
+                raise ClusterError(f"The cluster cannot be read in full: {problem.found}. {_ASK}") from None
         return list(error.problems)

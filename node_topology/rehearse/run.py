@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -56,10 +56,12 @@ def rehearse(
         ) as sandbox,
         sandbox.cluster() as cluster,
     ):
-        outcome = SandboxSteps(sandbox, cluster, live, own.directory, Path(scratch, "project")).run(
-            before, settings, drained
-        )
-        return replace(outcome, problems=problems, notes=[*notes, *_stand_ins(sandbox)])
+        steps = SandboxSteps(sandbox, cluster, live, own.directory, Path(scratch, "project"))
+        if sandbox.has_stand_in_charts:
+            notes.append(
+                "Stand-in charts were used. They ignore extra Helm values, except those that place or size a pod."
+            )
+        return replace(steps.run(before, settings, drained), problems=problems, notes=notes)
 
 
 def _charts(settings: Settings, project: Path) -> Path | None:
@@ -84,8 +86,3 @@ def _deployed(own: UserStack, live: LiveObjects, notes: list[str]) -> Settings:
             "assumed to be what is installed. Only --set and --drain show as changes."
         )
         return config.deployed(own.config(), own.config(), nodes)
-
-
-def _stand_ins(sandbox: Sandbox) -> Iterator[str]:
-    if sandbox.has_stand_in_charts:
-        yield "Stand-in charts were used. They ignore extra Helm values, except those that place or size a pod."

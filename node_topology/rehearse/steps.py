@@ -145,16 +145,14 @@ class SandboxSteps:
         """The real pods on the nodes where their copies ended. What moved is added to `changes`."""
         ended = {key_of(pod): node_of(pod) for pod in self._pods.all() if is_copy(pod)}
         for pod in originals:
-            now = (
-                {**pod, "spec": {**pod["spec"], "nodeName": ended[key_of(pod)]}}
-                if key_of(pod) in ended
-                else None
-            )
-            if not now or node_of(now) != node_of(pod):
+            if key_of(pod) not in ended:
+                changes.append(outcome.change(pod, None))
+                continue
+            now = {**pod, "spec": {**pod["spec"], "nodeName": ended[key_of(pod)]}}
+            if node_of(now) != node_of(pod):
                 changes.append(outcome.change(pod, now))
-                now = now and {**now, "status": {}}  # it starts anew, so what the real one says is void
-            if now:
-                yield now
+                now["status"] = {}  # it starts anew, so what the real one says is void
+            yield now
 
     def _surroundings(self) -> Iterator[Json]:
         """The real objects first, so that the copy's own win."""

@@ -3,7 +3,6 @@
 import fcntl
 import os
 import shutil
-import signal
 import subprocess
 import sys
 import tempfile
@@ -13,6 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from ..errors import UserError
+from . import session
 
 _COMPLETE = ".complete"
 _REMIND_SECONDS = 30
@@ -91,26 +91,15 @@ def step(
     say(doing)
     began = time.monotonic()
     with tempfile.TemporaryFile() as log:
-        process = subprocess.Popen(
-            command,
-            cwd=cwd,
-            env={**os.environ, **(env or {})},
-            stdin=subprocess.DEVNULL,
-            stdout=log,
-            stderr=log,
-            start_new_session=True,
-        )
-        try:
+        variables = {**os.environ, **(env or {})}
+        with session.running(
+            command, cwd=cwd, env=variables, stdin=subprocess.DEVNULL, stdout=log, stderr=log
+        ) as process:
             while process.poll() is None and (timeout is None or time.monotonic() - began < timeout):
                 try:
                     process.wait(min(_REMIND_SECONDS, timeout or _REMIND_SECONDS))
                 except subprocess.TimeoutExpired:
                     say(f"  still at it after {time.monotonic() - began:.0f} s")
-        finally:
-            if process.poll() is None:
-                with suppress(ProcessLookupError):
-                    os.killpg(process.pid, signal.SIGKILL)
-                process.wait()
         if process.returncode:
             log.seek(0)
             raise UserError(f"{doing} failed:\n{tail(log.read().decode(errors='replace'))}\n{fix}")

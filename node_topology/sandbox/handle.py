@@ -1,5 +1,6 @@
 """Start, use and stop a sandbox."""
 
+import json
 import os
 import signal
 import subprocess
@@ -79,7 +80,7 @@ class Sandbox:
                     notes=notes,
                 )
                 folder.write(record)
-                nodes_file.write(folder.nodes, ready_nodes)
+                folder.nodes.write_text(json.dumps(ready_nodes))
                 supervisor = _supervise(folder, lock.fileno(), tied=not detach)
             _await_ready(folder, supervisor)
             return cls(folder, supervisor)

@@ -1,9 +1,7 @@
 """Nodes from anywhere, made fit to register in a sandbox."""
 
-import json
 from collections import Counter
 from collections.abc import Iterable
-from pathlib import Path
 
 from ..errors import UserError, listed
 from ..names import Json
@@ -19,10 +17,6 @@ def registrable(nodes: Iterable[Json]) -> list[Json]:
     if repeated := [name for name, count in names.items() if count > 1]:
         raise UserError(f"These nodes are given twice: {listed(repeated)}. Give each once.")
     return kept
-
-
-def write(path: Path, nodes: list[Json]) -> None:
-    path.write_text(json.dumps(nodes))
 
 
 def _stripped(node: Json) -> Json:

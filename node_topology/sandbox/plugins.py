@@ -2,7 +2,7 @@
 
 import shlex
 import sys
-from collections.abc import Callable
+from functools import partial
 from importlib import metadata
 from pathlib import Path
 
@@ -28,24 +28,21 @@ def install(home: Path, *, offline: bool) -> list[str]:
         target = home / relative
         target.parent.mkdir(parents=True)
         entry = f"plugins/{name}-{version}"
-        if downloaded := cache.optional(entry, _download(name, version), offline=offline):
+        if downloaded := cache.optional(entry, partial(_download, name, version), offline=offline):
             target.symlink_to(downloaded / relative)
         else:
             notes.append(substitute(target, version))
     return notes
 
 
-def _download(name: str, version: str) -> Callable[[Path], None]:
-    def download(home: Path) -> None:
-        cache.step(
-            f"Downloading Pulumi's {name} plugin, once",
-            [programs.find("pulumi"), "plugin", "install", "resource", name, version],
-            fix="",
-            env={"PULUMI_HOME": str(home), "PULUMI_SKIP_UPDATE_CHECK": "true"},
-            timeout=300,
-        )
-
-    return download
+def _download(name: str, version: str, home: Path) -> None:
+    cache.step(
+        f"Downloading Pulumi's {name} plugin, once",
+        [programs.find("pulumi"), "plugin", "install", "resource", name, version],
+        fix="",
+        env={"PULUMI_HOME": str(home), "PULUMI_SKIP_UPDATE_CHECK": "true"},
+        timeout=300,
+    )
 
 
 def _build_kubernetes(target: Path, version: str) -> str:

@@ -7,10 +7,10 @@ from pathlib import Path
 import pytest
 
 from node_topology.kube.cluster import ApiError
+from node_topology.kube.objects import holds
 from node_topology.sandbox import shapes
 from node_topology.sandbox.folder import Folder
 from node_topology.sandbox.standins.kubelet import HOLD_ANNOTATION
-from node_topology.sandbox.standins.objects import holds
 
 pytestmark = pytest.mark.sandbox
 PODS = "/api/v1/namespaces/default/pods"

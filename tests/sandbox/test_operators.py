@@ -8,8 +8,9 @@ from cryptography import x509
 
 from node_topology.catalog import versions
 from node_topology.kube import kinds
+from node_topology.kube.objects import holds, is_terminating
 from node_topology.sandbox import charts
-from node_topology.sandbox.standins.objects import deleting, dig, holds
+from node_topology.sandbox.standins.objects import dig
 
 pytestmark = pytest.mark.sandbox
 CRDS = {"crds": {"enabled": True, "gatewayAPI": {"enabled": True}, "envoyGateway": {"enabled": True}}}
@@ -51,7 +52,7 @@ def put(cluster, eventually):
 
 def pods(cluster, labels):
     found = cluster.items(kinds.POD.path("default"), labels=labels)
-    return {pod["metadata"]["name"]: pod for pod in found if holds(pod, "Ready") and not deleting(pod)}
+    return {pod["metadata"]["name"]: pod for pod in found if holds(pod, "Ready") and not is_terminating(pod)}
 
 
 def nodes(cluster, labels):

@@ -3,9 +3,10 @@
 import base64
 
 from ...kube.kinds import CERTIFICATE, CLUSTER_ISSUER, ISSUER, SECRET
+from ...kube.objects import digest, holds
 from ...names import Json
 from .. import pki
-from .objects import condition, dig, digest, holds
+from .objects import condition, dig
 from .operator import Operator
 
 _CONTROLLER = {"app.kubernetes.io/name": "cert-manager", "app.kubernetes.io/component": "controller"}

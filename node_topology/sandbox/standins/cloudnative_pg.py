@@ -1,10 +1,11 @@
 """CloudNativePG: each instance is a claim, a Job that fills it, and then a bare pod, one step at a time."""
 
 from ...kube.kinds import BACKUP, BUDGET, CLAIM, DATABASE, JOB, NODE, OBJECT_STORE, POD, SERVICE, Kind
+from ...kube.objects import holds, is_terminating
 from ...kube.store import key_of
 from ...names import Json
 from . import cloudnative_pg_objects as make
-from .objects import condition, deleting, dig, holds, now
+from .objects import condition, dig, now
 from .operator import Operator, reference
 
 _HEALTHY = "Cluster in healthy state"
@@ -26,7 +27,7 @@ class Databases(Operator):
         budgets = [self.ensure(BUDGET, budget, item)["metadata"]["name"] for budget in make.budgets(item)]
         self.prune(item, BUDGET, budgets)
 
-        claims = {name: each for name, each in self._named(item, CLAIM).items() if not deleting(each)}
+        claims = {name: each for name, each in self._named(item, CLAIM).items() if not is_terminating(each)}
         self.prune(item, POD, claims)
         primary = self._primary(item, list(claims))
         pods = {name: self._instance(item, claim, primary) for name, claim in claims.items()}
@@ -136,4 +137,4 @@ class Backups(Operator):
 
 
 def _serving(pod: Json) -> bool:
-    return holds(pod, "Ready") and not deleting(pod)
+    return holds(pod, "Ready") and not is_terminating(pod)

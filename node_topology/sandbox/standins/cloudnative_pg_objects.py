@@ -1,7 +1,8 @@
 """The objects that CloudNativePG makes for a Cluster."""
 
+from ...kube.objects import digest
 from ...names import HOSTNAME_LABEL, Json
-from .objects import dig, digest, pick, service
+from .objects import dig, pick, service
 
 OPERATOR_LABELS = {"app.kubernetes.io/name": "cloudnative-pg"}
 ROLE = "cnpg.io/instanceRole"

@@ -5,15 +5,15 @@ import hashlib
 import yaml
 
 from ...kube.kinds import BUDGET, CONFIG_MAP, DEPLOYMENT, ENVOY_PROXY, GATEWAY, GATEWAY_CLASS, SERVICE
+from ...kube.objects import is_terminating
 from ...kube.store import key_of
 from ...names import Json
 from .load_balancers import address_of
-from .objects import condition, deleting, deployment, dig, pick
+from .objects import PLACEMENT, condition, deployment, dig, pick
 from .operator import Operator
 
 CONTROLLER = {"control-plane": "envoy-gateway"}
 CONTROLLER_NAME = "gateway.envoyproxy.io/gatewayclass-controller"
-_PLACEMENT = ("affinity", "tolerations", "nodeSelector", "topologySpreadConstraints", "priorityClassName")
 
 
 class GatewayClasses(Operator):
@@ -51,7 +51,7 @@ class Gateways(Operator):
 
     def reconcile(self, item: Json) -> None:
         owner = self.stores[GATEWAY_CLASS].get("", item["spec"]["gatewayClassName"])
-        if not owner or deleting(owner) or owner["spec"]["controllerName"] != CONTROLLER_NAME:
+        if not owner or is_terminating(owner) or owner["spec"]["controllerName"] != CONTROLLER_NAME:
             return
         named = dig(item, "spec", "infrastructure", "parametersRef") or owner["spec"].get("parametersRef")
         proxy = named and self.stores[ENVOY_PROXY].get(named.get("namespace", key_of(item)[0]), named["name"])
@@ -103,7 +103,7 @@ class RateLimitService(Operator):
         }
         template = {
             "metadata": {"labels": labels},
-            "spec": {**pick(given.get("pod"), *_PLACEMENT), "containers": [container]},
+            "spec": {**pick(given.get("pod"), *PLACEMENT), "containers": [container]},
         }
         self.ensure(
             DEPLOYMENT,
@@ -140,7 +140,7 @@ def _deployment(gateway: Json, settings: Json) -> Json:
     ]
     template = {
         "metadata": {"labels": {**pod.get("labels", {}), **_labels(gateway)}, **pick(pod, "annotations")},
-        "spec": {**pick(pod, *_PLACEMENT), "containers": containers},
+        "spec": {**pick(pod, *PLACEMENT), "containers": containers},
     }
     return deployment(_proxy_name(gateway), _labels(gateway), template, **pick(given, "replicas", "strategy"))
 

@@ -2,11 +2,10 @@
 
 from ...kube.kinds import ALERTMANAGER, PROMETHEUS, STATEFUL_SET
 from ...names import Json
-from .objects import deployment, dig, pick
+from .objects import PLACEMENT, deployment, dig, pick
 from .operator import Operator
 
 _OPERATOR = {"app.kubernetes.io/component": "prometheus-operator"}
-_PLACEMENT = ("affinity", "tolerations", "nodeSelector", "topologySpreadConstraints", "priorityClassName")
 
 
 class Prometheuses(Operator):
@@ -24,7 +23,7 @@ class Prometheuses(Operator):
             container["volumeMounts"] = [{"name": "data", "mountPath": "/data"}]
         template = {
             "metadata": {"labels": labels},
-            "spec": {**pick(spec, *_PLACEMENT), "containers": [container]},
+            "spec": {**pick(spec, *PLACEMENT), "containers": [container]},
         }
         fields = {
             "replicas": spec.get("replicas"),

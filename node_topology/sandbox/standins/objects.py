@@ -1,12 +1,13 @@
 """Small readers and builders of Kubernetes objects that the stand-ins share."""
 
-import hashlib
-import json
 import time
 from collections.abc import Mapping
 from typing import Any
 
+from ...kube.objects import labels_of
 from ...names import Json
+
+PLACEMENT = ("affinity", "tolerations", "nodeSelector", "topologySpreadConstraints", "priorityClassName")
 
 
 def dig(item: Json | None, *path: str) -> Any:
@@ -22,24 +23,11 @@ def pick(item: Json | None, *keys: str) -> Json:
 
 
 def labelled(item: Json, labels: Mapping[str, str]) -> bool:
-    return labels.items() <= (item["metadata"].get("labels") or {}).items()
-
-
-def deleting(item: Json) -> bool:
-    return "deletionTimestamp" in item["metadata"]
+    return labels.items() <= labels_of(item).items()
 
 
 def now() -> str:
     return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
-
-
-def digest(value: object) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:10]
-
-
-def holds(item: Json | None, condition_type: str) -> bool:
-    conditions = dig(item, "status", "conditions") or ()
-    return any(each["type"] == condition_type and each["status"] == "True" for each in conditions)
 
 
 def condition(

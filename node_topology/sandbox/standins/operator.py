@@ -7,10 +7,11 @@ from typing import Any, ClassVar
 
 from ...kube.cluster import ApiError, Cluster
 from ...kube.kinds import DEPLOYMENT, Kind
+from ...kube.objects import is_terminating
 from ...kube.store import Key, Stores, key_of
 from ...names import Json
 from ..folder import SandboxRecord
-from .objects import deleting, dig, labelled
+from .objects import dig, labelled
 
 _MANAGER = "stand-in"
 
@@ -102,7 +103,7 @@ class Operator:
         body = {**child, "apiVersion": kind.api_version, "kind": kind.name, "metadata": metadata}
         key = key_of(body)
         live = self.stores[kind].get(*key)
-        if live and (deleting(live) or self._applied.get((kind, key)) == (body, _revision(live))):
+        if live and (is_terminating(live) or self._applied.get((kind, key)) == (body, _revision(live))):
             return live
         live = self.stores[kind].written(self.cluster.apply(kind.path(*key), body, manager=_MANAGER))
         self._applied[kind, key] = (body, _revision(live))
@@ -114,7 +115,7 @@ class Operator:
                 self.remove(kind, child)
 
     def remove(self, kind: Kind, item: Json) -> None:
-        if not deleting(item):
+        if not is_terminating(item):
             options = {"propagationPolicy": "Background", "preconditions": {"uid": item["metadata"]["uid"]}}
             self.cluster.delete(kind.path(*key_of(item)), options)
 
@@ -152,7 +153,7 @@ class Operator:
 
     def _visit(self, item: Json) -> None:
         held = item["metadata"].get("finalizers") or []
-        if deleting(item):
+        if is_terminating(item):
             if self.finalize(item) and self.finalizer in held:
                 self._set_finalizers(item, [each for each in held if each != self.finalizer])
         elif self.finalizer and self.finalizer not in held:
