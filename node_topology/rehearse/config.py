@@ -18,7 +18,7 @@ from ..settings.sensitive import sensitivity, with_process_values_masked
 from .stack import is_secret
 
 WITHHELD = "withheld-from-the-rehearsal"
-_STEP = re.compile(r'\[(\d+)\]|\["([^"]*)"\]|(?:^|\.)([^.\[\]]+)')
+_STEP = re.compile(r'\[(\d+)\]|\["([^"]+)"\]|(?:^|\.)([^.\[\]]+)')
 _SALT = secrets.token_bytes(16)
 
 

@@ -47,6 +47,7 @@ def test_set_takes_paths_as_pulumi_does_and_leaves_its_input_alone():
         ("domain", "write KEY=VALUE"),
         ("=1", "write KEY=VALUE"),
         ("a..b=1", "write KEY=VALUE"),
+        ('topology[""]=1', "write KEY=VALUE"),
         ("models[5].cpu=1", "up to 1"),
         ("models.cpu=1", "is not a map"),
         ("models[0].name[0]=a", "is not a list"),
