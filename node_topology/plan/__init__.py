@@ -154,10 +154,8 @@ def make_plan(settings: Settings, cluster: Cluster, stack: Stack, *, adopt: bool
 
 def _install(facts: Facts, stored: data.Stored) -> Install:
     cluster, settings, record = facts.cluster, facts.settings, facts.stored_record
-    namespaces, services = (
-        catalog.namespaces(settings),
-        sorted([*settings.installs, *releases.wanted(settings)]),
-    )
+    namespaces = catalog.namespaces(settings)
+    services = sorted([*settings.installs, *releases.wanted(settings)])
     new_archive = stored.archive != backups.archive_of(facts.database)
     return Install(
         stack=facts.stack.name,

@@ -107,13 +107,8 @@ def _all_pods(facts: Facts, groups: list[Pods], quota: Json) -> Iterator[Problem
 
 
 def _goes(facts: Facts, pod: Json, replaced: set[str]) -> bool:
-    who = identify(pod)
-    if not who:
-        return False
-    return who.component in replaced or who.model not in (
-        None,
-        *(m.name for m in facts.settings.running.values()),
-    )
+    who, staying = identify(pod), [model.name for model in facts.settings.running.values()]
+    return who is not None and (who.component in replaced or who.model not in (None, *staying))
 
 
 def _usage(specs: list[tuple[Json, int]]) -> Counter[str]:

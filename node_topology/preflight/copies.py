@@ -32,9 +32,10 @@ class Domains:
 
 def lack_of_room(facts: Facts, models: list[Model], room: Room[str]) -> dict[str, Problem]:
     """By model. `room` is without the pods of `models`."""
-    wanted = {model.name: _copies(facts, model) for model in models if model.keep_within}
+    models = [model for model in models if model.keep_within]
+    wanted = {model.name: _copies(facts, model) for model in models}
     found = {}
-    for model in (model for model in models if model.keep_within):
+    for model in models:
         one, word, label = wanted[model.name], _word(model), _label(facts, model)
         key = f"{changes.config_key(facts, model.name)}.keep_within"
         alone = places.arrange([replace(one, running=())], room)
@@ -57,9 +58,7 @@ def lack_of_room(facts: Facts, models: list[Model], room: Room[str]) -> dict[str
         found[model.name] = Problem(key, text, fix, not facts.settings.preflight.check_fit, NO_ROOM)
     if not found and len(wanted) > 1:
         together = places.arrange(list(wanted.values()), room)
-        for model in (
-            model for model in models if model.keep_within and together.lacking(wanted[model.name])
-        ):
+        for model in (model for model in models if together.lacking(wanted[model.name])):
             text = (
                 f"a copy of {model.name} will stay Pending. No arrangement was found in which one {_word(model)} "
                 "has room for it beside the copies of the other models"

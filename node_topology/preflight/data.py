@@ -16,7 +16,7 @@ from ..recovery import database
 from ..serving.model_pods import namespace
 from . import restore
 from .facts import Facts
-from .volumes import storage_class
+from .volumes import is_shared, storage_class
 
 BY_HAND_ANNOTATION = "node-topology/changed-by-hand"
 """On Keycloak's Secret, so that it is written together with the change that it stands for."""
@@ -64,11 +64,8 @@ def stored(facts: Facts, *, adopting: bool) -> Stored:
     found.passwords |= {
         key: base64.b64decode(text).decode() for key, text in (secret or {}).get("data", {}).items()
     }
-    found.clients_follow |= drift.CLIENTS_JOB.key in {
-        *inventory.items,
-        *inventory.attempted,
-        *facts.state.objects,
-    }
+    known = (inventory.items, inventory.attempted, facts.state.objects)
+    found.clients_follow |= any(drift.CLIENTS_JOB.key in keys for keys in known)
     if secret and claims:
         _check_realm(facts, BY_HAND_ANNOTATION in annotations_of(secret), found)
     elif adopting and claims and not secret and facts.record.finished:
@@ -175,17 +172,9 @@ def model_claims(facts: Facts) -> Iterator[Problem]:
         key, name = f"models[{index}].model", f"{namespace(model)}/{model.claim}"
         claim = facts.cluster.find(CLAIM.path(namespace(model), model.claim))
         if not claim:
-            yield Problem(
-                key,
-                f"there is no PersistentVolumeClaim {name}",
-                "Create that claim, and put the model's files in it.",
-            )
-        elif not {"ReadOnlyMany", "ReadWriteMany"} & set(claim["spec"]["accessModes"]) and (
-            model.has_router or model.multi_node
-        ):
+            fix = "Create that claim, and put the model's files in it."
+            yield Problem(key, f"there is no PersistentVolumeClaim {name}", fix)
+        elif (model.has_router or model.multi_node) and not is_shared(claim):
             found = f"{name} mounts on one node only, but the router or the workers need it on others"
-            yield Problem(
-                key,
-                found,
-                "Use a ReadOnlyMany or ReadWriteMany claim, or run the model with no router and no workers.",
-            )
+            fix = "Use a ReadOnlyMany or ReadWriteMany claim, or run the model with no router and no workers."
+            yield Problem(key, found, fix)

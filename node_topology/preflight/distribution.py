@@ -52,20 +52,19 @@ def openshift(facts: Facts) -> Iterator[Problem]:
     settings = facts.settings
     if not settings.cluster.openshift:
         return
-    grant = "Run `oc adm policy add-scc-to-group privileged system:serviceaccounts:{}`, unless you have."
+    grant = "Run `oc adm policy add-scc-to-group {} system:serviceaccounts:{}`, unless you have."
     if settings.metallb.install and "metallb" not in facts.record.finished:
         found = "MetalLB's speaker needs OpenShift's privileged SCC"
-        fix = grant.format("metallb-system") + " Or use OpenShift's MetalLB, with metallb.install: false."
+        fix = grant.format("privileged", "metallb-system")
+        fix += " Or use OpenShift's MetalLB, with metallb.install: false."
         yield Problem("metallb.install", found, fix, warning=True)
     if settings.kserve.install and "kserve" not in facts.record.finished:
         found = (
             "the chart of KServe's LLM controller fixes its user id, which OpenShift's default SCC refuses"
         )
-        fix = (
-            "Run `oc adm policy add-scc-to-group nonroot-v2 system:serviceaccounts:kserve`, unless you have."
-        )
-        yield Problem("kserve.install", found, fix, warning=True)
+        yield Problem("kserve.install", found, grant.format("nonroot-v2", "kserve"), warning=True)
     for model in changes.models_with_new_pods(facts):
         if model.multi_node:
             found = f"{model.name} has workers, whose capabilities need OpenShift's privileged SCC"
-            yield Problem(changes.config_key(facts, model.name), found, grant.format("llm-services"), True)
+            fix = grant.format("privileged", "llm-services")
+            yield Problem(changes.config_key(facts, model.name), found, fix, True)

@@ -103,13 +103,11 @@ class Facts:
     def _database_outside(self, platform: list[Json]) -> bool:
         if self.settings.topology.enforcement != "bounded" or not self.database:
             return False
-        allowed = [*platform, *(node for node in self.nodes if names.FALLBACK_LABEL in labels_of(node))]
-        pods = self.cluster.items(
-            POD.path(names.DATABASE_NAMESPACE), labels=f"cnpg.io/cluster={names.DATABASE}"
-        )
-        return not {pod["spec"].get("nodeName") for pod in pods} <= {
-            node["metadata"]["name"] for node in allowed
-        }
+        fallback = [node for node in self.nodes if names.FALLBACK_LABEL in labels_of(node)]
+        allowed = {node["metadata"]["name"] for node in (*platform, *fallback)}
+        selector = f"cnpg.io/cluster={names.DATABASE}"
+        pods = self.cluster.items(POD.path(names.DATABASE_NAMESPACE), labels=selector)
+        return any(pod["spec"].get("nodeName") not in allowed for pod in pods)
 
     @cached_property
     def future_nodes(self) -> list[Json]:
@@ -126,8 +124,9 @@ class Facts:
     @cached_property
     def pods(self) -> list[Json]:
         """Every pod that holds room on a node, cut down to what the checks read."""
+        unread = ("managedFields", "annotations")
         return [
-            {"metadata": _without(pod["metadata"], "managedFields", "annotations"), "spec": pod["spec"]}
+            {"metadata": {k: v for k, v in pod["metadata"].items() if k not in unread}, "spec": pod["spec"]}
             for pod in self.cluster.items(POD.path(), fields="spec.nodeName!=")
             if not is_finished(pod)
         ]
@@ -213,7 +212,3 @@ class Facts:
             )
             for model in settings.running.values()
         }
-
-
-def _without(fields: Json, *keys: str) -> Json:
-    return {key: value for key, value in fields.items() if key not in keys}

@@ -77,18 +77,12 @@ def empty_classes(facts: Facts) -> Iterator[Problem]:
     policy = facts.policy
     if strict := [one for one in facts.every_workload if policy.is_strict(one) or policy.is_bounded(one)]:
         mode = facts.settings.topology.enforcement
-        key = (
-            "topology.enforcement"
-            if mode != "soft"
-            else f"topology.overrides.{strict[0].component}.enforcement"
-        )
+        key = "topology.enforcement"
+        if mode == "soft":  # so it is an override that is strict
+            key, mode = f"topology.overrides.{strict[0].component}.enforcement", "strict"
         fix = f"Choose the class's nodes, as in {choose}" if len(usable) > 1 else "Add a node"
         fix += f", or set {key}: soft."
-        yield Problem(
-            key,
-            f"{found}, so {'strict' if mode == 'soft' else mode} enforcement would leave pods Pending",
-            fix,
-        )
+        yield Problem(key, f"{found}, so {mode} enforcement would leave pods Pending", fix)
     elif len(facts.nodes) > 1:
         fix = f"Choose the class's nodes, as in {choose}, or set topology.{empty[0]}.node_selector."
         yield Problem(
@@ -170,36 +164,25 @@ def weak_preference(facts: Facts) -> Iterator[Problem]:
         )
         fix = "Set it to bounded, under which the scheduler scores every node that they may use."
         yield Problem("topology.enforcement", found, fix, warning=True)
-    for key, rules in (
-        ("platform", topology.platform),
-        *((f"overrides.{k}", v) for k, v in topology.overrides.items()),
-    ):
-        if (
-            any(spread.max_skew < 3 for spread in rules.spread)
-            and getattr(rules, "enforcement", None) != "strict"
-        ):
+    soft = {
+        f"overrides.{name}": one for name, one in topology.overrides.items() if one.enforcement != "strict"
+    }
+    for key, rules in (("platform", topology.platform), *soft.items()):
+        if any(spread.max_skew < 3 for spread in rules.spread):
             found = (
                 "a max_skew below 3 can outweigh the node affinity, and put pods on nodes of the other class"
             )
-            yield Problem(
-                f"topology.{key}.spread",
-                found,
-                "Set max_skew to 3 or more, or set topology.enforcement: strict.",
-                warning=True,
-            )
+            fix = "Set max_skew to 3 or more, or set topology.enforcement: strict."
+            yield Problem(f"topology.{key}.spread", found, fix, warning=True)
 
 
 def shut_out(facts: Facts) -> Iterator[Problem]:
     """Other people's workloads on the nodes that are about to be tainted."""
-    new = {
-        old["metadata"]["name"]: added
-        for old, future in zip(facts.nodes, facts.future_nodes, strict=True)
-        if (
-            added := [
-                t for t in taints_of(future) if t not in taints_of(old) and t["effect"] != "PreferNoSchedule"
-            ]
-        )
-    }
+    new = {}
+    for old, future in zip(facts.nodes, facts.future_nodes, strict=True):
+        hard = (taint for taint in taints_of(future) if taint["effect"] != "PreferNoSchedule")
+        if added := [taint for taint in hard if taint not in taints_of(old)]:
+            new[old["metadata"]["name"]] = added
     if not new:
         return
     ours = {one.component for one in facts.every_workload}

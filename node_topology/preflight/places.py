@@ -85,10 +85,9 @@ class Arrangement:
 
 def arrange(models: Sequence[Copies], room: Room[str]) -> Arrangement:
     """Room for as many copies as it finds. For one model that is as many as there can be."""
-    rng, orders = random.Random(0), _ARRANGEMENTS if len(models) > 1 else 1
-    best = _attempt(models, room, None)
-    for _ in range(orders - 1):
-        if not any(map(best.lacking, models)):
+    rng, best = random.Random(0), _attempt(models, room, None)
+    for _ in range(_ARRANGEMENTS - 1):
+        if len(models) == 1 or not any(map(best.lacking, models)):
             break
         best = min(best, _attempt(models, room, rng), key=lambda one: sum(map(one.lacking, models)))
     return best

@@ -53,11 +53,8 @@ def levels(facts: Facts) -> Iterator[Problem]:
             )
             create = "" if existing else f"`kubectl create namespace {namespace}` and "
             fix = f"Run {create}`kubectl label --overwrite namespace {namespace} {_ENFORCE}={needed}`."
-            fix += (
-                " A model with an `image` or a pvc:// source can set run_as_user instead."
-                if needed == "baseline"
-                else ""
-            )
+            if needed == "baseline":
+                fix += " A model with an `image` or a pvc:// source can set run_as_user instead."
             yield Problem("cluster", found, fix, code="pod-security")
 
 

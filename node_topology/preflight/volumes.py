@@ -23,11 +23,9 @@ _DEFAULT = ("storageclass.kubernetes.io/is-default-class", "storageclass.beta.ku
 
 def storage_driver(facts: Facts) -> Iterator[Problem]:
     """The scheduler does not look for a node's CSI driver, so the database would be placed and never start."""
-    if (
-        not facts.settings.keycloak.install
-        or facts.database
-        or not (chosen := storage_class(facts, facts.settings.postgresql.storage_class))
-    ):
+    if not facts.settings.keycloak.install or facts.database:
+        return
+    if not (chosen := storage_class(facts, facts.settings.postgresql.storage_class)):
         return
     driver = chosen["provisioner"]
     served = {
@@ -75,15 +73,14 @@ def single_node_claims(facts: Facts) -> Iterator[Problem]:
         new = [model for model in changes.models_with_new_pods(facts) if model in models]
         if count == 1 or not new or not (claim := facts.cluster.find(CLAIM.path(where, name))):
             continue
-        modes = set(claim["spec"]["accessModes"])
-        if modes & {"ReadOnlyMany", "ReadWriteMany"}:
+        if is_shared(claim):
             continue
         groups = [pods for model in models for pods in facts.serving_pods[model.name]]
         shared = f"{count} pods of {listed(model.name for model in models)} share the claim {where}/{name}"
         fix = "Use a ReadOnlyMany or ReadWriteMany claim, or give each claim a single pod."
         key = f"{changes.config_key(facts, new[0].name)}.model"
         several = sum(pods.count for pods in groups) > 1  # and not only once an autoscaler adds some
-        if "ReadWriteOncePod" in modes:
+        if "ReadWriteOncePod" in claim["spec"]["accessModes"]:
             yield Problem(
                 key, f"{shared}, which only one pod can mount", fix, not several, "single-node-claim"
             )
@@ -96,6 +93,11 @@ def single_node_claims(facts: Facts) -> Iterator[Problem]:
             )
             fix += " Or keep the pods on one node with the model's key `node`."
             yield Problem(key, found, fix, warning=True, code="single-node-claim")
+
+
+def is_shared(claim: Json) -> bool:
+    """Whether several nodes can mount it."""
+    return bool({"ReadOnlyMany", "ReadWriteMany"} & set(claim["spec"]["accessModes"]))
 
 
 def storage_class(facts: Facts, name: str | None) -> Json | None:

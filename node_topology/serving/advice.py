@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any
 
 from ..settings import Model
@@ -61,9 +62,8 @@ class _Search:
         """Other hardware, and a shorter length. Both together only if neither is enough alone."""
         lengths = self._lengths()
         alone = [self._on_other_hardware({}), next(filter(self._works, lengths), None)]
-        together = (self._on_other_hardware(length) for length in lengths)
-        found = [one for one in alone if one] or [next(filter(None, together), {})]
-        return [one for one in found if one]
+        together = filter(None, map(self._on_other_hardware, lengths))
+        return [one for one in alone if one] or list(islice(together, 1))
 
     def _lengths(self) -> list[Keys]:
         need, limit = sizing.needs(self.model, self.weights), self.weights.limit

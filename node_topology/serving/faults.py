@@ -21,10 +21,9 @@ def faults(model: Model, weights: Weights, kinds: Sequence[NodeKind]) -> list[Pr
         return found
     if model.gpus:
         return [*found, *_on_gpus(model, need, kinds)]
-    return [
-        *found,
-        *(one for key, memory in memories(model).items() for one in _on_cpu(key, model, memory, need)),
-    ]
+    for key, memory in memories(model).items():
+        found += _on_cpu(key, model, memory, need)
+    return found
 
 
 def memories(model: Model) -> dict[str, str]:

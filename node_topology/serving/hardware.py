@@ -56,9 +56,8 @@ def allowed(placement: Json, nodes: Iterable[Json]) -> list[Json]:
 
 def kinds(model: Model, nodes: Iterable[Json]) -> list[NodeKind]:
     alike = Counter(_kind(model, node) for node in nodes)
-    if model.mig and not any(
-        kind.gpus for kind in alike
-    ):  # the profile gives the size before there is a node
+    # The profile gives the size before there is a node.
+    if model.mig and not any(kind.gpus for kind in alike):
         like_the_pod = (quantity.parse(model.cpu), to_bytes(model.memory), model.gpus)
         return [NodeKind(*like_the_pod, _slice_memory(model.mig), model.gpu_product)]
     return [replace(kind, count=count) for kind, count in alike.items()]
@@ -85,9 +84,7 @@ def unsuited(key: str, model: Model, nodes: Iterable[Json]) -> Iterator[Problem]
         return
     usable = {node["metadata"]["name"]: labels_of(node) for node in nodes if _kind(model, node).takes(model)}
     if model.gpus:
-        drivers = {
-            name: _driver(labels) for name, labels in usable.items() if _COMPATIBILITY not in model.env
-        }
+        drivers = {} if _COMPATIBILITY in model.env else {name: _driver(one) for name, one in usable.items()}
         if old := [f"{name} has {driver}" for name, driver in drivers.items() if 0 < driver < LEAST_DRIVER]:
             found = (
                 f"{model.name} may crash at its start: the default GPU image is built for CUDA 13, which needs "

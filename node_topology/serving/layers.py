@@ -21,6 +21,10 @@ _STATES: Final = {
     ("linear_num_value_heads", "linear_value_head_dim", "linear_key_head_dim"): 2,
 }
 _LISTS: Final = ("layer_types", "layers_block_type", "hybrid_override_pattern")
+_KV_HEADS: Final = (
+    *("n_head_kv", "num_kv_heads", "num_key_value_heads"),
+    *("multi_query_group_num", "num_attention_groups"),
+)
 # A key like these says that only some layers are attention, so the config must also say which.
 _MIXED: Final = re.compile(
     r"mamba|ssm|linear_|hybrid|recurrent|lru_|block_types|att(n|ention)_(type|layer)|attn_idx"
@@ -83,9 +87,8 @@ def states(config: Json) -> tuple[int, int]:
     for keys, copies in _STATES.items():
         if values := math.prod(number(config, key) for key in keys):
             wide = "float32" in (config.get("mamba_ssm_cache_dtype"), config.get("mamba_ssm_dtype"))
-            return values * (4 if wide else 2) * sum(
-                one in _RECURRENT for one in _kinds(config, False)
-            ), copies
+            recurrent = sum(one in _RECURRENT for one in _kinds(config, False))
+            return values * (4 if wide else 2) * recurrent, copies
     return 0, 0
 
 
@@ -159,23 +162,15 @@ def _shape(config: Json, index: int, windowed: bool) -> tuple[int, int]:
     elif config.get("multi_query") and not config.get("new_decoder_architecture"):
         kv_heads = 1
     else:
-        kv_heads = number(
-            config,
-            "swa_num_key_value_heads" if windowed else "num_global_key_value_heads",
-            *(
-                "n_head_kv",
-                "num_kv_heads",
-                "num_key_value_heads",
-                "multi_query_group_num",
-                "num_attention_groups",
-            ),
-        )
+        special = "swa_num_key_value_heads" if windowed else "num_global_key_value_heads"
+        kv_heads = number(config, special, *_KV_HEADS)
         # A text_config leaves out what its class has by default, and a list has a number for each layer.
         if not kv_heads and ("text_config" in config or config.get("num_key_value_heads")):
             raise LookupError
-    if size < 1 or (kv_heads or heads(config)) < 1:
+    kv_heads = kv_heads or heads(config)
+    if size < 1 or kv_heads < 1:
         raise LookupError
-    return kv_heads or heads(config), size + (number(config, f"{own}v_head_dim", "v_head_dim") or size)
+    return kv_heads, size + (number(config, f"{own}v_head_dim", "v_head_dim") or size)
 
 
 def _index_bytes(config: Json, index: int) -> int:

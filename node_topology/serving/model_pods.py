@@ -131,10 +131,8 @@ def workloads(model: Model) -> dict[str, tuple[Workload, int]]:
         stages.append(("prefill.", "-prefill", model.prefill.replicas, model.prefill.workers))
     found = {}
     for prefix, suffix, replicas, workers in stages:
-        roles = (
-            [("template", "-leader", 1), ("worker", "-worker", workers)] if workers else [("template", "", 1)]
-        )
-        for field, role, each in roles:
+        group = [("template", "-leader", 1), ("worker", "-worker", workers)]
+        for field, role, each in group if workers else [("template", "", 1)]:
             labels = {_NAME: model.name, _PART: f"llminferenceservice-workload{role}{suffix}"}
             one = workload(labels, grouped=bool(workers), follows=field == "worker")
             found[prefix + field] = (one, replicas * each)

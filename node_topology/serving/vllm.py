@@ -159,15 +159,11 @@ def _resources(server: Server) -> Json:
     fixed = {"memory": server.memory, **{f"hugepages-{size}": n for size, n in model.huge_pages.items()}}
     if model.device:
         fixed[model.device] = str(model.gpus)
-    disk = sizing.disk(model, server.weights)
-    return {
-        "requests": {
-            "cpu": server.cpu,
-            **fixed,
-            **({"ephemeral-storage": canonical.size(disk)} if disk else {}),
-        },
-        "limits": {"cpu": server.cpu, **fixed} if model.exclusive_cpus else fixed,
-    }
+    requests = {"cpu": server.cpu, **fixed}
+    limits = dict(requests) if model.exclusive_cpus else fixed
+    if disk := sizing.disk(model, server.weights):
+        requests["ephemeral-storage"] = canonical.size(disk)
+    return {"requests": requests, "limits": limits}
 
 
 def _environment(server: Server, own: dict[str, str]) -> list[Json]:

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from .base import InvalidError, LabelValue, Secret, Section, Text, matching
+from .base import InvalidError, LabelValue, S3Endpoint, Secret, Section, Text, matching
 from .schedule import for_the_operator
 
 TIME_FORMAT = "%Y-%m-%dT%H:%M:%SZ"
@@ -33,14 +33,7 @@ class Backup(Section):
     ]
     """The bucket and path, as in `s3://backups/platform`. Each database gets a folder of its own below it, called
     its archive."""
-    endpoint: (
-        Annotated[
-            Text,
-            matching(r"https?://[\w.:-]+/?", "a URL", "Write https://host[:port]."),
-            AfterValidator(lambda url: url.rstrip("/")),
-        ]
-        | None
-    ) = None
+    endpoint: Annotated[S3Endpoint, AfterValidator(lambda url: url.rstrip("/"))] | None = None
     """The URL of an S3 store other than AWS."""
     region: LabelValue | None = None
     """The bucket's region."""

@@ -4,7 +4,7 @@ Values arrive as people type them, so each type takes every spelling that has on
 """
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Annotated, Any, TypeVar, get_args
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, SecretStr, model_validator
@@ -75,6 +75,20 @@ def section_in(annotation: Any) -> type[Section] | None:
 def key_at(path: Sequence[int | str]) -> str:
     """As `pulumi config set --path` writes it: `models[0].name`."""
     return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in path).lstrip(".")
+
+
+def beside_written(
+    value: Any, written: Any, path: tuple[int | str, ...]
+) -> Iterator[tuple[Any, Any, tuple[int | str, ...]]]:
+    """Each innermost part of the config at `path`, with what the stack's file has in its place, and its path."""
+    if isinstance(value, dict) and isinstance(written, dict):
+        for key in filter(written.__contains__, value):
+            yield from beside_written(value[key], written[key], (*path, key))
+    elif isinstance(value, list) and isinstance(written, list):
+        for index, pair in enumerate(zip(value, written, strict=False)):
+            yield from beside_written(*pair, (*path, index))
+    else:
+        yield value, written, path
 
 
 def _text(value: Any) -> Any:
@@ -209,4 +223,5 @@ Image = Annotated[
     AfterValidator(_no_scheme),
     matching(r"[\w][\w.:@/-]*(?<!/)", "an image name", "Write it as host/path:tag.", 500),
 ]
+S3Endpoint = Annotated[Text, matching(r"https?://[\w.:-]+/?", "a URL", "Write https://host[:port].")]
 ChartVersion = Annotated[str, BeforeValidator(_not_a_number)]

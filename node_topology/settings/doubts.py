@@ -7,7 +7,7 @@ from typing import Any
 from pydantic.alias_generators import to_snake
 
 from ..errors import Problem
-from .base import Section, key_at
+from .base import Section, beside_written, key_at
 from .loading import decoded, empty_keys
 from .model_checks import scales_on_the_wrong_thing, unknown_parsers
 from .schedule import in_words
@@ -50,20 +50,14 @@ def doubts(config: Mapping[str, Any], settings: Settings) -> Iterator[Problem]:
 
 def misread_numbers(value: Any, written: Any, path: tuple[int | str, ...]) -> Iterator[Problem]:
     """Where YAML has made another number of what the stack's file has. `written` is the file's text at `path`."""
-    if isinstance(value, dict) and isinstance(written, dict):
-        for key in filter(written.__contains__, value):
-            yield from misread_numbers(value[key], written[key], (*path, key))
-    elif isinstance(value, list) and isinstance(written, list):
-        for index, pair in enumerate(zip(value, written, strict=False)):
-            yield from misread_numbers(*pair, (*path, index))
-    elif isinstance(value, int | float) and isinstance(written, str) and _RESPELT.fullmatch(written):
-        found = f"is written {written}, which YAML reads as the number {value}"
-        if to_snake(str(path[-1])) in _LIMITS and re.fullmatch(r"\d{1,3}\.000", written):
-            yield Problem(key_at(path), found, f"Write digits only: {written.replace('.', '')}.")
-        elif path[-1] != "cpu" and written != str(value):
-            yield Problem(
-                key_at(path), found, f'Write "{written}" in quotes, or {value} if you mean that.', True
-            )
+    for number, text, at in beside_written(value, written, path):
+        if not (isinstance(number, int | float) and isinstance(text, str) and _RESPELT.fullmatch(text)):
+            continue
+        found = f"is written {text}, which YAML reads as the number {number}"
+        if to_snake(str(at[-1])) in _LIMITS and re.fullmatch(r"\d{1,3}\.000", text):
+            yield Problem(key_at(at), found, f"Write digits only: {text.replace('.', '')}.")
+        elif at[-1] != "cpu" and text != str(number):
+            yield Problem(key_at(at), found, f'Write "{text}" in quotes, or {number} if you mean that.', True)
 
 
 def _without_effect(settings: Settings) -> Iterator[tuple[str, Section, set[str] | None, str]]:
@@ -103,17 +97,13 @@ def _without_effect(settings: Settings) -> Iterator[tuple[str, Section, set[str]
     if not any(store and (store.endpoint or "").startswith("https:") for store in stores):
         yield "cluster", cluster, {"s3_ca_certificate"}, "no model or backup has an https endpoint"
     for index, model in settings.running.items():
+        path = f"models[{index}]"
         if model.router and not model.is_llm:
-            yield f"models[{index}]", model, {"router"}, "its kind is InferenceService"
+            yield path, model, {"router"}, "its kind is InferenceService"
         if model.autoscale and model.scales_on_requests:
-            yield (
-                f"models[{index}].autoscale",
-                model.autoscale,
-                {"cpu_percent"},
-                "requests_per_replica is set",
-            )
+            yield f"{path}.autoscale", model.autoscale, {"cpu_percent"}, "requests_per_replica is set"
         if model.gpus or model.prefill or not model.exclusive_cpus:
             why = "only a model on CPUs, with exclusive_cpus and without prefill, is bound"
-            yield f"models[{index}]", model, {"bind_threads"}, why
+            yield path, model, {"bind_threads"}, why
         if not any(source.startswith("hf://") for source in model.sources):
-            yield f"models[{index}]", model, {"hf_token"}, "the model does not come from Hugging Face"
+            yield path, model, {"hf_token"}, "the model does not come from Hugging Face"

@@ -26,6 +26,7 @@ from .base import (
     LabelValue,
     Name,
     Positive,
+    S3Endpoint,
     Seconds,
     Secret,
     SecretText,
@@ -39,7 +40,7 @@ from .pod import Pod
 from .rules import TopologyKey
 from .vllm_arguments import count, flags
 
-_DEVICES = {"nvidia": "nvidia.com/gpu", "gaudi": "habana.ai/gaudi", "amd": "amd.com/gpu"}
+DEVICES = {"nvidia": "nvidia.com/gpu", "gaudi": "habana.ai/gaudi", "amd": "amd.com/gpu"}
 _PRODUCT_LABELS = {
     "nvidia": "nvidia.com/gpu.product",
     "gaudi": "habana.ai/machine.type",
@@ -153,9 +154,7 @@ class Prefill(Section):
 
 
 class S3(Section):
-    endpoint: (
-        Annotated[Text, matching(r"https?://[\w.:-]+/?", "a URL", "Write https://host[:port].")] | None
-    ) = None
+    endpoint: S3Endpoint | None = None
     """The URL of an S3 store other than AWS."""
     region: LabelValue | None = None
     """The bucket's region."""
@@ -354,11 +353,11 @@ class Model(Section):
         """The resource that `gpus` counts."""
         if not self.gpus:
             return None
-        return f"nvidia.com/mig-{self.mig}" if self.mig else _DEVICES[self.accelerator]
+        return f"nvidia.com/mig-{self.mig}" if self.mig else DEVICES[self.accelerator]
 
     @property
     def device_taints(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys((_DEVICES[self.accelerator], self.device))) if self.device else ()
+        return tuple(dict.fromkeys((DEVICES[self.accelerator], self.device))) if self.device else ()
 
     @property
     def product_label(self) -> str:

@@ -10,9 +10,9 @@ from ..names import HOSTNAME_LABEL, OS_LABEL, Json
 from ..nodes import published
 from ..nodes.roles import ROLE_TAINTS, is_spot
 from .base import Bytes, Count, Cpu, Integer, InvalidError, Many, Section, ShortName
+from .models import DEVICES
 from .rules import KeyedLabels, Taint
 
-_DEVICES = {"nvidia": "nvidia.com/gpu", "gaudi": "habana.ai/gaudi", "amd": "amd.com/gpu"}
 _USUAL_PODS = "110"
 _ANY_DISK = "1Pi"
 
@@ -69,7 +69,7 @@ class Pool(Section):
         room = {"cpu": size.cpu, "memory": size.memory, "pods": _USUAL_PODS}
         room["ephemeral-storage"] = size.disk or _ANY_DISK
         if size.gpus:
-            room[_DEVICES[size.accelerator]] = str(size.gpus)
+            room[DEVICES[size.accelerator]] = str(size.gpus)
         if size.gpu_memory:  # as NVIDIA's labeller writes it, which is where sizing reads it
             labels["nvidia.com/gpu.memory"] = str(quantity.parse(size.gpu_memory) // 1000 // 2**20)
         return {

@@ -1,7 +1,6 @@
 """Generates docs/configuration.md from the settings, so that the two cannot drift apart."""
 
 import json
-from collections.abc import Iterator
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
@@ -73,16 +72,14 @@ def markdown() -> str:
 
 
 def _visit(section: type[Section], path: str, places: dict[type[Section], list[str]]) -> None:
-    first = section not in places
-    places.setdefault(section, []).append(path)
-    for name, inner in _inner_sections(section) if first else ():
-        _visit(inner, f"{path}.{name}".lstrip("."), places)
-
-
-def _inner_sections(section: type[Section]) -> Iterator[tuple[str, type[Section]]]:
+    if section in places:
+        places[section].append(path)
+        return
+    places[section] = [path]
     for name, field in section.model_fields.items():
         if inner := section_in(field.annotation):
-            yield name + _SUFFIXES.get(get_origin(field.annotation), ""), inner
+            suffix = _SUFFIXES.get(get_origin(field.annotation), "")
+            _visit(inner, f"{path}.{name}{suffix}".lstrip("."), places)
 
 
 def _row(name: str, field: FieldInfo) -> str:

@@ -13,7 +13,7 @@ from pydantic.alias_generators import to_snake
 from pydantic.fields import FieldInfo
 
 from ..errors import Problem
-from .base import SecretText, Section, key_at, section_in
+from .base import SecretText, Section, beside_written, key_at, section_in
 from .stack import Settings
 
 Sensitivity = Literal["secret", "helm-values", "process", "pem"]
@@ -64,15 +64,12 @@ def with_secrets_marked(value: Any, written: Any, path: tuple[int | str, ...]) -
 
 def unkept_secrets(value: Any, written: Any, path: tuple[int | str, ...]) -> Iterator[Problem]:
     """Warns of each secret in a key, such as `domain`, whose value becomes a plain part of Kubernetes objects."""
-    if isinstance(value, dict) and isinstance(written, dict):
-        for key in filter(written.__contains__, value):
-            yield from unkept_secrets(value[key], written[key], (*path, key))
-    elif isinstance(value, list) and isinstance(written, list):
-        for index, pair in enumerate(zip(value, written, strict=False)):
-            yield from unkept_secrets(*pair, (*path, index))
-    elif isinstance(value, str) and isinstance(written, dict) and not sensitivity(path):
-        found = "is set with --secret, but previews, the state and the cluster show this key's value in plain text"
-        yield Problem(key_at(path), found, "Keep credentials out of it, and set it without --secret.", True)
+    found = (
+        "is set with --secret, but previews, the state and the cluster show this key's value in plain text"
+    )
+    for one, in_file, at in beside_written(value, written, path):
+        if isinstance(one, str) and isinstance(in_file, dict) and not sensitivity(at):
+            yield Problem(key_at(at), found, "Keep credentials out of it, and set it without --secret.", True)
 
 
 def with_process_values_masked(config: Any, mask: Callable[[str], str]) -> Any:
