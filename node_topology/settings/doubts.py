@@ -37,7 +37,7 @@ def doubts(config: Mapping[str, Any], settings: Settings) -> Iterator[Problem]:
         yield from unknown_parsers(f"models[{index}]", model)
         yield from scales_on_the_wrong_thing(f"models[{index}]", model)
     if backup := settings.postgresql.backup:
-        fields = str(typed["postgresql"]["backup"].get("schedule")).split()
+        fields = str(_under(_under(typed["postgresql"], "backup"), "schedule")).split()
         # AWS writes the year last, and a question mark for the day or the weekday.
         if len(fields) == 6 and (fields[2] in ("*", "?") or fields[4] == "?"):
             found = (
@@ -58,6 +58,11 @@ def misread_numbers(value: Any, written: Any, path: tuple[int | str, ...]) -> It
             yield Problem(key_at(at), found, f"Write digits only: {text.replace('.', '')}.")
         elif at[-1] != "cpu" and text != str(number):
             yield Problem(key_at(at), found, f'Write "{text}" in quotes, or {number} if you mean that.', True)
+
+
+def _under(section: Mapping[str, Any], name: str) -> Any:
+    """What was typed for that key, in whichever spelling `load` took."""
+    return next((one for key, one in section.items() if to_snake(key) == name and one is not None), None)
 
 
 def _without_effect(settings: Settings) -> Iterator[tuple[str, Section, set[str] | None, str]]:

@@ -168,3 +168,9 @@ def test_a_secret_that_cannot_be_kept_is_warned_of():
     value = [{"served_name": "a", "hf_token": "b", "env": {"A": "c"}}]
     written = [{"served_name": secure, "hf_token": secure, "env": {"A": secure}}]
     assert [one.key for one in unkept_secrets(value, written, ("models",))] == ["models[0].served_name"]
+
+
+@pytest.mark.parametrize(("backup", "schedule"), [("backup", "schedule"), ("Backup", "Schedule")])
+def test_a_six_field_schedule_is_doubted_however_its_keys_are_spelt(backup, schedule):
+    config = {"postgresql": {backup: {"destination": "s3://backups/a", schedule: "0 2 * * ? *"}}}
+    assert [one.key for one in doubts(config, load(config))] == ["postgresql.backup.schedule"]
