@@ -7,29 +7,29 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .barman_cloud import BarmanCloud, BarmanCloudArgs
-    from .cert_manager import CertManager, CertManagerArgs
-    from .cloudnative_pg import CloudNativePG, CloudNativePGArgs
-    from .envoy_ai_gateway import EnvoyAIGateway, EnvoyAIGatewayArgs
-    from .envoy_gateway import EnvoyGateway, EnvoyGatewayArgs
-    from .gateway import Gateway, GatewayArgs, TokenRule
-    from .gateway_crds import GatewayCrds, GatewayCrdsArgs
-    from .inference_service import InferenceService
-    from .keda import Keda, KedaArgs
-    from .keycloak import Keycloak, KeycloakArgs, PostgreSQL
-    from .kserve import KServe, KServeArgs
-    from .llm_inference_service import LLMInferenceService
-    from .lws import LeaderWorkerSet, LeaderWorkerSetArgs
-    from .metallb import MetalLB, MetalLBArgs
-    from .model import ModelArgs
-    from .monitoring import Monitoring, MonitoringArgs
-    from .node_labels import NodeLabels, NodeLabelsArgs
-    from .placed_chart import PlacedChart, PlacedChartArgs
-    from .platform import Platform
-    from .priority_classes import PriorityClasses
-    from .program import run
-    from .rate_limit import RateLimit, RateLimitArgs
-    from .routes import ModelRoute, ModelRouteArgs
+    from .barman_cloud import BarmanCloud as BarmanCloud, BarmanCloudArgs as BarmanCloudArgs
+    from .cert_manager import CertManager as CertManager, CertManagerArgs as CertManagerArgs
+    from .cloudnative_pg import CloudNativePG as CloudNativePG, CloudNativePGArgs as CloudNativePGArgs
+    from .envoy_ai_gateway import EnvoyAIGateway as EnvoyAIGateway, EnvoyAIGatewayArgs as EnvoyAIGatewayArgs
+    from .envoy_gateway import EnvoyGateway as EnvoyGateway, EnvoyGatewayArgs as EnvoyGatewayArgs
+    from .gateway import Gateway as Gateway, GatewayArgs as GatewayArgs, TokenRule as TokenRule
+    from .gateway_crds import GatewayCrds as GatewayCrds, GatewayCrdsArgs as GatewayCrdsArgs
+    from .inference_service import InferenceService as InferenceService
+    from .keda import Keda as Keda, KedaArgs as KedaArgs
+    from .keycloak import Keycloak as Keycloak, KeycloakArgs as KeycloakArgs, PostgreSQL as PostgreSQL
+    from .kserve import KServe as KServe, KServeArgs as KServeArgs
+    from .llm_inference_service import LLMInferenceService as LLMInferenceService
+    from .lws import LeaderWorkerSet as LeaderWorkerSet, LeaderWorkerSetArgs as LeaderWorkerSetArgs
+    from .metallb import MetalLB as MetalLB, MetalLBArgs as MetalLBArgs
+    from .model import ModelArgs as ModelArgs
+    from .monitoring import Monitoring as Monitoring, MonitoringArgs as MonitoringArgs
+    from .node_labels import NodeLabels as NodeLabels, NodeLabelsArgs as NodeLabelsArgs
+    from .placed_chart import PlacedChart as PlacedChart, PlacedChartArgs as PlacedChartArgs
+    from .platform import Platform as Platform
+    from .priority_classes import PriorityClasses as PriorityClasses
+    from .program import run as run
+    from .rate_limit import RateLimit as RateLimit, RateLimitArgs as RateLimitArgs
+    from .routes import ModelRoute as ModelRoute, ModelRouteArgs as ModelRouteArgs
 
 _MODULES = {
     "barman_cloud": ("BarmanCloud", "BarmanCloudArgs"),
@@ -57,50 +57,7 @@ _MODULES = {
     "routes": ("ModelRoute", "ModelRouteArgs"),
 }
 
-__all__ = [
-    "BarmanCloud",
-    "BarmanCloudArgs",
-    "CertManager",
-    "CertManagerArgs",
-    "CloudNativePG",
-    "CloudNativePGArgs",
-    "EnvoyAIGateway",
-    "EnvoyAIGatewayArgs",
-    "EnvoyGateway",
-    "EnvoyGatewayArgs",
-    "Gateway",
-    "GatewayArgs",
-    "GatewayCrds",
-    "GatewayCrdsArgs",
-    "InferenceService",
-    "KServe",
-    "KServeArgs",
-    "Keda",
-    "KedaArgs",
-    "Keycloak",
-    "KeycloakArgs",
-    "LLMInferenceService",
-    "LeaderWorkerSet",
-    "LeaderWorkerSetArgs",
-    "MetalLB",
-    "MetalLBArgs",
-    "ModelArgs",
-    "ModelRoute",
-    "ModelRouteArgs",
-    "Monitoring",
-    "MonitoringArgs",
-    "NodeLabels",
-    "NodeLabelsArgs",
-    "PlacedChart",
-    "PlacedChartArgs",
-    "Platform",
-    "PostgreSQL",
-    "PriorityClasses",
-    "RateLimit",
-    "RateLimitArgs",
-    "TokenRule",
-    "run",
-]
+__all__ = [name for names in _MODULES.values() for name in names]
 
 
 def __getattr__(name: str) -> Any:

@@ -10,8 +10,7 @@ from pathlib import Path
 from node_topology.errors import UserError
 
 from .harness import build, launch
-from .nodes import launch as nodes
-from .nodes import sockets
+from .nodes import launch as nodes, sockets
 from .nodes.options import Options
 
 # The upgrade comes first, since it needs a cluster that has not had today's CRDs.

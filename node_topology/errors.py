@@ -43,6 +43,10 @@ def nearest(word: str, choices: Iterable[str], cutoff: float = 0.75) -> str | No
     return folded[close[0]] if close and len(scores) == len(close) else None
 
 
+def did_you_mean(word: str, choices: Iterable[str], otherwise: str) -> str:
+    return f"Did you mean {close}?" if (close := nearest(word, choices)) else otherwise
+
+
 def listed(names: Iterable[str], most: int = 8) -> str:
     """Names for a sentence, cut short when there are many."""
     every = list(names)

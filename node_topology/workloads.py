@@ -4,9 +4,7 @@ from typing import Final
 
 from . import catalog
 from .catalog import cert_manager, envoy_ai_gateway, envoy_gateway, keycloak, kserve, lws, metallb, postgresql
-from .catalog.entry import Copy as Copy
-from .catalog.entry import Field as Field
-from .catalog.entry import Workload as Workload
+from .catalog.entry import Copy as Copy, Field as Field, Workload as Workload
 from .settings import Settings, UserChart
 
 CERT_MANAGER: Final = cert_manager.CONTROLLER

@@ -34,4 +34,7 @@ def test_the_fallbacks_tokens_are_charged_and_its_own_name_stays_shut(platform, 
     assert first.json()["model"] == "qwen"
     before, after = (int(one.headers["x-ratelimit-remaining"]) for one in (first, second))
     assert before - after == first.json()["usage"]["total_tokens"]
-    assert [platform.call(CHAT, chat(one), token=key).status_code for one in ("qwen", "failing")] == [403, 403]
+    assert [platform.call(CHAT, chat(one), token=key).status_code for one in ("qwen", "failing")] == [
+        403,
+        403,
+    ]

@@ -18,8 +18,10 @@ from vllm.config import set_current_vllm_config
 from vllm.distributed import parallel_state
 from vllm.distributed.kv_transfer.kv_connector.utils import get_current_attn_backends
 from vllm.engine.arg_utils import EngineArgs
-from vllm.model_executor.layers.fused_moe import config as experts
-from vllm.model_executor.layers.fused_moe import unquantized_fused_moe_method as expert_kernels
+from vllm.model_executor.layers.fused_moe import (
+    config as experts,
+    unquantized_fused_moe_method as expert_kernels,
+)
 from vllm.model_executor.layers.linear import LinearBase
 from vllm.model_executor.layers.quantization.utils.fp8_utils import validate_fp8_block_shape
 from vllm.model_executor.model_loader.utils import initialize_model

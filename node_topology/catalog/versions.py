@@ -2,8 +2,17 @@
 
 from typing import Final
 
-from . import CHARTS as CHARTS
-from . import cert_manager, envoy_ai_gateway, envoy_gateway, keycloak, kserve, lws, metallb, postgresql
+from . import (
+    CHARTS as CHARTS,
+    cert_manager,
+    envoy_ai_gateway,
+    envoy_gateway,
+    keycloak,
+    kserve,
+    lws,
+    metallb,
+    postgresql,
+)
 from .entry import Chart as Chart
 
 CERT_MANAGER: Final = cert_manager.CHART

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from ..catalog.recognise import identify
-from ..errors import Problem, listed, nearest
+from ..errors import Problem, did_you_mean, listed, nearest
 from ..kube.objects import labels_of, taints_of, workload_of
 from ..kube.taints import CONDITION_TAINTS
 from ..names import CLASSES, HOSTNAME_LABEL, PLATFORM
@@ -37,8 +37,7 @@ def chosen_nodes(facts: Facts) -> Iterator[Problem]:
                     warning=True,
                 )
             elif node not in nodes:
-                close = nearest(node, nodes)
-                fix = f"Did you mean {close}?" if close else f"The nodes are {listed(nodes)}."
+                fix = did_you_mean(node, nodes, f"The nodes are {listed(nodes)}.")
                 yield Problem(f"{key}.nodes", f'"{node}" is not a node of this cluster', fix)
             elif not runs_linux_pods(nodes[node]):
                 yield Problem(
@@ -99,12 +98,8 @@ def racks(facts: Facts) -> Iterator[Problem]:
     nodes = [node for node in facts.nodes if runs_linux_pods(node)]
     lacking = [node["metadata"]["name"] for node in nodes if label not in labels_of(node)]
     if len(lacking) == len(nodes):
-        close = nearest(label, {key for node in nodes for key in labels_of(node)})
-        fix = (
-            f"Did you mean {close}?"
-            if close
-            else f"Run `kubectl label node NODE {label}=RACK` for each node."
-        )
+        keys = {key for node in nodes for key in labels_of(node)}
+        fix = did_you_mean(label, keys, f"Run `kubectl label node NODE {label}=RACK` for each node.")
         known = facts.published is not None and facts.published.rack_label == label
         coming = any(label in pool.labels for pool in facts.settings.topology.pools)
         yield Problem("topology.rack_label", f"no node has the label {label}", fix, known or coming)

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 
 from ..catalog.cert_manager import OWN_ISSUERS
-from ..errors import Problem, listed, nearest
+from ..errors import Problem, did_you_mean, listed
 from ..kube.kinds import (
     CLUSTER_ISSUER,
     PRIORITY_CLASS,
@@ -70,7 +70,7 @@ def references(facts: Facts) -> Iterator[Problem]:
         items = facts.cluster.items(kind.path(), metadata_only=True, missing_ok=True)
         if name not in (there := [one["metadata"]["name"] for one in items]):
             others = f", or use one of {listed(there)}" if there else ""
-            fix = f"Did you mean {close}?" if (close := nearest(name, there)) else f"Create it first{others}."
+            fix = did_you_mean(name, there, f"Create it first{others}.")
             yield Problem(key, f'the cluster has no {kind.name} "{name}"', fix, code="not-found")
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import combinations, islice
 from typing import Final
 
-from ..errors import UserError, listed, nearest
+from ..errors import UserError, did_you_mean, listed
 from ..kube.cluster import Cluster
 from ..names import HOSTNAME_LABEL
 from ..scheduler.nodes import NodeSet, members, union
@@ -50,8 +50,7 @@ class FreeingPlanner(Planner):
             if _gpus(pod.requests) and not pod.terminating:
                 self._holders[node].append(pod)
         if goal.node is not None and goal.node not in nodes.number:
-            close = nearest(goal.node, nodes.names)
-            fix = f"Did you mean {close}?" if close else f"The nodes are {listed(nodes.names)}."
+            fix = did_you_mean(goal.node, nodes.names, f"The nodes are {listed(nodes.names)}.")
             raise UserError(f'"{goal.node}" is not a node of this cluster. {fix}')
         usable = ~nodes.down & (~nodes.cordoned | nodes.labelled(FREEING_LABEL))
         self._named = goal.node is not None

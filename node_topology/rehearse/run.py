@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..audit import Snapshot, audit
-from ..errors import UserError, nearest
+from ..errors import UserError, did_you_mean
 from ..sandbox import Sandbox
 from ..sandbox.cache import say
 from ..settings import Settings
@@ -72,7 +72,7 @@ def _charts(settings: Settings, project: Path) -> Path | None:
 def _check_nodes(drained: Sequence[str], live: LiveObjects) -> None:
     known = [node["metadata"]["name"] for node in live.nodes]
     for name in (name for name in drained if name not in known):
-        fix = f"Did you mean {close}?" if (close := nearest(name, known)) else "See `kubectl get nodes`."
+        fix = did_you_mean(name, known, "See `kubectl get nodes`.")
         raise UserError(f"--drain: the cluster has no node {name!r}. {fix}")
 
 

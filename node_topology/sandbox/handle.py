@@ -14,8 +14,7 @@ from typing import Any, Self
 from ..errors import UserError
 from ..kube.cluster import Cluster, Target
 from ..names import Json
-from . import charts as chart_sources
-from . import control_plane, nodes_file, plugins, programs, session, shapes, standins
+from . import charts as chart_sources, control_plane, nodes_file, plugins, programs, session, shapes, standins
 from .cache import tail
 from .environment import environment, offline_by_default
 from .folder import Folder, SandboxRecord

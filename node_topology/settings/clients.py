@@ -5,7 +5,7 @@ from typing import Annotated, Final, Self
 
 from pydantic import Field, model_validator
 
-from ..errors import Problem, nearest
+from ..errors import Problem, did_you_mean
 from .base import Integer, InvalidError, Many, Positive, Section, ShortName, Text, matching
 from .models import Model
 
@@ -99,8 +99,7 @@ def wrong_models(
     for name in client.models:
         first, second = named.get(name), served.get(name)
         if not (first or name in names):
-            close = nearest(name, [*named, *names])
-            fix = f"Did you mean {close}?" if close else "Remove it, or add that model to `models`."
+            fix = did_you_mean(name, [*named, *names], "Remove it, or add that model to `models`.")
             yield Problem(key, f'"{name}" is not the name of a model, an adapter or a route', fix)
         elif first and second and first is not second and {first.public_name, second.name} - {*client.models}:
             found = f'"{name}" is the name of one model, and the served_name of the model {second.name}'

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Final, Literal
 
 from pydantic import BeforeValidator, Field
 
-from ..errors import Problem, nearest
+from ..errors import Problem, did_you_mean
 from .base import Count, Section, Text
 from .models import Model, ServedName, Task
 
@@ -86,8 +86,7 @@ def wrong_routes(models: Sequence[Model], routes: Sequence[Route]) -> Iterator[P
 
 def _unknown(key: str, name: str, known: Mapping[str, Target], models: Sequence[Model]) -> Iterator[Problem]:
     if name not in known:
-        close = nearest(name, known)
-        fix = f"Did you mean {close}?" if close else "Remove it, or add that model to `models`."
+        fix = did_you_mean(name, known, "Remove it, or add that model to `models`.")
         yield Problem(key, f'"{name}" is not the name of a model or an adapter', fix)
         return
     first = known[name].model

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Self
 
 from ..catalog import CHARTS, SERVICES
-from ..errors import Problem, nearest
+from ..errors import Problem, did_you_mean
 from ..names import COMPONENTS, INFERENCE, LOGIN_CLIENT
 from .base import Domain, InvalidError, Section
 from .charts import Charts, Images, UserChart
@@ -152,8 +152,7 @@ class Settings(Section):
             key = f"topology.overrides.{name}"
             if name not in classes and name not in COMPONENTS:
                 known = [*COMPONENTS, *classes]
-                close = nearest(name, known)
-                fix = f"Did you mean {close}?" if close else f"Use one of {', '.join(known)}."
+                fix = did_you_mean(name, known, f"Use one of {', '.join(known)}.")
                 yield Problem(key, "is not the name of a component, a model or a workload", fix)
             elif classes.get(name) == INFERENCE:
                 try:

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from ..errors import Problem, nearest
+from ..errors import Problem, did_you_mean
 from ..names import HOSTNAME_LABEL, OS_LABEL, PLATFORM, RACK, Enforcement, NodeClass
 from ..nodes.roles import ROLE_TAINTS, NodeChoice
 from .base import Integer, InvalidError, Many, Section, Text
@@ -130,8 +130,9 @@ class Topology(Section):
             found = "has no effect, because without workers or prefill a copy of the model is one pod"
             yield Problem(f"{key}.keep_within", found, "Remove it.")
         if model.pool and not (pool := self.pool(model.pool)):
-            close = nearest(model.pool, [pool.name for pool in self.pools])
-            fix = f"Did you mean {close}?" if close else "Describe the pool in topology.pools."
+            fix = did_you_mean(
+                model.pool, [pool.name for pool in self.pools], "Describe the pool in topology.pools."
+            )
             yield Problem(f"{key}.pool", f'"{model.pool}" is not the name of a pool', fix)
         elif model.pool and pool:
             product = pool.labels.get(model.product_label, model.gpu_product)

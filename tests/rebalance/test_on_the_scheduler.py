@@ -18,8 +18,7 @@ from node_topology.kube.kinds import NAMESPACE, QUOTA
 from node_topology.names import PREDICTOR_LABEL
 from node_topology.nodes import published
 from node_topology.policy import TopologyPolicy
-from node_topology.rebalance import Goal, free_node, rebalance
-from node_topology.rebalance import run as loop
+from node_topology.rebalance import Goal, free_node, rebalance, run as loop
 from node_topology.rebalance.freeing import FREEING_LABEL
 from node_topology.rebalance.safety import MISSED_ANNOTATION
 from node_topology.sandbox.standins.kubelet import HOLD_ANNOTATION

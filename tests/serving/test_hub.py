@@ -12,8 +12,7 @@ from conformance.harness.hub import COMMIT
 from node_topology import settings
 from node_topology.kube.objects import digest
 from node_topology.preflight.sizes import size_models
-from node_topology.serving import hub as client
-from node_topology.serving import model_pods
+from node_topology.serving import hub as client, model_pods
 from tests.serving.sized import READY, cache, has_auto_length, sized
 
 pytestmark = pytest.mark.usefixtures("hub")
