@@ -13,7 +13,7 @@ from ..scheduler.terms import expression
 from ..settings import ClusterSettings, Gateways, Images, Model
 from ..settings.pod import VolumeMount
 from ..workloads import Copy, Workload
-from . import adapters, binding, cache, download, secret_variables, sizing, vllm
+from . import adapters, binding, cache, download, router_config, secret_variables, sizing, vllm
 from .containers import LAST_LOG_LINES, SECCOMP, fixed_resources
 from .size import Size as Size
 from .weights import Weights
@@ -171,6 +171,8 @@ def router_spec(model: Model, policy: TopologyPolicy, images: Images, gateways: 
     workload = router_workload(model)
     largest = sizing.to_bytes(gateways.max_request_size) + 2**20  # a body and its headers
     args = [f"--grpc-max-{way}-msg-size={largest}" for way in ("recv", "send")]
+    if policy.high_availability and not model.prefill:
+        args += ["--config-text", router_config.text()]
     if policy.replicas(workload) > 1:
         # KServe adds the first unless it is there, and only a leader is ready. With the second, all pods serve.
         args += ["--ha-enable-leader-election", "--ha-enable-leader-election=false"]

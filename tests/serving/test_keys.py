@@ -1,6 +1,7 @@
 """What a model's and the gateways' keys become, and what is refused."""
 
 import pytest
+import yaml
 
 from node_topology import settings
 from node_topology.errors import ProblemsError
@@ -109,6 +110,19 @@ def test_with_high_availability_two_routers_serve_and_a_new_revision_leaves_them
     assert router["template"]["containers"][0]["args"][-1] == "--ha-enable-leader-election=false"
     assert found["m-server"]["storageInitializer"] == {"enabled": False}
     assert objects({"high_availability": True}, model="a/b:v2")["m-server"]["router"]["scheduler"] == router
+
+
+def test_with_high_availability_a_router_passes_over_silent_pods_unless_prefill_needs_kserves_config():
+    def router_args(config, **keys):
+        return objects(config, **keys)["m-server"]["router"]["scheduler"]["template"]["containers"][0]["args"]
+
+    args = router_args({"high_availability": True})
+    config = yaml.safe_load(args[args.index("--config-text") + 1])
+    plugins = {one.get("name", one["type"]): one["type"] for one in config["plugins"]}
+    steps = [plugins[one["pluginRef"]] for one in config["schedulingProfiles"][0]["plugins"]]
+    assert (steps[0], steps[-1]) == ("utilization-detector", "max-score-picker")
+    assert "--config-text" not in router_args({})
+    assert "--config-text" not in router_args({"high_availability": True}, gpus=1, prefill={})
 
 
 def test_a_router_gets_no_calls_before_its_port_listens():
