@@ -15,6 +15,7 @@ BENCHMARKS = (
     "gateway_speed",
     "status_speed",
     "status_racks",
+    "preview_racks",
     "sandbox_start",
     "rehearse_speed",
     "bounded_placement",
