@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ..drift import fields
 from ..errors import Problem
 from ..kube import quantity
-from ..kube.kinds import CLAIM, JOB, POD
+from ..kube.kinds import CLAIM, CONFIG_MAP, JOB, POD
 from ..names import Json
 from ..records.inventory import Item
 from ..recovery.repairs import Repairs
@@ -18,13 +18,7 @@ from .volumes import storage_class
 _ONE_NODE_ONLY = (
     *("ebs.csi.aws.com", "ebs.csi.eks.amazonaws.com", "kubernetes.io/aws-ebs", "disk.csi.azure.com"),
     *("pd.csi.storage.gke.io", "kubernetes.io/gce-pd", "cinder.csi.openstack.org", "rbd.csi.ceph.com"),
-    *(
-        "dobs.csi.digitalocean.com",
-        "csi.hetzner.cloud",
-        "rancher.io/local-path",
-        "openebs.io/local",
-        "topolvm.io",
-    ),
+    *("dobs.csi.digitalocean.com", "csi.hetzner.cloud", "openebs.io/local", "topolvm.io"),
 )
 
 
@@ -76,13 +70,21 @@ def _new(facts: Facts, key: str, wanted: Cache) -> Iterator[Problem]:
     if not chosen and not wanted.storage_class:
         found = "is unset, and the cluster has no default StorageClass"
         yield Problem(f"{key}.storage_class", found, "Name a StorageClass that has shared volumes.")
-    elif chosen and wanted.access_mode == "ReadWriteMany" and chosen["provisioner"].endswith(_ONE_NODE_ONLY):
+    elif chosen and wanted.access_mode == "ReadWriteMany" and _is_for_one_node(facts, chosen["provisioner"]):
         found = (
             f"the StorageClass {chosen['metadata']['name']} has volumes that only one node can mount "
             f"({chosen['provisioner']}), and the cache is ReadWriteMany"
         )
         fix = "Name a class of shared volumes, such as NFS. Or set access_mode: ReadWriteOnce and the model's `node`."
         yield Problem(f"{key}.storage_class", found, fix)
+
+
+def _is_for_one_node(facts: Facts, provisioner: str) -> bool:
+    """The local-path provisioner can also hand out folders of a file system that every node mounts."""
+    if provisioner.endswith("rancher.io/local-path"):
+        configs = facts.cluster.items(CONFIG_MAP.path(), fields="metadata.name=local-path-config")
+        return not any("sharedFileSystemPath" in str(one.get("data")) for one in configs)
+    return provisioner.endswith(_ONE_NODE_ONLY)
 
 
 def _changed(key: str, wanted: Cache, live: Json) -> Iterator[Problem]:

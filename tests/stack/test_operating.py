@@ -88,6 +88,18 @@ def test_preflight_refuses_a_cache_that_cannot_serve(project, plan):
     assert errors == {}
 
 
+def test_local_path_serves_a_cache_only_from_a_shared_file_system(project, plan):
+    folders = {"metadata": {"name": "folders"}, "provisioner": "rancher.io/local-path"}
+    project.cluster.create(kinds.STORAGE_CLASS.path(), folders)
+    models = [{**SMOL, "cache": {"size": "20Gi", "storage_class": "folders"}}]
+    with pytest.raises(ProblemsError, match="only one node can mount"):
+        plan(models=models)
+    data = {"config.json": '{"sharedFileSystemPath": "/mnt/shared"}'}
+    config = {"metadata": {"name": "local-path-config"}, "data": data}
+    project.cluster.create(kinds.CONFIG_MAP.path("kube-system"), config)
+    assert plan(models=models)
+
+
 def test_a_restore_deletes_only_what_holds_no_data_and_starts_a_new_archive(project, plan, eventually):
     archive = project.outputs()["backup_archive"]
     project.cluster.delete(drift.DATABASE.key)
