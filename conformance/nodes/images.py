@@ -87,7 +87,8 @@ def _envoy() -> Image:
 def _downloader() -> Image:
     path = "/storage-initializer/scripts/initializer-entrypoint"
     script = Layer({path: f"#!{inference.vllm()}/bin/python\n{_DOWNLOAD}\n"})
-    return Image([*layers.shell(), script], [path], "1000", {"PYTHONPATH": str(inference.downloader())})
+    env = {"PATH": f"{inference.vllm()}/bin:/usr/bin", "PYTHONPATH": str(inference.downloader())}
+    return Image([*layers.shell(), script], [path], "1000", env)
 
 
 def _vllm() -> Image:
