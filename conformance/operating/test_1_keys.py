@@ -128,11 +128,14 @@ def test_only_a_listed_origin_may_call_from_a_browser(platform, keys):
 def test_the_log_has_a_line_for_each_call_and_no_prompt_or_key(platform, keys):
     body = {**chat("qwen"), "messages": [{"role": "user", "content": "a-private-prompt"}]}
     key, agent = keys["ide"], f"log-{time.time()}"
-    answer = platform.call(f"{CHAT}?key={key}", body, token=key, headers={"user-agent": agent})
+    answer = platform.call(CHAT, body, token=key, headers={"user-agent": agent})
+    # Not to a model, since the picker that stands in for llm-d's refuses a path with a query.
+    platform.call(f"/v1/models?key={key}", token=key, headers={"user-agent": f"{agent}-query"})
     platform.call(CHAT, body, token="nonsense", headers={"user-agent": f"{agent}-2", "x-client-id": "ide"})
     line, refused = (gateway.logged(platform, one) for one in (agent, f"{agent}-2"))
     tokens = answer.json()["usage"]["total_tokens"]
     assert [line[field] for field in ("client", "model", "status", "tokens")] == ["ide", "qwen", 200, tokens]
+    assert gateway.logged(platform, f"{agent}-query")["status"] == 200
     assert (refused["client"], refused["status"]) == (None, 401)
     assert not [one for one in ("a-private-prompt", key.rpartition(".")[2]) if one in gateway.log(platform)]
 
