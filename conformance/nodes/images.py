@@ -73,7 +73,7 @@ def _postgresql() -> Image:
 
 def _keycloak(version: str) -> Image:
     java = Layer({"/usr/bin/java": Link(servers.java() / "lib" / "jvm" / "bin" / "java")})
-    home = Layer({"/opt/keycloak": servers.keycloak(version)}, owner=1000)
+    home = Layer({"/opt/keycloak": servers.keycloak(version), "/opt/keycloak/data": None}, owner=1000)
     # The quick compiler alone, or two servers would hold two cores for minutes after each start.
     env = {"LANG": "C.UTF-8", "KC_RUN_IN_CONTAINER": "true", "JAVA_TOOL_OPTIONS": "-XX:TieredStopAtLevel=1"}
     return Image([*layers.shell(), java, home], ["/opt/keycloak/bin/kc.sh"], "1000", env)
