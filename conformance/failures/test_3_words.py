@@ -5,10 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from ..harness import disposable, idle
-from ..harness.models import IDLE
+from ..harness.models import IDLE_PLAIN
 from ..harness.waiting import eventually
-
-MODEL = {**IDLE, "kind": "InferenceService"}
 
 
 def faults(stack, *phrases):
@@ -28,7 +26,7 @@ def stack(platform):
 def test_a_model_that_is_killed_for_memory(stack):
     phrases = ("was killed for lack of memory, at its limit of 4Gi", "Raise `memory` of the model greedy")
     said = stack.failed_up(
-        models=[*stack.config["models"], {**MODEL, "name": "greedy", "model": idle.GREEDY}]
+        models=[*stack.config["models"], {**IDLE_PLAIN, "name": "greedy", "model": idle.GREEDY}]
     )
     assert "Gave up on the model greedy" in said and all(phrase in said for phrase in phrases), said
     faults(stack, *phrases)
@@ -36,7 +34,12 @@ def test_a_model_that_is_killed_for_memory(stack):
 
 @pytest.mark.skipif(not disposable.REGISTRY, reason="only the local nodes have a registry that fails once")
 def test_an_image_whose_first_pull_fails(stack):
-    flaky = {**MODEL, "name": "flaky", "image": f"{disposable.REGISTRY}/flaky/vllm:1", "run_as_user": 1000}
+    flaky = {
+        **IDLE_PLAIN,
+        "name": "flaky",
+        "image": f"{disposable.REGISTRY}/flaky/vllm:1",
+        "run_as_user": 1000,
+    }
     with ThreadPoolExecutor() as pool:
         up = pool.submit(stack.up, models=[*stack.config["models"], flaky])
         eventually(lambda: faults(stack, "cannot be pulled", "check `image` of the model flaky"))

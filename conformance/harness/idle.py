@@ -1,7 +1,8 @@
 """A server that answers every request with 200, and a model's files that make vLLM's pod run it instead of vLLM.
 
 Tests of placement need a dozen models at once, some on GPUs. With `PYTHONPATH` set to the model's folder, Python
-imports its `sitecustomize.py` before vLLM, in upstream's images as in ours.
+imports its `sitecustomize.py` before vLLM, in upstream's images as in ours. KServe refuses that variable in an
+InferenceService, so the local nodes' images set it, and only there can such a model be idle.
 """
 
 import json

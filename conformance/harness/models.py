@@ -29,6 +29,7 @@ EMBEDDERS: list[Json] = [
 RERANKER: Json = {**_SMALL, "name": "rerank", "model": inference.RERANK, "task": "rerank"}
 IDLE: Json = {"model": idle.NAME, "cpu": 1, "memory": "4Gi", "env": {"HF_ENDPOINT": HUB, **idle.ENV}}
 """It needs a name."""
+IDLE_PLAIN: Json = {**IDLE, "kind": "InferenceService", "env": {"HF_ENDPOINT": HUB}}
 
 
 def chat(model: str, tokens: int = 4, **more: Any) -> Json:

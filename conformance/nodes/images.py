@@ -93,9 +93,8 @@ def _downloader() -> Image:
 
 def _vllm() -> Image:
     # The image has a C++ compiler, and this does not, so PyTorch must not compile anything.
-    return Image(
-        layers.shell(), ["vllm", "serve"], env=inference.vllm_environment() | {"TORCHDYNAMO_DISABLE": "1"}
-    )
+    env = inference.vllm_environment() | {"TORCHDYNAMO_DISABLE": "1"} | idle.ENV
+    return Image(layers.shell(), ["vllm", "serve"], env=env)
 
 
 def _valkey() -> Image:

@@ -9,7 +9,7 @@ from ..harness.models import IDLE, chat
 from ..harness.waiting import eventually
 
 CHAT = "/v1/chat/completions"
-FAILING = {**IDLE, "name": "failing", "kind": "InferenceService", "env": IDLE["env"] | idle.FAILING}
+FAILING = {**IDLE, "name": "failing", "router": False, "env": IDLE["env"] | idle.FAILING}
 ROUTE = {"name": "backed", "models": "failing", "fallback": "qwen"}
 CLIENT = {"name": "routed", "api_key": True, "models": ["backed"], "tokens_per_day": 100_000}
 

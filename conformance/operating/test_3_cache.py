@@ -10,7 +10,7 @@ from node_topology.catalog.entry import containers_of
 from node_topology.kube.kinds import CLAIM, NAMESPACE
 from node_topology.kube.objects import labels_of
 
-from ..harness import disposable, hub, idle, inference
+from ..harness import disposable, hub, inference
 from ..harness.models import chat
 from .scenario import CHAT, EMBED
 
@@ -86,7 +86,7 @@ def test_kserve_mounts_an_oci_source_for_both_kinds(platform):
     for namespace in (names.LLM_NAMESPACE, names.PREDICTOR_NAMESPACE):
         labels = {"pod-security.kubernetes.io/enforce": "baseline"}
         stack.cluster.patch(NAMESPACE.path(name=namespace), {"metadata": {"labels": labels}})
-    packed = {"model": f"oci://{source}", "env": idle.ENV, "cpu": 1, "memory": "4Gi"}
+    packed = {"model": f"oci://{source}", "cpu": 1, "memory": "4Gi"}
     both = [
         {**packed, "name": "packed-llm", "router": False},
         {**packed, "name": "packed-plain", "kind": "InferenceService"},

@@ -5,7 +5,7 @@ from node_topology.names import Json
 from node_topology.sandbox import shapes
 
 from ..harness import s3
-from ..harness.models import IDLE
+from ..harness.models import IDLE, IDLE_PLAIN
 from ..harness.platform import BASE
 
 GPU, GPU_TAINT = "nvidia.com/gpu", "nvidia.com/gpu=present:NoSchedule"
@@ -16,7 +16,6 @@ NODES = [
 ]
 
 _RESPELT = {"cpu": "0.5", "memory": "8192Mi"}  # the real webhooks write these as 500m and 8Gi
-_PLAIN: Json = {**IDLE, "kind": "InferenceService"}
 _WITH_PREFILL: Json = {**IDLE, "image": versions.LLM_CUDA_IMAGE}  # the CPU image cannot hand a request over
 MODELS: list[Json] = [
     {
@@ -37,10 +36,10 @@ MODELS: list[Json] = [
     },
     {**_WITH_PREFILL, "name": "split", "prefill": {"cpu": 2}, "exclusive_cpus": True},
     {**_WITH_PREFILL, "name": "wide", "workers": 1, "prefill": {"workers": 1}},
-    {**_PLAIN, "name": "plain", "hf_token": "hf_example", **_RESPELT},
-    {**_PLAIN, "name": "pinned", "exclusive_cpus": True},
+    {**IDLE_PLAIN, "name": "plain", "hf_token": "hf_example", **_RESPELT},
+    {**IDLE_PLAIN, "name": "pinned", "exclusive_cpus": True},
     {**IDLE, "name": "gpu-llm", "gpus": 1},
-    {**_PLAIN, "name": "gpu-plain", "gpus": 1},
+    {**IDLE_PLAIN, "name": "gpu-plain", "gpus": 1},
 ]
 
 CONFIG: Json = {

@@ -21,7 +21,6 @@ def test_the_upgrade_keeps_users_and_outputs_and_leaves_nothing_to_do(tmp_path_f
         model = {
             "model": s3.upload("idle", idle.MODEL),
             "s3": s3.ACCESS,
-            "env": idle.ENV,
             "cpu": 1,
             "memory": "4Gi",
         }

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from ..errors import Problem, nearest
 from .models import Model
 from .monitoring import MonitoringSettings
+from .services import KServeSettings
 from .vllm_parsers import PARSERS
 
 _NEEDED_WITH = {
@@ -41,6 +42,13 @@ def cannot_serve(key: str, model: Model) -> Iterator[Problem]:
     if model.prefill and not (model.gpus or model.image):
         found = "needs NIXL to pass prompts between pods, and vLLM's CPU image does not have it"
         yield Problem(f"{key}.prefill", found, "Remove prefill, set gpus, or set image to one that has NIXL.")
+
+
+def not_admitted(key: str, model: Model, kserve: KServeSettings) -> Iterator[Problem]:
+    """Another version of KServe may have other rules."""
+    if kserve.install and not kserve.version and not model.is_llm and "PYTHONPATH" in model.env:
+        found = "is a variable that KServe refuses in an InferenceService"
+        yield Problem(f"{key}.env.PYTHONPATH", found, "Remove it, and put your modules into an `image`.")
 
 
 def cannot_scale(key: str, model: Model, monitoring: MonitoringSettings) -> Iterator[Problem]:

@@ -11,7 +11,7 @@ from .charts import Charts, Images, UserChart
 from .clients import KEYCLOAKS_OWN, Client, RateLimitSettings, past_the_limits, wrong_models
 from .cluster import ClusterSettings
 from .gateways import Gateways
-from .model_checks import cannot_scale, cannot_serve
+from .model_checks import cannot_scale, cannot_serve, not_admitted
 from .models import Model
 from .monitoring import MonitoringSettings
 from .routes import PublicName, Route, public_names, wrong_routes
@@ -135,6 +135,7 @@ class Settings(Section):
         yield from self._clients()
         for index, model in self.running.items():
             yield from cannot_serve(f"models[{index}]", model)
+            yield from not_admitted(f"models[{index}]", model, self.kserve)
             yield from cannot_scale(f"models[{index}]", model, self.monitoring)
             yield from self.topology.problems_of(f"models[{index}]", model)
         if self.postgresql.backup and not self.keycloak.install:

@@ -52,6 +52,11 @@ def many(models, clients, lists=False):
         (model(args=["--enable-auto-tool-choice"]), "models[0].args", "--tool-call-parser=hermes"),
         (model(args=["--enable-log-outputs"]), "models[0].args", "Add --enable-log-requests"),
         (model(args=["--host", "localhost"]), "models[0].args", "Remove --host"),
+        (
+            model(kind="InferenceService", env={"PYTHONPATH": "/x"}),
+            "models[0].env.PYTHONPATH",
+            "KServe refuses",
+        ),
         (model(prefill={}), "models[0].prefill", "NIXL"),
         (many(1, 129), "clients", "at most 128 clients"),
         (many(150, 128, lists=True), "clients", "at most 1200 kB"),
