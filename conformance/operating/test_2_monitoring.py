@@ -66,10 +66,14 @@ def test_every_query_of_the_dashboard_returns_data(platform):
             client.post(
                 f"{platform.outputs['api_url']}/chat/completions", json=chat("qwen")
             ).raise_for_status()
+        every = []
         for panel in json.loads(text)["panels"]:
             found = query(platform, panel["targets"][0]["expr"].replace("$__rate_interval", "1m"))
             assert [one for one in found if one["value"] != "NaN"], panel["title"]
-        assert ("lavish", "qwen") in {(one.get("client_id"), one["gen_ai_request_model"]) for one in found}
+            every += found
+        assert ("lavish", "qwen") in {
+            (one.get("client_id"), one.get("gen_ai_request_model")) for one in every
+        }
 
     eventually(check, 60)
 
