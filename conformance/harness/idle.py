@@ -29,7 +29,9 @@ _INSTEAD_OF_VLLM = """
 import re
 if "--version" in sys.orig_argv:
     os._exit(0)
-serve(int(re.search(r"--port.(\\d+)", " ".join([*sys.orig_argv, "--port=8000"]))[1]))
+# The files of an oci:// source can appear after vLLM has started. This then runs in its child, which has no --port.
+given = re.search(r"--port.(\\d+)", " ".join(sys.orig_argv))
+serve(*([int(given[1])] if given else [8000, 8080]))
 """
 _CONFIG = {
     "architectures": ["LlamaForCausalLM"],
