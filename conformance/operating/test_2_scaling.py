@@ -33,6 +33,7 @@ def test_turning_it_on_loses_no_replica_and_places_keda(platform, first_replica)
     code, report = platform.stack.command("status")
     assert code == 0, report["faults"]
     assert [pod["placed"] for pod in report["pods"] if pod["component"] == "keda"] == [True, True]
+    assert platform.stack.unlisted_images() == set()
 
 
 def test_a_burst_adds_a_replica_and_a_quiet_spell_removes_it_with_no_failed_call(platform, first_replica):

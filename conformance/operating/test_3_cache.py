@@ -97,4 +97,4 @@ def test_kserve_mounts_an_oci_source_for_both_kinds(platform):
     for pod in pods:
         assert {one["image"] for one in containers_of(pod)} == {source, versions.VLLM_CPU_IMAGE}
         assert "/mnt" in {mount["mountPath"] for mount in pod["spec"]["containers"][0]["volumeMounts"]}
-    assert stack.unlisted_images() == set()
+    assert stack.unlisted_images(stack.pods()) == set()
