@@ -142,5 +142,5 @@ def test_a_changed_provider_keeps_its_people_and_a_new_signing_key_ends_every_to
 
     eventually(ended, 330)  # the gateway fetches Keycloak's keys every five minutes
     assert statuses(platform, token_of(platform, "ada")) == [200, 403, 200]
-    platform.connect()
+    platform.connect(platform.outputs)  # its token has ended too
     assert statuses(platform, platform.new_token()) == [200, 200, 200]
