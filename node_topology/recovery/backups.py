@@ -1,7 +1,6 @@
 """Whether the database's backups work, and the backup with which an `up` proves that they do."""
 
 import time
-from collections.abc import Callable
 from typing import Final
 
 from .. import names
@@ -23,6 +22,7 @@ STORE_PATH: Final = OBJECT_STORE.path(DATABASE_NAMESPACE, NAME)
 _SCHEDULE_PATH: Final = SCHEDULED_BACKUP.path(DATABASE_NAMESPACE, NAME)
 _DATABASE_PATH: Final = DATABASE.path(DATABASE_NAMESPACE, names.DATABASE)
 _SECONDS: Final = 1800
+_ARCHIVE_SECONDS: Final = 120  # PostgreSQL tries again every minute, so a mended archive works within this
 _FIX: Final = (
     f"Check the bucket and the keys in postgresql.backup, and read `kubectl logs -n {DATABASE_NAMESPACE} "
     f"-l cnpg.io/cluster={names.DATABASE} -c {SIDECAR}`. Then run `pulumi up`, which takes a backup."
@@ -81,25 +81,22 @@ def prove(cluster: Cluster) -> None:
     if not faults(cluster):
         return
     deadline = time.monotonic() + _SECONDS
-
-    def within_time(done: Callable[[], object]) -> bool:
-        while not done() and time.monotonic() < deadline:
-            time.sleep(1)
-        return time.monotonic() < deadline
-
-    if not within_time(lambda: _has_sidecars(cluster)):
-        raise UserError(
-            "The database's pods have not restarted with the backup sidecar. Run `node-topology status`."
-        )
-    path = _start(cluster)
-
-    def status() -> Json:
-        return cluster.get(path).get("status") or {}
-
-    within_time(lambda: status().get("phase") in ("completed", "failed", "walArchivingFailing"))
-    if (last := status()).get("phase") != "completed":
-        why = str(last.get("error") or f"it is {last.get('phase', 'not started')}").strip().rstrip(".")
-        raise UserError(f"The backup of the database failed: {why}. {_FIX}")
+    while not _has_sidecars(cluster):
+        if time.monotonic() > deadline:
+            raise UserError(
+                "The database's pods have not restarted with the backup sidecar. Run `node-topology status`."
+            )
+        time.sleep(1)
+    path, archived = _start(cluster), time.monotonic()
+    while (status := cluster.get(path).get("status") or {}).get("phase") != "completed":
+        # A backup ends only once its changes are archived, and PostgreSQL tries that for ever.
+        if not (stuck := _cannot_archive(cluster.get(_DATABASE_PATH))):
+            archived = time.monotonic()
+        failed = status.get("phase") in ("failed", "walArchivingFailing")
+        if failed or time.monotonic() > min(deadline, archived + _ARCHIVE_SECONDS):
+            why = str(status.get("error") or stuck or f"it is {status.get('phase', 'not started')}")
+            raise UserError(f"The backup of the database failed: {why.strip().rstrip('.')}. {_FIX}")
+        time.sleep(1)
 
 
 def _start(cluster: Cluster) -> str:
