@@ -58,7 +58,8 @@ def test_turning_everything_off_keeps_the_volumes_and_fails_no_call(platform):
 
 def test_a_new_stack_on_an_emptied_cluster_restores_the_archive(platform, tmp_path):
     platform.stack.wipe()
-    archive = max(key.split("/")[1] for key in s3.keys("platform/") if "/base/" in key)
+    # The first one. The last is that of the backup which failed.
+    archive = min(key.split("/")[1] for key in s3.keys("platform/") if "/base/" in key)
     config = {
         **scenario.OFF,
         "clients": [{"name": "search"}],
