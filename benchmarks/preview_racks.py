@@ -37,10 +37,11 @@ def measure() -> Iterator[Row]:
     ):
         for name, config in configs.items():
             project.create(Path(scratch, name), config)
-            box.run("pulumi", "stack", "init", "dev", cwd=Path(scratch, name))
+            Path(scratch, name, "Pulumi.dev.yaml").rename(Path(scratch, name, f"Pulumi.{name}.yaml"))
+            box.run("pulumi", "stack", "init", name, cwd=Path(scratch, name))
         for name in [*configs] * _TURNS:  # in turns, so that a slow minute falls on both
             began = time.perf_counter()
-            box.run("pulumi", "preview", cwd=Path(scratch, name))
+            box.run("pulumi", "preview", f"--stack={name}", cwd=Path(scratch, name))
             seconds[name].append(time.perf_counter() - began)
     ours, baseline = (statistics.median(seconds[name]) for name in ("with", "without"))
     yield Row.ratio(

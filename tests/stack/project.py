@@ -85,6 +85,10 @@ class Project:
                     time.sleep(0.05)
             finally:
                 _kill_tree(up.pid)
+        state = Path(env["PULUMI_BACKEND_URL"].removeprefix("file://"))
+        for attributes in state.rglob("*.attrs"):  # as docs/recovery.md says
+            if not attributes.stat().st_size:
+                attributes.unlink()
         self.pulumi("cancel", "--yes")
 
     def faults(self):

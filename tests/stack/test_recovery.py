@@ -70,7 +70,7 @@ def refresh_as_told(project, text):
     project.pulumi(*shlex.split(re.search("`pulumi (refresh .*?)`", text)[1]))
 
 
-def test_a_killed_first_install_leaves_nothing_of_the_config_that_it_had(project):
+def test_a_killed_first_install_leaves_nothing_of_the_config_that_it_had(project, eventually):
     assert project.faults() == []
     project.killed_up({**STRICT, "models": [QWEN, SMOL, EXTRA]}, lambda _: project.cluster.find(EXTRA_PATH))
     forget(project, "::extra-server", "::metallb-release")
@@ -79,6 +79,9 @@ def test_a_killed_first_install_leaves_nothing_of_the_config_that_it_had(project
     done = project.up(CONFIG)
     assert "inference-services/extra: `pulumi up` deletes it" in done.text
     assert not project.cluster.find(EXTRA_PATH)
+    eventually(
+        lambda: not project.pods("extra")
+    )  # the garbage collector deletes it, some time after its owner
     assert_placed_softly(project)
     assert project.faults() == []
 
