@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from pydantic.alias_generators import to_snake
 from pydantic_core import ErrorDetails
 
-from ..errors import Problem, ProblemsError, nearest
+from ..errors import Problem, ProblemsError, did_you_mean, nearest
 from .base import InvalidError, Section, key_at, section_in
 from .clients import no_models
 from .sensitive import sensitivity
@@ -100,9 +100,8 @@ def _problem(error: ErrorDetails) -> Problem:
         found, fix = cause.found, cause.fix
     elif kind == "literal_error":
         choices = re.findall(r"'([^']*)'", context["expected"])
-        close = nearest(str(error["input"]), choices)
         found = f"is not one of {', '.join(choices)}"
-        fix = f"Did you mean {close}?" if close else "Write one of those values."
+        fix = did_you_mean(str(error["input"]), choices, "Write one of those values.")
     elif error["input"] is None:
         return Problem(key, "is empty", "Give it a value, or remove it.")
     elif kind in _EXPLANATIONS:
@@ -131,8 +130,8 @@ def _unknown_key_fix(location: Sequence[int | str]) -> str:
         if part in section.model_fields:
             section = section_in(section.model_fields[str(part)].annotation) or section
     keys = [field.alias or name for name, field in section.model_fields.items()]
-    close = nearest(word, [key for key in keys if not _differs_by_a_word(to_snake(word), key)])
-    return f"Did you mean {close}?" if close else f"Remove it. The keys here are {', '.join(keys)}."
+    alike = [key for key in keys if not _differs_by_a_word(to_snake(word), key)]
+    return did_you_mean(word, alike, f"Remove it. The keys here are {', '.join(keys)}.")
 
 
 def _differs_by_a_word(typed: str, key: str) -> bool:
