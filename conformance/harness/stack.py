@@ -132,11 +132,11 @@ class Stack:
         finally:
             self.run("kubectl", "delete", *pod)
 
-    def unlisted_images(self, pods: list[Json] | None = None) -> set[str]:
-        """Those of these pods, or of any so far, that `node-topology images` does not list."""
+    def unlisted_images(self) -> set[str]:
+        """Those of any pod so far that `node-topology images` does not list."""
         code, listed = self.command("images")
         assert code == 0, listed
-        used = {one["image"] for pod in pods or self.pods_ever() for one in containers_of(pod)}
+        used = {one["image"] for pod in self.pods_ever() for one in containers_of(pod)}
         return used - {_SHELL} - {one["image"] for one in listed["images"]}
 
     def items(self, api: str, plural: str) -> list[Json]:

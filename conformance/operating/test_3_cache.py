@@ -5,7 +5,7 @@ from datetime import datetime
 import pytest
 
 from node_topology import names
-from node_topology.catalog import versions
+from node_topology.catalog import keda, versions
 from node_topology.catalog.entry import containers_of
 from node_topology.kube.kinds import CLAIM, NAMESPACE
 from node_topology.kube.objects import labels_of
@@ -97,4 +97,5 @@ def test_kserve_mounts_an_oci_source_for_both_kinds(platform):
     for pod in pods:
         assert {one["image"] for one in containers_of(pod)} == {source, versions.VLLM_CPU_IMAGE}
         assert "/mnt" in {mount["mountPath"] for mount in pod["spec"]["containers"][0]["volumeMounts"]}
-    assert stack.unlisted_images(stack.pods()) == set()
+    # KEDA has left the config since test_2_scaling.py, which checks its images.
+    assert stack.unlisted_images() - set(keda.ENTRY.images) == set()
