@@ -90,6 +90,8 @@ class KServe(Component):
     kserve = KServe("kserve", KServeArgs(policy=policy, domain="models.example.com", after=needs))
     """
 
+    crds: pulumi.Resource | None = None
+    """The later of its two releases of CRDs."""
     llm_controller: pulumi.Resource | None = None
     """Its chart also brings the InferencePool CRD."""
     ready: After
@@ -102,9 +104,9 @@ class KServe(Component):
         if self.ours:
             crds = self._release("crds", versions.KSERVE_CRDS, args, {})
             # Both CRD charts hold ClusterStorageContainer, and each skips it only once the other has it.
-            llm_crds = self._release("llm-crds", versions.KSERVE_LLM_CRDS, args, {}, [crds])
+            self.crds = self._release("llm-crds", versions.KSERVE_LLM_CRDS, args, {}, [crds])
             controller = self._release("release", versions.KSERVE, args, values(args), [crds, *args.after])
-            after = [llm_crds, *args.after, *self.ready]
+            after = [self.crds, *args.after, *self.ready]
             self.llm_controller = self._release(
                 "llm-release", versions.KSERVE_LLM, args, llm_values(args), after
             )

@@ -137,11 +137,6 @@ class Platform:
             ),
             self.options(),
         )
-        self.metallb = MetalLB(
-            "metallb",
-            MetalLBArgs(**common, settings=settings.metallb, namespace=namespaces["metallb"]),
-            self.options(),
-        )
         lws = None
         if "lws" in settings.services:
             lws = LeaderWorkerSet("lws", LeaderWorkerSetArgs(**common, settings=settings.lws), self.options())
@@ -150,6 +145,14 @@ class Platform:
             **common, settings=settings.kserve, domain=f"models.{settings.domain}", after=basics, lws=lws
         )
         self.kserve = KServe("kserve", kserve_args, self.options())
+        # An API server takes new CRDs one at a time. The charts of MetalLB, CloudNativePG and KEDA start a controller
+        # together with its CRDs, and it would exit while they wait behind these.
+        self._large_crds = [crds, self.kserve.crds]
+        self.metallb = MetalLB(
+            "metallb",
+            MetalLBArgs(**common, settings=settings.metallb, namespace=namespaces["metallb"]),
+            self.options(*self._large_crds),
+        )
         ai_args = EnvoyAIGatewayArgs(
             **common,
             settings=settings.envoy_ai_gateway,
@@ -211,7 +214,7 @@ class Platform:
                 plugin=plugin,
                 archive=plan.stored.archive,
             )
-            self.database = CloudNativePG("postgresql", database_args, self.options())
+            self.database = CloudNativePG("postgresql", database_args, self.options(*self._large_crds))
             keycloak_args = KeycloakArgs(
                 **self._common,
                 settings=keycloak,
@@ -242,7 +245,7 @@ class Platform:
         if self.monitoring and "keda" in self.settings.services:
             url = self.monitoring.prometheus_url
             args = KedaArgs(**self._common, settings=self.settings.keda, prometheus_url=url)
-            self.keda = Keda("keda", args, self.options())
+            self.keda = Keda("keda", args, self.options(*self._large_crds))
         return self.keda
 
     def _models(self, plan: Plan, installation: Installation) -> After:
