@@ -65,6 +65,8 @@ def llm_values(args: KServeArgs) -> Json:
         at("kserve.createSharedResources", False),  # the other chart has them
         placed(args.policy, controller, _LLM),
         rolled(args.policy, controller, f"{_LLM}.replicas", f"{_LLM}.strategy", args.settings.llm_values),
+        # It makes a 4096-bit key for each new model in turn, which takes up to a minute at the chart's 100m.
+        at(f"{_LLM}.resources.limits.cpu", "1"),
         # Its webhook otherwise refuses to let the presets go, which blocks a destroy.
         at(f"{_LLM}.env", [{"name": "PREVENT_WELL_KNOWN_CONFIG_DELETION", "value": "false"}]),
         # It looks for LeaderWorkerSet only at its start. A new annotation restarts it.
