@@ -12,9 +12,16 @@ import (
 
 var scorer = regexp.MustCompile(`(?m)^ *- (type: no-hit-lru-scorer|pluginRef: no-hit-lru-scorer\s+weight: \d+)\n`)
 
+// For a model with prefill, which only llm-d's plugins can serve. The router then starts, and picks any pod.
+const anyPod = `{"apiVersion": "inference.networking.x-k8s.io/v1alpha1", "kind": "EndpointPickerConfig",
+	"plugins": [{"type": "queue-scorer"}]}`
+
 func main() {
 	var kept []string
 	for _, word := range os.Args {
+		if strings.Contains(word, "disagg-profile-handler") {
+			word = anyPod
+		}
 		// Only llm-d has these flags and this scorer.
 		if !strings.HasPrefix(word, "--grpc-max-") {
 			kept = append(kept, scorer.ReplaceAllString(word, ""))
