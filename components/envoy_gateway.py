@@ -83,7 +83,7 @@ class EnvoyGateway(Component):
     def __init__(self, name: str, args: EnvoyGatewayArgs, opts: pulumi.ResourceOptions | None = None) -> None:
         super().__init__("EnvoyGateway", name, opts)
         self.namespace = args.namespace
-        self.at_pin = args.settings.install and args.settings.version in (None, versions.GATEWAY.version)
+        self.at_pin = args.settings.at_pin(versions.GATEWAY)
         self.controllers = [args.extension and args.extension.release]
         if args.settings.install:
             after = [

@@ -119,7 +119,7 @@ class KServe(Component):
         self.register_outputs({})
 
     def _router_preset(self, args: KServeArgs, after: After) -> pulumi.Resource | None:
-        if args.settings.version not in (None, versions.KSERVE.version):  # it is written for the pinned one
+        if not args.settings.at_pin(versions.KSERVE):  # it is written for that version
             return None
         body = {"spec": router_preset.spec(args.images)}
         return self._object("router-preset", router_preset.KIND, router_preset.FULL_NAME, body, after=after)

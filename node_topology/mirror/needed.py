@@ -43,7 +43,7 @@ def needs(settings: Settings, project: Path) -> Needs:
             {"name": one.name, "version": service.version or one.version, "source": one.source}
             for one in charts
         ]
-        if service.version:
+        if charts and not service.at_pin(charts[0]):
             found.unknown.append(
                 f"{key}.version is set, but the images in this list are those of version {charts[0].version}."
             )

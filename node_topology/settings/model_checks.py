@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from ..catalog import versions
 from ..errors import Problem, nearest
 from .models import Model
 from .monitoring import MonitoringSettings
@@ -46,7 +47,7 @@ def cannot_serve(key: str, model: Model) -> Iterator[Problem]:
 
 def not_admitted(key: str, model: Model, kserve: KServeSettings) -> Iterator[Problem]:
     """Another version of KServe may have other rules."""
-    if kserve.install and not kserve.version and not model.is_llm and "PYTHONPATH" in model.env:
+    if kserve.at_pin(versions.KSERVE) and not model.is_llm and "PYTHONPATH" in model.env:
         found = "is a variable that KServe refuses in an InferenceService"
         yield Problem(f"{key}.env.PYTHONPATH", found, "Remove it, and put your modules into an `image`.")
 

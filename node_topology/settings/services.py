@@ -5,6 +5,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, Field, SecretStr, model_validator
 
+from ..catalog.versions import Chart
 from ..kube import quantity
 from ..names import LOGIN_CLIENT
 from .addresses import AddressPool
@@ -93,6 +94,10 @@ class Service(Section):
                     key,
                 )
         return self
+
+    def at_pin(self, chart: Chart) -> bool:
+        """Whether the stack installs the tested version of this chart."""
+        return self.install and self.version in (None, chart.version)
 
 
 class MetalLBSettings(Service):

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from node_topology.catalog.versions import KSERVE
 from node_topology.errors import ProblemsError
 from node_topology.settings import load
 from node_topology.settings.doubts import doubts, misread_numbers
@@ -54,6 +55,12 @@ def many(models, clients, lists=False):
         (model(args=["--host", "localhost"]), "models[0].args", "Remove --host"),
         (
             model(kind="InferenceService", env={"PYTHONPATH": "/x"}),
+            "models[0].env.PYTHONPATH",
+            "KServe refuses",
+        ),
+        (
+            model(kind="InferenceService", env={"PYTHONPATH": "/x"})
+            | {"kserve": {"version": KSERVE.version}},
             "models[0].env.PYTHONPATH",
             "KServe refuses",
         ),
