@@ -1,4 +1,7 @@
-"""Says why a Helm hook's Job fails while `up` runs. Helm says only that it did, and the Job may then be deleted."""
+"""Says why a Helm hook fails while `up` runs, or the Job that creates or restores the database.
+
+Helm says only that it did, and the Job may then be deleted. Pulumi's wait for the database says nothing.
+"""
 
 import threading
 import time
@@ -10,6 +13,7 @@ from ..kube.cluster import Cluster, ClusterError
 from ..kube.kinds import JOB, POD
 from ..kube.objects import holds
 from ..kube.pod_state import JobState
+from ..names import DATABASE_NAMESPACE
 from . import delays
 
 _POLL_SECONDS: Final = 2
@@ -29,12 +33,13 @@ def watch(
 
 
 def failing(cluster: Cluster, namespaces: Iterable[str], within: float) -> Iterator[tuple[str, delays.Delay]]:
-    """Each hook that was created `within` so many seconds and is failing, and why."""
+    """Each such Job that was created `within` so many seconds and is failing, and why."""
     for namespace in namespaces:
         for job in cluster.items(JOB.path(namespace)):
             metadata = job["metadata"]
             new = delays.age(metadata["creationTimestamp"]) <= within + 1  # a timestamp has whole seconds
-            if new and JobState.of(job).hook and not holds(job, "Complete"):
+            awaited = JobState.of(job).hook or namespace == DATABASE_NAMESPACE
+            if new and awaited and not holds(job, "Complete"):
                 labels = f"batch.kubernetes.io/controller-uid={metadata['uid']}"
                 if delay := delays.of_job(job, cluster.items(POD.path(namespace), labels=labels)):
                     yield f"{namespace}/{metadata['name']}", delay

@@ -296,6 +296,14 @@ def test_up_warns_only_of_a_hook_that_this_run_started():
     assert name == "default/new" and "forbidden" in delay.reason
 
 
+def test_up_warns_of_a_restore_that_keeps_failing():
+    restore = job(name="keycloak-db-1-full-recovery", uid="1", creationTimestamp=ago(5), annotations={})
+    cluster = SimpleNamespace(items=lambda path, **_: [restore if path.endswith("jobs") else hook_pod()])
+    [(name, delay)] = hooks.failing(cluster, ["postgresql"], 60)
+    assert name == "postgresql/keycloak-db-1-full-recovery"
+    assert "its last try has failed" in delay.reason and "forbidden" in delay.reason
+
+
 def deployment(replicas):
     return {"kind": "ReplicaSet", "metadata": {"name": "qwen"}, "spec": {"replicas": replicas}}
 
