@@ -1,6 +1,6 @@
 """Asks the API server, by a dry run, whether it would admit the pod that replaces one that is moved."""
 
-from ..kube.cluster import ApiError, Cluster
+from ..kube.cluster import ApiError, Cluster, ForbiddenError
 from ..kube.kinds import ACCESS_REVIEW, POD, QUOTA
 from ..kube.objects import labels_of
 from ..kube.quantity import parse
@@ -16,7 +16,7 @@ def refusal(cluster: Cluster, controller: Controller, pod: Json, *, surge: bool)
     try:
         cluster.dry_run(POD.path(namespace), _replacement(controller, pod))
     except ApiError as error:
-        if error.status == 403 and not _may_create_pods(cluster, namespace):
+        if isinstance(error, ForbiddenError) and not _may_create_pods(cluster, namespace):
             return (
                 f"you may not create pods in {namespace}, so no dry run can show that its replacement would "
                 "be admitted. Ask for that right"

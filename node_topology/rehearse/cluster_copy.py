@@ -8,7 +8,7 @@ import yaml
 
 from .. import names
 from ..catalog import versions
-from ..kube.cluster import ApiError, Cluster
+from ..kube.cluster import ApiError, Cluster, ForbiddenError
 from ..kube.kinds import CLAIM, CRD, DEPLOYMENT, NAMESPACE, NODE, POD, PRIORITY_CLASS, STORAGE_CLASS, VOLUME
 from ..kube.objects import condition, is_ready, key_of, node_of, taints_of
 from ..names import Json
@@ -123,8 +123,8 @@ class ClusterCopy:
         copy = copies.pod(original, self._owner)
         try:
             self._add(POD.path(key_of(copy)[0]), [copy])
-        except ApiError as error:
-            if error.status != 403 or not copy["spec"].pop("priorityClassName", None):
+        except ForbiddenError:
+            if not copy["spec"].pop("priorityClassName", None):
                 raise
             self._add(POD.path(key_of(copy)[0]), [copy])  # its class has been deleted since it started
 
