@@ -79,7 +79,9 @@ class Platform:
 
     def _lists_models(self) -> None:
         answer = self.call("/v1/models", token=self.new_token())
-        assert answer.status_code == (200 if self.outputs["models"] else 404), answer.text
+        # A gateway with no route checks no token, so the guard of `clients` lets nothing pass.
+        without_models = 403 if self.outputs.get("clients") else 404
+        assert answer.status_code == (200 if self.outputs["models"] else without_models), answer.text
 
 
 @contextmanager

@@ -4,7 +4,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 from ..harness import s3, users
-from ..harness.models import chat
+from ..harness.models import IDLE, chat
 from ..harness.platform import Platform
 from ..harness.stack import stack_on_nodes
 from ..harness.waiting import eventually
@@ -71,4 +71,10 @@ def test_a_new_stack_on_an_emptied_cluster_restores_the_archive(platform, tmp_pa
         new.install(**config)
         assert users.token(new, users.USER)
         assert new.outputs["backup_archive"] != archive
-        assert new.new_token() and new.new_token(new.outputs["clients"]["search"])
+        token = new.new_token(new.outputs["clients"]["search"])
+
+        def admitted():
+            assert new.call("/v1/chat/completions", chat("idle"), token=token).status_code == 200
+
+        new.serve({**IDLE, "name": "idle"})
+        eventually(admitted, 60)
