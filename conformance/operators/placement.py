@@ -42,7 +42,7 @@ def assert_placed(stack: Stack, pod: Json, mode: str) -> None:
     node = stack.cluster.get(NODE.path(name=spec["nodeName"]))
     if model or mode != "off":
         assert (names.CONTROL_PLANE_LABEL in labels_of(node)) != model, name
-        assert (scenario.GPU in node["status"]["capacity"]) == ("/gpu-" in name), name
+        assert (scenario.GPU in node["status"]["capacity"]) == (model and "/gpu-" in name), name
 
 
 def assert_all_placed(stack: Stack, mode: str) -> None:

@@ -106,8 +106,9 @@ def test_each_download_gets_its_models_credentials(stack, model, variable):
 def test_only_the_speaker_and_models_with_workers_need_more_than_the_restricted_level(stack):
     refused = set()
     for pod in stack.pods_ever():
+        spec = {**pod["spec"], "serviceAccountName": "default"}
         try:
-            stack.cluster.dry_run(POD.path("default"), {"metadata": {"name": "trial"}, "spec": pod["spec"]})
+            stack.cluster.dry_run(POD.path("default"), {"metadata": {"name": "trial"}, "spec": spec})
         except ApiError as error:
             assert 'violates PodSecurity "restricted' in str(error)
             refused.add(workloads.name_of(pod))

@@ -19,6 +19,9 @@ def imitated(stack, tmp_path_factory):
         Sandbox.start(tmp_path_factory.mktemp("stand-ins"), **options) as sandbox,
         stack_with(sandbox.env(), tmp_path_factory.mktemp("project")) as twin,
     ):
+        twin.env |= {
+            key: stack.env[key] for key in ("HF_ENDPOINT", "NO_PROXY", "no_proxy")
+        }  # to size the models
         twin.up(**stack.config)
         return workloads.summaries(twin.pods_ever())
 
