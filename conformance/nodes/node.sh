@@ -18,9 +18,9 @@ containerd --config containerd.toml &>/var/log/containerd.log &
 until [ -S /run/containerd/containerd.sock ]; do sleep 0.1; done
 kubelet --config kubelet.json --kubeconfig kubeconfig --node-ip "$ADDRESS" &>/var/log/kubelet.log &
 kube-proxy --config kube-proxy.json &>/var/log/kube-proxy.log &
-if [ -n "$KUBE_ROUTER" ]; then
+# It exits until the kubelet has reported the node's address.
+while [ -n "$KUBE_ROUTER" ]; do
   "$KUBE_ROUTER" --run-firewall --run-router=false --run-service-proxy=false --enable-cni=false \
-    --kubeconfig ../kubeconfig --hostname-override "$NAME" --service-cluster-ip-range "$SERVICES" \
-    &>/var/log/kube-router.log &
-fi
+    --kubeconfig ../kubeconfig --hostname-override "$NAME" --service-cluster-ip-range "$SERVICES" || sleep 2
+done &>/var/log/kube-router.log
 wait
