@@ -155,6 +155,9 @@ def _choose_stops(facts: Facts, plan: Rollouts, packing: Packing) -> None:
         if model.is_llm and _live_workers(live) != workers:
             why = "KServe cannot change the number of workers in place"
             plan.recreate.add(model.name)
+        elif model.is_llm and ("prefill" in live["spec"]) != bool(model.prefill):
+            why = "KServe cannot add or remove prefill in place"
+            plan.recreate.add(model.name)
         elif model.is_llm and live["spec"].get("labels", {}) != model.pod.labels:
             why = "KServe puts pod.labels into a Deployment's selector, which cannot change"
             plan.recreate.add(model.name)

@@ -179,3 +179,12 @@ def test_a_model_takes_over_the_gpu_of_a_removed_one_and_workers_bring_lws(proje
     assert len(pods) == 4 and {pod["node"] for pod in pods} <= {"worker-1", "worker-2", "numa"}
     assert all(pod["terms"] == INFERENCE_TERMS for pod in pods)
     assert lasting <= project.lasting()
+
+
+def test_prefill_is_added_and_removed_by_creating_the_model_again(project, config):
+    """KServe puts a pod's role into its Deployment's selector, and keeps a router's first config."""
+    whole = {**QWEN, "name": "split", "image": "example.com/vllm-nixl:1"}
+    project.up(config(whole))
+    for model, pods in (({**whole, "prefill": {}}, 2), (whole, 1)):
+        assert "cannot add or remove prefill in place" in project.up(config(model)).text
+        assert len(running(project, "split")) == pods
