@@ -155,7 +155,8 @@ def environment(args: KeycloakArgs) -> list[Json]:
 def stateful_set_spec(args: KeycloakArgs) -> Json:
     def probe(path: str, seconds: int, failures: int) -> Json:
         check = {"path": f"/health/{path}", "port": 9000}
-        return {"httpGet": check, "periodSeconds": seconds, "failureThreshold": failures}
+        # On a busy node, or while the other replica leaves, an answer takes longer than the default second.
+        return {"httpGet": check, "periodSeconds": seconds, "timeoutSeconds": 5, "failureThreshold": failures}
 
     ports = {"http": 8080, "management": 9000, "jgroups": 7800, "jgroups-fd": 57800}
     server = workloads.keycloak_server(args.settings)
@@ -170,7 +171,7 @@ def stateful_set_spec(args: KeycloakArgs) -> Json:
         "readinessProbe": probe("ready", 10, 3),
         # It goes on taking logins while the gateway learns that it is stopping.
         "lifecycle": {"preStop": {"sleep": {"seconds": 5}}},
-        "livenessProbe": probe("live", 10, 3),
+        "livenessProbe": probe("live", 10, 6),
         "resources": {**server.resources, "limits": {"memory": args.settings.memory or "2000Mi"}},
         "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
         "volumeMounts": [
