@@ -37,6 +37,12 @@ _CAPABILITIES = (
     "AUDIT_WRITE CHOWN DAC_OVERRIDE FOWNER FSETID KILL MKNOD NET_BIND_SERVICE NET_RAW SETFCAP SETGID SETPCAP "
     "SETUID SYS_CHROOT"
 )
+# Pods have no cgroups here, so a sidecar without a request could not use its pod's share of the CPU, and would starve.
+_SHARE = r"""
+for file in /sys/fs/cgroup/cpu*/k8s.io/$(/bin/sed 's/.*"id":"\([^"]*\).*/\1/')/cpu.shares; do
+  read -r share <"$file" && { [ "$share" -ge 100 ] || echo 100 >"$file"; }
+done
+"""
 
 
 def programs(options: Options) -> dict[str, str]:
@@ -134,6 +140,7 @@ def _container() -> Json:
             {"destination": path, "type": kind, "source": source, "options": options.split(",")}
             for path, kind, source, options in mounts
         ],
+        "hooks": {"createRuntime": [{"path": "/bin/sh", "args": ["sh", "-c", _SHARE]}]},
         "linux": {
             "namespaces": [{"type": kind} for kind in ("pid", "ipc", "uts", "mount", "network")],
             "resources": {"devices": [{"allow": False, "access": "rwm"}]},
