@@ -73,6 +73,7 @@ _CHECKS: tuple[Check, ...] = (
     distribution.dns_domain,
     distribution.openshift,
     load_balancer.addresses,
+    load_balancer.moving_address,
     exposure.published_by_default,
     exposure.borrowed_gateway,
     lambda facts: facts.sizes.problems,

@@ -10,6 +10,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
+from node_topology import workloads
 from node_topology.errors import ProblemsError
 from node_topology.kube import kinds
 from node_topology.kube.cluster import Cluster, ClusterError, Target
@@ -542,6 +543,27 @@ def test_a_load_balancer_that_would_skip_the_proxies_nodes_gets_every_node(check
     cluster.patch("/api/v1/nodes/cp", {"metadata": {"labels": excluded}})
     assert (policy(), policy(**cloud)) == (None, "Cluster")
     assert policy(**cloud, gateways={"external_traffic_policy": "Local"}) == "Local"
+
+
+def test_with_high_availability_a_new_gateways_address_stays_put_and_a_running_one_is_warned(check, cluster):
+    def outcome(**config):
+        made = plan(cluster, high_availability=True, **config)
+        warned = "gateways.external_traffic_policy" in {one.key for one in made.warnings}
+        return made.settings.gateways.external_traffic_policy, warned
+
+    check([small_server(16), *WORKERS])
+    assert outcome() == ("Cluster", False)
+    assert outcome(metallb={}) == (None, False)
+    spec = {"type": "NodePort", "externalTrafficPolicy": "Local", "ports": [{"port": 443}]}
+    metadata = {"name": "proxy", "labels": dict(workloads.AI_PROXY.labels)}
+    cluster.create(kinds.SERVICE.path("default"), {"metadata": metadata, "spec": spec})
+    try:
+        assert outcome() == (None, True)
+        assert outcome(gateways={"external_traffic_policy": "Local"}) == ("Local", False)
+        cluster.patch(kinds.SERVICE.path("default", "proxy"), {"spec": {"externalTrafficPolicy": "Cluster"}})
+        assert outcome() == ("Cluster", False)
+    finally:
+        cluster.delete(kinds.SERVICE.path("default", "proxy"))
 
 
 def define(cluster, eventually, kind):
