@@ -10,6 +10,7 @@ from node_topology.sandbox import pki, programs
 from node_topology.sandbox.control_plane import admission, kubeconfig
 
 from ..harness.files import write
+from ..harness.servers import need
 from . import network
 
 _ETCD = "http://127.0.0.1:2379"
@@ -90,7 +91,8 @@ def start(folder: Path, logs: Path, nodes: list[str], pod_security: str, wait: C
     }
     for program, flags in commands.items():
         with (logs / f"{program}.log").open("w") as log:
-            command = [str(programs.find(program)), *flags]
+            # A real one has CPUs of its own. Among six busy nodes, it would take 20 s to serve a chart's CRDs.
+            command = [need("nice"), "--adjustment=-10", str(programs.find(program)), *flags]
             subprocess.Popen(command, cwd=folder, env={"GOGC": "200"}, stdout=log, stderr=log)
         if program == "kube-apiserver":
             wait()
