@@ -121,8 +121,9 @@ def environment(args: KeycloakArgs) -> list[Json]:
         )
         if args.database.ssl_mode:
             plain["KC_DB_URL_PROPERTIES"] = f"?sslmode={args.database.ssl_mode}"
-    else:  # a query to a primary that has been cut off would hold every login for 15 minutes
-        plain["KC_DB_URL_PROPERTIES"] = "?socketTimeout=60"
+    if args.policy.high_availability:
+        # It is also the timeout of each socket. A query to a lost primary would hold every login for five minutes.
+        plain["KC_TRANSACTION_DEFAULT_TIMEOUT"] = "30s"
     secret = {
         "KC_DB_PASSWORD": "database_password",
         "KC_BOOTSTRAP_ADMIN_PASSWORD": "admin_password",

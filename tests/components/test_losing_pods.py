@@ -36,9 +36,12 @@ def test_a_commit_waits_for_a_replica_only_where_there_is_one():
     assert replicated["synchronous"]["dataDurability"] == "preferred"
 
 
-def test_keycloak_gives_up_a_query_that_the_database_does_not_answer():
-    (keycloak,) = inputs()["keycloak-server"]["spec"]["template"]["spec"]["containers"]
-    assert {"name": "KC_DB_URL_PROPERTIES", "value": "?socketTimeout=60"} in keycloak["env"]
+@pytest.mark.parametrize(("env", "limit"), [({}, "30s"), ({"KC_TRANSACTION_DEFAULT_TIMEOUT": "2m"}, "2m")])
+def test_keycloak_gives_up_a_query_that_a_lost_primary_does_not_answer(env, limit):
+    found = inputs(high_availability=True, keycloak={"env": env})
+    (keycloak,) = found["keycloak-server"]["spec"]["template"]["spec"]["containers"]
+    assert [one["value"] for one in keycloak["env"] if "TRANSACTION" in one["name"]] == [limit]
+    assert keycloak["livenessProbe"]["timeoutSeconds"] == 5
 
 
 def test_the_rate_limit_service_gets_its_priority_by_a_patch():
