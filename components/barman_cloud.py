@@ -17,13 +17,19 @@ class BarmanCloudArgs(ServiceArgs):
 
 
 def values(args: BarmanCloudArgs) -> Json:
+    """The operator promotes no replica while the plugin is away, so high availability gives it a second pod."""
+    own, replicas = args.settings.values, args.policy.replicas(CONTROLLER)
+    # Only a leader would answer the operator. Two can both work, since the plugin keeps no state.
+    flags = [*(own.get("additionalArgs") or ()), "--leader-elect=false"]
     return merged(
         placed(args.policy, CONTROLLER, ""),
         at("resources", CONTROLLER.resources),
         *(at(f"{image}.registry", args.images.registry) for image in ("image", "sidecarImage")),
         at("imagePullSecrets", args.images.pull_secrets("barman_cloud")),
         without_ids(args.cluster, "containerSecurityContext"),
-        args.settings.values,
+        at("replicaCount", replicas),
+        own,
+        at("additionalArgs", flags if replicas > 1 else None),
     )
 
 
@@ -40,4 +46,5 @@ class BarmanCloud(Component):
         super().__init__("BarmanCloud", name, opts)
         if args.settings.install:
             self.release = self._release("release", CHART, args, values(args))
+            self._budget(CONTROLLER, args.policy.replicas(CONTROLLER))
         self.register_outputs({})

@@ -22,7 +22,7 @@ PLUGIN: Final = "barman-cloud.cloudnative-pg.io"
 SIDECAR: Final = "plugin-barman-cloud"
 
 CONTROLLER: Final = CHART.deployment(
-    _KEY, "plugin-barman-cloud", {NAME_LABEL: "plugin-barman-cloud"}, "20m", "64Mi", scalable=False
+    _KEY, "plugin-barman-cloud", {NAME_LABEL: "plugin-barman-cloud"}, "20m", "64Mi"
 )
 
 ENTRY: Final = Entry(

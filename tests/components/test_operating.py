@@ -127,3 +127,14 @@ def test_prometheus_keeps_less_than_its_smallest_volume_holds(keys, claims, size
         by_name(config)["monitoring-release"]["values"]["prometheus"]["prometheusSpec"]["retentionSize"]
         == size
     )
+
+
+def test_with_high_availability_two_backup_plugins_both_answer():
+    own = {"barman_cloud": {"values": {"additionalArgs": ["--log-level=info"]}}}
+    found = by_name({**OPERATED, **own, "high_availability": True})
+    values = found["barman-cloud-release"]["values"]
+    assert (values["replicaCount"], values["additionalArgs"]) == (
+        2,
+        ["--log-level=info", "--leader-elect=false"],
+    )
+    assert found["barman-cloud-plugin-barman-cloud-budget"]["spec"]["maxUnavailable"] == 1

@@ -2,5 +2,5 @@
 
 {{- include "workload" (dict "root" $ "name" .Release.Name "image" "plugin-barman-cloud"
   "labels" (dict "app.kubernetes.io/name" "plugin-barman-cloud" "app.kubernetes.io/instance" .Release.Name)
-  "replicas" 1 "strategy" (dict "type" "Recreate") "resources" .Values.resources
+  "replicas" .Values.replicaCount "strategy" (dict "type" "Recreate") "resources" .Values.resources
   "pod" (pick .Values "affinity" "tolerations" "nodeSelector" "topologySpreadConstraints" "priorityClassName")) }}

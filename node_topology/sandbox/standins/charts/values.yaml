@@ -15,6 +15,8 @@ metallb:
 cloudnative-pg:
   crds: {create: true}
   replicaCount: 1
+plugin-barman-cloud:
+  replicaCount: 1
 gateway-crds-helm:
   crds:
     gatewayAPI: {enabled: false, channel: experimental}
