@@ -79,9 +79,12 @@ def _keycloak(version: str) -> Image:
     return Image([*layers.shell(), java, home], ["/opt/keycloak/bin/kc.sh"], "1000", env)
 
 
-def _envoy() -> Image:
-    path = "/usr/local/bin/envoy"
-    return Image([*layers.libc(), Layer({path: Link(inference.envoy())})], [path], _NONROOT)
+def _envoy(version: str) -> _Images:
+    def image() -> Image:
+        path = "/usr/local/bin/envoy"
+        return Image([*layers.libc(), Layer({path: Link(inference.envoy(version))})], [path], _NONROOT)
+
+    return {f"docker.io/envoyproxy/envoy:distroless-v{version}": image}
 
 
 def _downloader() -> Image:
@@ -144,7 +147,7 @@ _PLATFORM: _Images = {
     f"ghcr.io/cloudnative-pg/postgresql:{servers.POSTGRESQL_VERSION}-system-trixie": _postgresql,
     f"quay.io/keycloak/keycloak:{servers.KEYCLOAK_VERSION}": partial(_keycloak, servers.KEYCLOAK_VERSION),
     **_envoy_gateway(build.ENVOY_GATEWAY),
-    f"docker.io/envoyproxy/envoy:distroless-v{inference.ENVOY_VERSION}": _envoy,
+    **_envoy(inference.ENVOY_VERSION),
     **_static("docker.io/envoyproxy/ai-gateway-controller", build.AI_GATEWAY, "/app", "nonroot:nonroot"),
     **_static("docker.io/envoyproxy/ai-gateway-extproc", build.EXT_PROC, "/app", "nonroot:nonroot"),
     **_static("docker.io/kserve/kserve-controller", build.KSERVE, "/manager"),
@@ -203,6 +206,8 @@ _KEDA: _Images = {
 }
 _RELEASED: _Images = {
     **_envoy_gateway(build.RELEASED_ENVOY_GATEWAY),
+    **_envoy("1.38.3"),
+    "public.ecr.aws/q9t5s3a7/vllm-cpu-release-repo:v0.19.0": _vllm,  # it runs only the idle server
     f"quay.io/keycloak/keycloak:{servers.RELEASED_KEYCLOAK_VERSION}": partial(
         _keycloak, servers.RELEASED_KEYCLOAK_VERSION
     ),
