@@ -99,7 +99,9 @@ def test_each_router_and_each_proxy_can_be_deleted(platform, prefix):
             deletions += gone(stack, [pod])
             eventually(two)
     assert all(outlived(streams, "qwen", moment, 1) for moment in deletions)
-    assert "FailedPreStopHook" not in {event.get("reason") for event in stack.items("v1", "events")}
+    # Envoy Gateway's hook waits for the whole drain, and is then reported as failed if that took over ten seconds.
+    failed = [one for one in stack.items("v1", "events") if one.get("reason") == "FailedPreStopHook"]
+    assert {one["involvedObject"]["fieldPath"] for one in failed} <= {"spec.containers{envoy}"}
 
 
 def test_both_kinds_move_to_a_new_revision_while_a_model_is_added(platform):
