@@ -7,7 +7,7 @@ from typing import Protocol
 from node_topology.names import Json
 
 _READY = {
-    **dict.fromkeys(("Cluster", "InferenceService", "LLMInferenceService"), "condition=Ready"),
+    "Cluster": "condition=Ready",
     "Gateway": "condition=Programmed",
     "StatefulSet": "jsonpath={.status.readyReplicas}=1",
 }
@@ -27,6 +27,8 @@ def install(run: Run, resources: list[Json], *, ready: bool = False) -> None:
     """In the order in which Pulumi finished them. With `ready`, each object's pods are waited for too."""
     # Helm 4's own wait reads custom resources through conversion webhooks, which a sandbox does not run.
     wait = "--wait" if run("helm", "version", "--short").stdout.startswith("v3") else "--wait=legacy"
+    # A model is not ready without its routes, which may come after it.
+    models: list[str] = []
     for resource in resources:
         kind, inputs = resource["type"], _revealed(resource.get("inputs", {}))
         if "namespaces" in inputs:
@@ -44,8 +46,16 @@ def install(run: Run, resources: list[Json], *, ready: bool = False) -> None:
         elif kind.startswith("kubernetes:"):
             text = json.dumps(inputs)
             run("kubectl", "apply", "--filename=-", input=text)
-            if ready and (condition := _READY.get(inputs["kind"])):
-                run("kubectl", "wait", f"--for={condition}", "--timeout=10m", "--filename=-", input=text)
+            if ready and inputs["kind"].endswith("InferenceService"):
+                models.append(text)
+            elif ready and (condition := _READY.get(inputs["kind"])):
+                _wait(run, condition, text)
+    for text in models:
+        _wait(run, "condition=Ready", text)
+
+
+def _wait(run: Run, condition: str, manifest: str) -> None:
+    run("kubectl", "wait", f"--for={condition}", "--timeout=10m", "--filename=-", input=manifest)
 
 
 def _revealed(fields: Json) -> Json:

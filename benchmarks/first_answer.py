@@ -1,6 +1,7 @@
 """From an empty cluster of real nodes to a model's first answer: `pulumi up`, against helm and kubectl in turn."""
 
 import base64
+import os
 import time
 from collections.abc import Iterator
 from functools import partial
@@ -33,7 +34,11 @@ def with_pulumi(platform: Platform) -> tuple[float, list[Json], Json]:
 
 def with_helm(resources: list[Json], outputs: Json, platform: Platform) -> float:
     """The passwords are those of the first cluster, and the CA and the addresses are this one's."""
-    stack, began = platform.stack, time.monotonic()
+    stack = platform.stack
+    # The state names each chart by its place in the first project.
+    stack.run("mkdir", "-p", ".node-topology/dev")
+    stack.run("ln", "-s", os.environ["CHARTS"], ".node-topology/dev/charts")
+    began = time.monotonic()
     by_hand.install(stack.run, resources, ready=True)
     gateways = stack.items("gateway.networking.k8s.io/v1", "gateways")
     address = {one["metadata"]["name"]: one["status"]["addresses"][0]["value"] for one in gateways}
