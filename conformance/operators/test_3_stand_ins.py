@@ -19,9 +19,8 @@ def imitated(stack, tmp_path_factory):
         Sandbox.start(tmp_path_factory.mktemp("stand-ins"), **options) as sandbox,
         stack_with(sandbox.env(), tmp_path_factory.mktemp("project")) as twin,
     ):
-        twin.env |= {
-            key: stack.env[key] for key in ("HF_ENDPOINT", "NO_PROXY", "no_proxy")
-        }  # to size the models
+        # With these it reaches the hub, and sizes the models as the real stack did.
+        twin.env |= {key: stack.env[key] for key in ("HF_ENDPOINT", "NO_PROXY", "no_proxy")}
         twin.up(**stack.config)
         return workloads.summaries(twin.pods_ever())
 

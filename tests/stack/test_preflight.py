@@ -545,7 +545,9 @@ def test_a_load_balancer_that_would_skip_the_proxies_nodes_gets_every_node(check
     assert policy(**cloud, gateways={"external_traffic_policy": "Local"}) == "Local"
 
 
-def test_with_high_availability_a_new_gateways_address_stays_put_and_a_running_one_is_warned(check, cluster):
+def test_with_high_availability_a_new_gateways_address_stays_put_and_a_running_one_is_warned(
+    check, cluster, add
+):
     def outcome(**config):
         made = plan(cluster, high_availability=True, **config)
         warned = "gateways.external_traffic_policy" in {one.key for one in made.warnings}
@@ -556,14 +558,11 @@ def test_with_high_availability_a_new_gateways_address_stays_put_and_a_running_o
     assert outcome(metallb={}) == (None, False)
     spec = {"type": "NodePort", "externalTrafficPolicy": "Local", "ports": [{"port": 443}]}
     metadata = {"name": "proxy", "labels": dict(workloads.AI_PROXY.labels)}
-    cluster.create(kinds.SERVICE.path("default"), {"metadata": metadata, "spec": spec})
-    try:
-        assert outcome() == (None, True)
-        assert outcome(gateways={"external_traffic_policy": "Local"}) == ("Local", False)
-        cluster.patch(kinds.SERVICE.path("default", "proxy"), {"spec": {"externalTrafficPolicy": "Cluster"}})
-        assert outcome() == ("Cluster", False)
-    finally:
-        cluster.delete(kinds.SERVICE.path("default", "proxy"))
+    add(kinds.SERVICE, "default", "proxy", metadata=metadata, spec=spec)
+    assert outcome() == (None, True)
+    assert outcome(gateways={"external_traffic_policy": "Local"}) == ("Local", False)
+    cluster.patch(kinds.SERVICE.path("default", "proxy"), {"spec": {"externalTrafficPolicy": "Cluster"}})
+    assert outcome() == ("Cluster", False)
 
 
 def define(cluster, eventually, kind):
