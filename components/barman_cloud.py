@@ -29,7 +29,7 @@ def values(args: BarmanCloudArgs) -> Json:
         without_ids(args.cluster, "containerSecurityContext"),
         at("replicaCount", replicas),
         own,
-        at("additionalArgs", flags if replicas > 1 else None),
+        at("additionalArgs", None if str(own.get("replicaCount", replicas)) in ("0", "1") else flags),
     )
 
 

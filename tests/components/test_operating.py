@@ -138,3 +138,9 @@ def test_with_high_availability_two_backup_plugins_both_answer():
         ["--log-level=info", "--leader-elect=false"],
     )
     assert found["barman-cloud-plugin-barman-cloud-budget"]["spec"]["maxUnavailable"] == 1
+
+
+@pytest.mark.parametrize(("high", "count", "flags"), [(False, 2, ["--leader-elect=false"]), (True, 1, None)])
+def test_the_backup_plugins_leader_election_follows_the_users_count(high, count, flags):
+    own = {"barman_cloud": {"values": {"replicaCount": count}}, "high_availability": high}
+    assert by_name({**OPERATED, **own})["barman-cloud-release"]["values"].get("additionalArgs") == flags
