@@ -151,15 +151,7 @@ def _choose_stops(facts: Facts, plan: Rollouts, packing: Packing) -> None:
         surging = [p for p in facts.serving_pods[model.name] if p.workload.kind == "Deployment"]
         surging = [p for p in surging if changes.live_replicas(live, p.path) < 4]
         surging = [copies.beside_its_peers(facts, model, pods) for pods in surging]
-        workers = (model.workers, model.prefill.workers if model.prefill else 0)
-        if model.is_llm and _live_workers(live) != workers:
-            why = "KServe cannot change the number of workers in place"
-            plan.recreate.add(model.name)
-        elif model.is_llm and ("prefill" in live["spec"]) != bool(model.prefill):
-            why = "KServe cannot add or remove prefill in place"
-            plan.recreate.add(model.name)
-        elif model.is_llm and live["spec"].get("labels", {}) != model.pod.labels:
-            why = "KServe puts pod.labels into a Deployment's selector, which cannot change"
+        if why := _immutable_change(model, live):
             plan.recreate.add(model.name)
         elif model.name in plan.domains.recreate:
             why = "keep_within moves its pods to where they can be together"
@@ -178,6 +170,19 @@ def _choose_stops(facts: Facts, plan: Rollouts, packing: Packing) -> None:
         found = f"{model.name}'s old copy stops before the new one starts, because {why}"
         fix = "Run `pulumi up` when the model can have some downtime."
         plan.problems.append(Problem(changes.config_key(facts, model.name), found, fix, True, "downtime"))
+
+
+def _immutable_change(model: Model, live: Json) -> str | None:
+    """Why the model must be created again, if it must."""
+    if not model.is_llm:
+        return None
+    if _live_workers(live) != (model.workers, model.prefill.workers if model.prefill else 0):
+        return "KServe cannot change the number of workers in place"
+    if ("prefill" in live["spec"]) != bool(model.prefill):
+        return "KServe cannot add or remove prefill in place"
+    if live["spec"].get("labels", {}) != model.pod.labels:
+        return "KServe puts pod.labels into a Deployment's selector, which cannot change"
+    return None
 
 
 def _stops_first(live: Json) -> bool:

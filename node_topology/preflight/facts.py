@@ -6,8 +6,9 @@ from functools import cached_property
 
 from .. import names, workloads
 from ..catalog import CHARTS
+from ..catalog.envoy_ai_gateway import PROXY
 from ..kube.cluster import Cluster
-from ..kube.kinds import DATABASE, DEPLOYMENT, POD
+from ..kube.kinds import DATABASE, DEPLOYMENT, POD, SERVICE
 from ..kube.objects import annotations_of, digest, is_finished, labels_of
 from ..names import Json
 from ..nodes import labelling
@@ -134,6 +135,12 @@ class Facts:
     @cached_property
     def deployments(self) -> list[Json]:
         return list(self.cluster.items(DEPLOYMENT.path(), metadata_only=True))
+
+    @cached_property
+    def local_traffic_policy(self) -> bool:
+        """Whether a gateway's Service has it now."""
+        services = self.cluster.items(SERVICE.path(), labels=PROXY.labels)
+        return any(one["spec"].get("externalTrafficPolicy") == "Local" for one in services)
 
     @cached_property
     def database(self) -> Json | None:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from ..catalog.envoy_ai_gateway import PROXY
 from ..errors import Problem, listed
 from ..kube.kinds import SERVICE
 from ..kube.objects import annotations_of, labels_of
@@ -47,7 +46,7 @@ def with_traffic_policy(facts: Facts) -> Settings:
     """Other load balancers skip the nodes that kubeadm excludes. With `Local`, those are where the proxies are."""
     settings = facts.settings
     skipped = not settings.metallb.install and any(_EXCLUDED in labels_of(node) for node in facts.nodes)
-    steady = _must_not_move(settings) and not _runs_as_local(facts)
+    steady = _must_not_move(settings) and not facts.local_traffic_policy
     if settings.gateways.external_traffic_policy or not (skipped or steady):
         return settings
     gateways = settings.gateways.model_copy(update={"external_traffic_policy": "Cluster"})
@@ -56,7 +55,7 @@ def with_traffic_policy(facts: Facts) -> Settings:
 
 def moving_address(facts: Facts) -> Iterator[Problem]:
     """A gateway that runs keeps its policy, since somebody's rules may depend on the callers' addresses."""
-    if _must_not_move(facts.settings) and _runs_as_local(facts):
+    if _must_not_move(facts.settings) and facts.local_traffic_policy:
         found = (
             "is not set, so MetalLB moves a gateway's address when its proxy stops, as in a drain, "
             "and calls in flight then fail"
@@ -69,8 +68,3 @@ def _must_not_move(settings: Settings) -> bool:
     """With `Local`, MetalLB announces from a node that has a proxy, and no connection survives a change of node."""
     announced = bool(settings.metallb.addresses)
     return settings.high_availability and announced and not settings.gateways.external_traffic_policy
-
-
-def _runs_as_local(facts: Facts) -> bool:
-    services = facts.cluster.items(SERVICE.path(), labels=PROXY.labels)
-    return any(one["spec"].get("externalTrafficPolicy") == "Local" for one in services)
