@@ -29,7 +29,7 @@ def install(run: Run, resources: list[Json], *, ready: bool = False) -> None:
     wait = "--wait" if run("helm", "version", "--short").stdout.startswith("v3") else "--wait=legacy"
     # A model is not ready without its routes, which may come after it.
     models: list[str] = []
-    for resource in resources:
+    for resource in _shared_resources_first(resources):
         kind, inputs = resource["type"], _revealed(resource.get("inputs", {}))
         if "namespaces" in inputs:
             items = [
@@ -52,6 +52,15 @@ def install(run: Run, resources: list[Json], *, ready: bool = False) -> None:
                 _wait(run, condition, text)
     for text in models:
         _wait(run, "condition=Ready", text)
+
+
+def _shared_resources_first(resources: list[Json]) -> list[Json]:
+    """Pulumi runs KServe's two releases at once. The LLM controller starts only with the Issuer in the other."""
+    names = [one["urn"].rpartition("::")[2] for one in resources]
+    shared, llm = names.index("kserve-release"), names.index("kserve-llm-release")
+    ordered = list(resources)
+    ordered.insert(min(shared, llm), ordered.pop(shared))
+    return ordered
 
 
 def _wait(run: Run, condition: str, manifest: str) -> None:

@@ -108,6 +108,7 @@ class KServe(Component):
             # Both CRD charts hold ClusterStorageContainer, and each skips it only once the other has it.
             self.crds = self._release("llm-crds", versions.KSERVE_LLM_CRDS, args, {}, [crds])
             controller = self._release("release", versions.KSERVE, args, values(args), [crds, *args.after])
+            # Its pod also needs the other release's Issuer. Helm waits for that, so the two can run at once.
             after = [self.crds, *args.after, *self.ready]
             self.llm_controller = self._release(
                 "llm-release", versions.KSERVE_LLM, args, llm_values(args), after
