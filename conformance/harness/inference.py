@@ -55,6 +55,9 @@ def vllm() -> Path:
         about = site / f"vllm-{VLLM_VERSION}+cpu.dist-info"
         about.mkdir()
         (about / "METADATA").write_text(f"Metadata-Version: 2.1\nName: vllm\nVersion: {VLLM_VERSION}+cpu\n")
+        # Conda's bytecode is stale or missing, and a pod cannot write any. Each start would compile PyTorch five times.
+        compiler = [f"{prefix}/bin/python", "-m", "compileall", "-q", str(site.parent)]
+        cache.step("Compiling PyTorch's Python, once", compiler, fix="Read Python's message.")
 
     return cache.entry(f"programs/vllm-{VLLM_VERSION}", install)
 
