@@ -1,7 +1,7 @@
 """Under a steady load of calls and logins, each node is drained, and three are cut off."""
 
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import pytest
 
@@ -32,16 +32,24 @@ def settled(stack):
     eventually(check, 900)
 
 
+@contextmanager
 def announcer(stack):
-    """The node that answers for the address of the models' gateway."""
+    """The platform node that answers for the address of the models' gateway. MetalLB alone may choose a worker."""
 
     def only():
         found = [one["status"] for one in stack.items("metallb.io/v1beta1", "servicel2statuses")]
         nodes = [one["node"] for one in found if names.AI_GATEWAY in one["serviceName"]]
-        assert len(nodes) == 1
+        assert len(nodes) == 1 and nodes[0] in disposable.node_names(stack.cluster, control_plane=True)
         return nodes[0]
 
-    return eventually(only)
+    path = f"/apis/metallb.io/v1beta1/namespaces/metallb-system/l2advertisements/{names.PROJECT}"
+    platform_nodes = {"matchExpressions": [{"key": names.CONTROL_PLANE_LABEL, "operator": "Exists"}]}
+    stack.cluster.patch(path, {"spec": {"nodeSelectors": [platform_nodes]}})
+    try:
+        yield eventually(only)
+    finally:
+        settled(stack)  # the node may have held MetalLB's webhook
+        stack.cluster.patch(path, {"spec": {"nodeSelectors": None}})
 
 
 def primary(stack):
@@ -50,7 +58,7 @@ def primary(stack):
 
 
 def worker(stack):
-    return stack.ready("qwen-kserve-(?!router)")[0]["spec"]["nodeName"]
+    return nullcontext(stack.ready("qwen-kserve-(?!router)")[0]["spec"]["nodeName"])
 
 
 @contextmanager
@@ -95,7 +103,7 @@ def test_draining_a_node_fails_no_call(platform, token, control_plane, number):
 @pytest.mark.parametrize("which", [announcer, worker])
 def test_calls_and_logins_recover_when_a_node_is_cut_off(platform, token, which):
     settled(platform.stack)
-    with losing(platform, token, which(platform.stack)):
+    with which(platform.stack) as node, losing(platform, token, node):
         platform.stack.cli("check")
 
 
