@@ -62,6 +62,9 @@ def start(folder: Path, logs: Path, nodes: list[str], pod_security: str, wait: C
             "--tls-private-key-file=tls.key",
             "--token-auth-file=tokens.csv",
             "--authorization-mode=Node,RBAC",
+            # On etcd 3.4.16 it cannot learn objects' sizes, and rates each list as the largest. The tests' own lists
+            # would then take the operators' share of the server, until those lose their leases and exit.
+            "--enable-priority-and-fairness=false",
             "--enable-admission-plugins=NodeRestriction",
             "--admission-control-config-file=admission.json",
             "--allow-privileged=false",  # such a pod would be root on this machine
