@@ -36,6 +36,7 @@ def values(args: EnvoyGatewayArgs) -> Json:
         placed(args.policy, certgen, "certgen.job"),
         at("certgen.job.resources", certgen.resources),
         at("config.envoyGateway", args.extension and _extension(args.extension.host)),
+        at("deployment.pod.securityContext.sysctls", _keepalive(args)),
         at("global.imageRegistry", args.images.registry),
         at("global.imagePullSecrets", args.images.pull_secrets("envoy_gateway")),
         at("kubernetesClusterDomain", args.cluster.domain),
@@ -48,6 +49,17 @@ def values(args: EnvoyGatewayArgs) -> Json:
         args.rate_limit.envoy_gateway_values if args.rate_limit else {},
         args.settings.values,
     )
+
+
+def _keepalive(args: EnvoyGatewayArgs) -> list[Json] | None:
+    """Its calls to AI Gateway have no timeout. While one waits for a pod on a lost node, no proxy gets any change.
+
+    Kubernetes counts these sysctls as safe, and not every OpenShift does.
+    """
+    if not (args.extension and args.policy.high_availability) or args.cluster.openshift:
+        return None
+    wanted = {"time": "3", "intvl": "1", "probes": "5"}
+    return [{"name": f"net.ipv4.tcp_keepalive_{key}", "value": value} for key, value in wanted.items()]
 
 
 def _extension(host: str) -> Json:

@@ -8,6 +8,8 @@ from node_topology.catalog.envoy_gateway import PROXY_IMAGE
 from tests.components.mocks import register
 from tests.reference import BASE, OPERATED, QWEN
 
+NO_SYSCTLS = {"deployment": {"pod": {"securityContext": {"sysctls": []}}}}
+
 
 def inputs(**config):
     return {one.name: one.inputs for one in register({**BASE, "models": [QWEN], **config})}
@@ -42,6 +44,22 @@ def test_keycloak_gives_up_a_query_that_a_lost_primary_does_not_answer(env, limi
     (keycloak,) = found["keycloak-server"]["spec"]["template"]["spec"]["containers"]
     assert [one["value"] for one in keycloak["env"] if "TRANSACTION" in one["name"]] == [limit]
     assert keycloak["livenessProbe"]["timeoutSeconds"] == 5
+
+
+@pytest.mark.parametrize(
+    ("config", "wanted"),
+    [
+        ({"high_availability": True}, True),
+        ({}, False),
+        ({"high_availability": True, "cluster": {"openshift": True}}, False),
+        ({"high_availability": True, "envoy_gateway": {"values": NO_SYSCTLS}}, False),
+    ],
+)
+def test_envoy_gateway_drops_its_connection_to_a_lost_ai_gateway_within_ten_seconds(config, wanted):
+    pod = inputs(**config)["envoy-gateway-release"]["values"]["deployment"]["pod"]
+    listed = pod.get("securityContext", {}).get("sysctls", [])
+    found = {one["name"].removeprefix("net.ipv4.tcp_keepalive_"): int(one["value"]) for one in listed}
+    assert found["time"] + found["intvl"] * found["probes"] <= 10 if wanted else not found
 
 
 def test_the_rate_limit_service_gets_its_priority_by_a_patch():
