@@ -11,6 +11,8 @@ _READY = {
     "Gateway": "condition=Programmed",
     "StatefulSet": "jsonpath={.status.readyReplicas}=1",
 }
+# Pulumi runs each pair at once, and either may finish first. The second needs the first's Issuer or ClusterRole.
+_AT_ONCE = (("kserve-release", "kserve-llm-release"), ("envoy-ai-gateway-release", "envoy-gateway-release"))
 
 
 class Run(Protocol):
@@ -29,7 +31,7 @@ def install(run: Run, resources: list[Json], *, ready: bool = False) -> None:
     wait = "--wait" if run("helm", "version", "--short").stdout.startswith("v3") else "--wait=legacy"
     # A model is not ready without its routes, which may come after it.
     models: list[str] = []
-    for resource in _shared_resources_first(resources):
+    for resource in _in_turn(resources):
         kind, inputs = resource["type"], _revealed(resource.get("inputs", {}))
         if "namespaces" in inputs:
             items = [
@@ -54,12 +56,12 @@ def install(run: Run, resources: list[Json], *, ready: bool = False) -> None:
         _wait(run, "condition=Ready", text)
 
 
-def _shared_resources_first(resources: list[Json]) -> list[Json]:
-    """Pulumi runs KServe's two releases at once. The LLM controller starts only with the Issuer in the other."""
-    names = [one["urn"].rpartition("::")[2] for one in resources]
-    shared, llm = names.index("kserve-release"), names.index("kserve-llm-release")
+def _in_turn(resources: list[Json]) -> list[Json]:
     ordered = list(resources)
-    ordered.insert(min(shared, llm), ordered.pop(shared))
+    for pair in _AT_ONCE:
+        names = [one["urn"].rpartition("::")[2] for one in ordered]
+        first, second = map(names.index, pair)
+        ordered.insert(min(first, second), ordered.pop(first))
     return ordered
 
 
