@@ -6,7 +6,8 @@ from contextlib import contextmanager, nullcontext
 import pytest
 
 from node_topology import names
-from node_topology.kube.kinds import NODE
+from node_topology.catalog import versions
+from node_topology.kube.kinds import NODE, Kind
 from node_topology.kube.objects import is_ready, labels_of
 
 from ..harness import disposable, users
@@ -42,7 +43,8 @@ def announcer(stack):
         assert len(nodes) == 1 and nodes[0] in disposable.node_names(stack.cluster, control_plane=True)
         return nodes[0]
 
-    path = f"/apis/metallb.io/v1beta1/namespaces/metallb-system/l2advertisements/{names.PROJECT}"
+    advertisement = Kind("metallb.io/v1beta1", "L2Advertisement", "l2advertisements")
+    path = advertisement.path(versions.METALLB.namespace, names.PROJECT)
     platform_nodes = {"matchExpressions": [{"key": names.CONTROL_PLANE_LABEL, "operator": "Exists"}]}
     stack.cluster.patch(path, {"spec": {"nodeSelectors": [platform_nodes]}})
     try:
