@@ -8,7 +8,7 @@ from node_topology.catalog.barman_cloud import CHART, CONTROLLER
 from node_topology.names import Json
 
 from .support.base import Component, ServiceArgs
-from .support.values import at, merged, placed, without_ids
+from .support.values import at, is_alone, merged, placed, without_ids
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,7 +18,7 @@ class BarmanCloudArgs(ServiceArgs):
 
 def values(args: BarmanCloudArgs) -> Json:
     """The operator promotes no replica while the plugin is away, so high availability gives it a second pod."""
-    own, replicas = args.settings.values, args.policy.replicas(CONTROLLER)
+    own = args.settings.values
     # Only a leader would answer the operator. Two can both work, since the plugin keeps no state.
     flags = [*(own.get("additionalArgs") or ()), "--leader-elect=false"]
     return merged(
@@ -27,9 +27,9 @@ def values(args: BarmanCloudArgs) -> Json:
         *(at(f"{image}.registry", args.images.registry) for image in ("image", "sidecarImage")),
         at("imagePullSecrets", args.images.pull_secrets("barman_cloud")),
         without_ids(args.cluster, "containerSecurityContext"),
-        at("replicaCount", replicas),
+        at("replicaCount", args.policy.replicas(CONTROLLER)),
         own,
-        at("additionalArgs", None if str(own.get("replicaCount", replicas)) in ("0", "1") else flags),
+        at("additionalArgs", None if is_alone(args.policy, CONTROLLER, "replicaCount", own) else flags),
     )
 
 

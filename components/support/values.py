@@ -1,7 +1,6 @@
 """Plain helpers for building Helm values and finding charts."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any, Final
 
 from node_topology.catalog.versions import Chart
@@ -62,16 +61,21 @@ def placed(policy: TopologyPolicy, workload: Workload, path: str, priority_path:
     return merged(at(path, fields), at(priority_path or "", priority))
 
 
+def is_alone(policy: TopologyPolicy, workload: Workload, replicas: str, own: Json) -> bool:
+    """Whether at most one pod runs, by the count under that path in the user's values, or else by the policy."""
+    asked: Any = own
+    for key in filter(None, replicas.split(".")):
+        asked = asked.get(key) if isinstance(asked, Mapping) else None
+    return str(policy.replicas(workload) if asked is None else asked) in ("0", "1")
+
+
 def rolled(policy: TopologyPolicy, workload: Workload, replicas: str, strategy: str, own: Json) -> Json:
     """The replica count and the rollout strategy under those paths. `own` are the user's values.
 
     A lone replica must keep the chart's strategy. With one unavailable pod allowed, Helm would not wait for it.
     """
-    asked: Any = own
-    for key in filter(None, replicas.split(".")):
-        asked = asked.get(key) if isinstance(asked, Mapping) else None
-    counted = replace(workload, replicas=1) if str(asked) == "1" else workload
-    return merged(at(replicas, policy.replicas(workload)), at(strategy, policy.rollout(counted)))
+    rollout = None if is_alone(policy, workload, replicas, own) else policy.rollout(workload)
+    return merged(at(replicas, policy.replicas(workload)), at(strategy, rollout))
 
 
 def locate(chart: Chart, source: Charts, version: str | None = None) -> tuple[str, str | None, str | None]:
