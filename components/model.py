@@ -18,7 +18,7 @@ from .keda import SCALED_OBJECT, Keda, scaled_object_spec
 from .kserve import KServe
 from .providers import READY, ROLLOUT, Readiness, Rollout
 from .routing import Routing, object_name, pool, route_spec
-from .support.base import After, Args, known_after, waiting_for
+from .support.base import DELETE_IN_BACKGROUND, After, Args, known_after, waiting_for
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,8 +73,7 @@ class ModelComponent(Routing):
         )
         self._annotations = {
             model_pods.FINGERPRINT_ANNOTATION: model_pods.fingerprint(args.model, self._pods),
-            # Deleting the model must not wait for pods that are finishing their calls.
-            "pulumi.com/deletionPropagationPolicy": "background",
+            **DELETE_IN_BACKGROUND,  # which does not wait for pods that are finishing their calls
             **({model_pods.SIZE_ANNOTATION: args.size.text()} if args.size else {}),
             **({model_pods.INTERNAL_NAME_ANNOTATION: args.model.vllm_name} if args.model.is_renamed else {}),
             **model_pods.scaler_annotations(args.model),

@@ -61,11 +61,7 @@ class Routing(Component):
             "backendRef": {"group": ENVOY_API, "kind": "Backend", "name": full_name.partition("/")[2]},
         }
         kind = f"{_AI_API}:AIServiceBackend"
-        # In the foreground, the garbage collector's write makes AI Gateway fail to lift its finalizer, for good.
-        notes = {"pulumi.com/deletionPropagationPolicy": "background"}
-        return self._object(
-            f"{prefix}ai-backend", kind, full_name, {"spec": spec}, annotations=notes, after=[made]
-        )
+        return self._object(f"{prefix}ai-backend", kind, full_name, {"spec": spec}, after=[made])
 
     def _ai_route(self, role: str, full_name: str, spec: Json, after: After) -> pulumi.CustomResource:
         """AI Gateway makes an HTTPRoute of the same name. KServe's have the model's name, so ours have a dot."""

@@ -31,6 +31,7 @@ from .values import locate, without_removed
 After = Sequence[pulumi.Resource | None]
 READY = "condition=Ready"
 ACCEPTED = "condition=Accepted"
+DELETE_IN_BACKGROUND = {"pulumi.com/deletionPropagationPolicy": "background"}
 _HELM_SECONDS = 600
 _PROVIDER_VERSION = version("pulumi-kubernetes")
 _BUILT_IN_NAMESPACES = ("", "default", "kube-system")
@@ -132,6 +133,9 @@ class Component(pulumi.ComponentResource):
         api_version, _, kind_name = kind.partition(":")
         namespace, _, name = full_name.rpartition("/")
         notes = pruned({**_APPLY, WAIT_FOR: wait, **(annotations or {})})
+        # AI Gateway tries once to lift its finalizer. In the foreground, the garbage collector's write can fail that.
+        if api_version.startswith("aigateway.envoyproxy.io/"):
+            notes |= DELETE_IN_BACKGROUND
         metadata = pruned({"name": name, "namespace": namespace, "annotations": notes, "labels": labels})
         props = {"apiVersion": api_version, "kind": kind_name, "metadata": metadata, **body}
         if self._tracker:
@@ -167,7 +171,7 @@ class Component(pulumi.ComponentResource):
     def _job(self, role: str, full_name: str, spec: Json, seconds: int, after: After) -> pulumi.Resource:
         """Returns what exists once the Job has succeeded. The provider's own wait would not say why it has failed."""
         # In the foreground, the old Job could still be there when its replacement is created.
-        notes = {"pulumi.com/skipAwait": "true", "pulumi.com/deletionPropagationPolicy": "background"}
+        notes = {"pulumi.com/skipAwait": "true", **DELETE_IN_BACKGROUND}
         job = self._object(
             role,
             "batch/v1:Job",

@@ -175,7 +175,10 @@ def test_the_manuals_transformation_reaches_the_models_resource(monkeypatch):
     assert made()["qwen-server"].inputs["spec"]["template"]["hostAliases"][0]["ip"] == "192.0.2.7"
 
 
-def test_a_backend_is_deleted_in_the_background_so_that_its_finalizer_is_lifted(canary):
-    backends = [one.inputs["metadata"] for one in canary.values() if one.kind == "AIServiceBackend"]
-    assert len(backends) == 4  # two of the route, and those of smol and of the adapter
-    assert {one["annotations"]["pulumi.com/deletionPropagationPolicy"] for one in backends} == {"background"}
+def test_ai_gateways_objects_are_deleted_in_the_background_so_that_its_finalizer_is_lifted(canary):
+    its = [one for one in canary.values() if one.kind in ("AIGatewayRoute", "AIServiceBackend")]
+    kinds = [one.kind for one in its]
+    assert kinds.count("AIServiceBackend") == 4  # two of the route, and those of smol and of the adapter
+    assert "AIGatewayRoute" in kinds
+    notes = [one.inputs["metadata"]["annotations"] for one in its]
+    assert {one.get("pulumi.com/deletionPropagationPolicy") for one in notes} == {"background"}
