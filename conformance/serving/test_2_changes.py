@@ -102,6 +102,7 @@ def test_each_router_and_each_proxy_can_be_deleted(platform, prefix):
     # Envoy Gateway's hook waits for the whole drain, and is then reported as failed if that took over ten seconds.
     failed = [one for one in stack.items("v1", "events") if one.get("reason") == "FailedPreStopHook"]
     assert {one["involvedObject"]["fieldPath"] for one in failed} <= {"spec.containers{envoy}"}
+    assert "preStop" not in stack.cli("status", check=False).stdout
 
 
 def test_both_kinds_move_to_a_new_revision_while_a_model_is_added(platform):

@@ -10,6 +10,8 @@ _STARTING = ("", "ContainerCreating", "PodInitializing")
 _BAD_NAME = ("InvalidImageName", "ErrImageNeverPull")
 _NO_IMAGE = ("ErrImagePull", "ImagePullBackOff", "RegistryUnavailable", "ImageInspectError")
 _MANY_RESTARTS = 3
+# Its preStop hook waits for the whole drain, and is then reported as failed if that took over ten seconds.
+_PROXY = "envoy"
 
 
 def explain(
@@ -39,7 +41,8 @@ def explain_restarts(pod: PodState, subject: Subject, events: Iterable[Event] = 
 
 def explain_stop(events: Iterable[Event]) -> Explanation | None:
     """Of a pod whose preStop hook has failed. The pod is usually gone by now, and only its events are left."""
-    if not (event := max((one for one in events if one.reason == "FailedPreStopHook"), default=None)):
+    failed = (one for one in events if one.reason == "FailedPreStopHook" and one.container != _PROXY)
+    if not (event := max(failed, default=None)):
         return None
     which = f"its container {event.container}" if event.container else "a container"
     detail = f"{which} was stopped at once, because {failed_hook('preStop', event.message)}"

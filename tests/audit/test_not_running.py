@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from node_topology import workloads
 from node_topology.audit import Snapshot, audit
 from node_topology.readiness import delays, hooks
 from tests.audit.build import control_plane, finding, model, pod, report_of, spec, worker
@@ -335,6 +336,19 @@ def test_a_failed_pre_stop_hook_gets_one_note_although_the_pods_have_gone():
     ]
     [note] = report_of(*NODES, model(), *stops).notes
     assert "default/qwen-a" in note and "its preStop hook failed" in note and "`lifecycle.preStop`" in note
+
+
+def test_a_proxy_that_drained_for_long_gets_no_note():
+    labels = workloads.AI_PROXY.labels
+    proxy = pod("envoy-2", "cp", namespace=workloads.AI_PROXY.namespace, labels=dict(labels))
+
+    def notes(container):
+        stop = event("FailedPreStopHook", "PreStopHook failed", name="envoy-1")
+        stop["metadata"]["namespace"] = proxy["metadata"]["namespace"]
+        stop["involvedObject"]["fieldPath"] = f"spec.containers{{{container}}}"
+        return report_of(*NODES, proxy, stop).notes
+
+    assert len(notes("shutdown-manager")) == 1 and not notes("envoy")
 
 
 @pytest.mark.parametrize(
