@@ -7,7 +7,8 @@ GATEWAY = "192.0.2.1"
 """On the bridge itself. The control plane, the registry and the tests are here."""
 SERVICES, DNS, PODS = "10.96.0.0/16", "10.96.0.10", "10.244.0.0/16"
 REGISTRY_PORT = 5000
-CUT_OFF, RECONNECT = "ip link set {node} nomaster", "ip link set {node} master bridge0"
+# A link that is only taken off the bridge still answers ARP, and lets a late heartbeat through.
+CUT_OFF, RECONNECT = "ip link set {node} down", "ip link set {node} up"
 
 
 def address(number: int) -> str:
