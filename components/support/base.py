@@ -12,7 +12,7 @@ from pulumi_kubernetes.helm.v3 import Release, RepositoryOptsArgs
 
 from node_topology import catalog
 from node_topology.catalog.versions import Chart
-from node_topology.kube.kinds import JOB
+from node_topology.kube.kinds import AI_ROUTE, JOB
 from node_topology.kube.objects import pruned
 from node_topology.names import PROJECT, Json
 from node_topology.policy import TopologyPolicy
@@ -134,7 +134,7 @@ class Component(pulumi.ComponentResource):
         namespace, _, name = full_name.rpartition("/")
         notes = pruned({**_APPLY, WAIT_FOR: wait, **(annotations or {})})
         # AI Gateway tries once to lift its finalizer. In the foreground, the garbage collector's write can fail that.
-        if api_version.startswith("aigateway.envoyproxy.io/"):
+        if api_version.startswith(f"{AI_ROUTE.group}/"):
             notes |= DELETE_IN_BACKGROUND
         metadata = pruned({"name": name, "namespace": namespace, "annotations": notes, "labels": labels})
         props = {"apiVersion": api_version, "kind": kind_name, "metadata": metadata, **body}
