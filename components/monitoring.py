@@ -2,7 +2,6 @@
 
 import json
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import pulumi
 
@@ -26,7 +25,7 @@ from node_topology.workloads import Workload
 
 from .providers import Password
 from .support.base import After, Args, Component, ServiceArgs, waiting_for
-from .support.values import at, merged, placed, without_ids
+from .support.values import at, found_at, merged, placed, without_ids
 
 _API = "monitoring.coreos.com/v1"
 _RBAC = "rbac.authorization.k8s.io"
@@ -106,9 +105,7 @@ def values(args: MonitoringArgs) -> Json:
 
 def _retention_size(settings: MonitoringSettings, given: Json) -> str:
     """`monitoring.values` may have given the volume another size."""
-    volume: Any = given
-    for key in f"{_PROMETHEUS}.storageSpec.volumeClaimTemplate.spec.resources.requests.storage".split("."):
-        volume = volume.get(key) if isinstance(volume, dict) else None
+    volume = found_at(f"{_PROMETHEUS}.storageSpec.volumeClaimTemplate.spec.resources.requests.storage", given)
     size = settings.retention_size or usable_part(str(volume or settings.storage))
     return f"{quantity.parse(size) // quantity.parse('1Mi')}MiB"
 

@@ -22,6 +22,14 @@ def at(path: str, value: Any) -> Json:
     return dict(value)
 
 
+def found_at(path: str, values: Json) -> Any:
+    """What is under a dotted path, or None."""
+    found: Any = values
+    for key in filter(None, path.split(".")):
+        found = found.get(key) if isinstance(found, Mapping) else None
+    return found
+
+
 def merged(*layers: Mapping[str, Any]) -> Json:
     """Later layers win, key by key, as Helm's own values files do."""
     result: Json = {}
@@ -63,9 +71,7 @@ def placed(policy: TopologyPolicy, workload: Workload, path: str, priority_path:
 
 def is_alone(policy: TopologyPolicy, workload: Workload, replicas: str, own: Json) -> bool:
     """Whether at most one pod runs, by the count under that path in the user's values, or else by the policy."""
-    asked: Any = own
-    for key in filter(None, replicas.split(".")):
-        asked = asked.get(key) if isinstance(asked, Mapping) else None
+    asked = found_at(replicas, own)
     return str(policy.replicas(workload) if asked is None else asked) in ("0", "1")
 
 
