@@ -103,7 +103,7 @@ def proxy_spec(args: GatewayArgs) -> Json:
         else None,
         "annotations": pruned(
             {
-                "metallb.io/address-pool": args.load_balancer.pool,
+                names.POOL_ANNOTATION: args.load_balancer.pool,
                 **args.settings.service_annotations,
                 **args.service_annotations,
             }

@@ -25,6 +25,7 @@ CONTROL_PLANE_LABEL: Final = "node-role.kubernetes.io/control-plane"
 HOSTNAME_LABEL: Final = "kubernetes.io/hostname"
 OS_LABEL: Final = "kubernetes.io/os"
 ZONE_LABEL: Final = "topology.kubernetes.io/zone"
+POOL_ANNOTATION: Final = "metallb.io/address-pool"
 RACK: Final = "rack"
 """As a topology key, it stands for `topology.rack_label`."""
 

@@ -3,13 +3,20 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Final
 
-from ..names import DATABASE_NAMESPACE, KEYCLOAK_NAMESPACE
+from ..names import (
+    AI_GATEWAY_NAMESPACE,
+    DATABASE_NAMESPACE,
+    GATEWAY_NAMESPACE,
+    KEYCLOAK_NAMESPACE,
+    POOL_ANNOTATION,
+)
 from ..serving.model_pods import COLLECTIONS, FINGERPRINT_ANNOTATION, STOP_FIRST_ANNOTATION
 from .models import ModelKey, ModelSummary, key
 from .placement import FIELDS
 from .steps import Resource, Step, at
 
 _ROUTER: Final = ("spec", "router", "scheduler", "template")
+_SERVICE: Final = ("spec", "provider", "kubernetes", "envoyService")
 _FINGERPRINT: Final = ("metadata", "annotations", FINGERPRINT_ANNOTATION)
 _ISSUER: Final = ("spec", "jwt", "providers", 0, "issuer")
 # By a resource's kind, the inputs whose change replaces its pods. Not every value of a release does.
@@ -72,6 +79,29 @@ def downtime(steps: Sequence[Step], old_models: Models, new_models: Models) -> I
             yield f"Keycloak's only pod restarts. {_NO_TOKENS}"
         elif (new.kind, key(new)[0]) == ("Cluster", DATABASE_NAMESPACE) and old.at("spec", "instances") == 1:
             yield f"The only instance of Keycloak's database restarts. {_NO_TOKENS}"
+    if _address_may_move(steps):
+        yield (
+            "Calls in flight can fail, because MetalLB may move a gateway's address when its proxy is replaced. "
+            "To avoid that, set gateways.external_traffic_policy: Cluster in an earlier `up`."
+        )
+
+
+def _address_may_move(steps: Sequence[Step]) -> bool:
+    """With `Local`, MetalLB announces from a node that has a proxy. Both controllers put a container into its pod."""
+    upgraded = any(
+        old.kind == "Release"
+        and old.at("namespace") in (GATEWAY_NAMESPACE, AI_GATEWAY_NAMESPACE)
+        and old.at("version") != new.at("version")
+        for step in steps
+        if (old := step.old) and (new := step.new)
+    )
+    return any(
+        step.old.at(*_SERVICE, "annotations", POOL_ANNOTATION)
+        and step.old.at(*_SERVICE, "externalTrafficPolicy") != "Cluster"
+        and (upgraded or restarts(step))
+        for step in steps
+        if step.old
+    )
 
 
 def _model_is_down(operation: str, old: Resource, new: Resource, replicas: int) -> str | None:

@@ -182,3 +182,25 @@ def grown(model, **keys):
 def test_downtime_is_named_only_where_no_other_pod_answers(old, new, options, said):
     found = changes(old, new, **options).downtime
     assert len(found) == len(said) and all(words in " ".join(found) for words in said), found
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"topology": {"enforcement": "bounded"}},
+        {"envoy_ai_gateway": {"version": "1.0.1"}},
+        {"envoy_gateway": {"version": "1.9.1"}},
+    ],
+)
+@pytest.mark.parametrize(
+    ("both", "moves"),
+    [
+        ({}, True),
+        ({"gateways": {"external_traffic_policy": "Local"}, "high_availability": True}, True),
+        ({"gateways": {"external_traffic_policy": "Cluster"}}, False),
+        ({"metallb": {"install": False}}, False),
+    ],
+)
+def test_a_new_proxy_is_downtime_where_metallb_may_move_its_address(both, change, moves):
+    found = changes(both, both | change).downtime
+    assert sum("MetalLB may move" in line for line in found) == moves, found
