@@ -47,6 +47,21 @@ def replace_proxies(platform: Platform) -> None:
     eventually(replaced)
 
 
+def move_proxy(platform: Platform, pod: Json) -> None:
+    """Starts a rollout, whose new pod must take another node."""
+    run, node = platform.stack.run, pod["spec"]["nodeName"]
+
+    def started() -> None:
+        assert {one["spec"]["nodeName"] for one in platform.stack.ready("envoy-envoy-ai-gateway")} - {node}
+
+    run("kubectl", "cordon", node)
+    try:
+        run("kubectl", "rollout", "restart", "deployment", *_PROXY)
+        eventually(started)
+    finally:
+        run("kubectl", "uncordon", node)
+
+
 @contextmanager
 def keycloak_stopped(platform: Platform) -> Iterator[None]:
     run = platform.stack.run

@@ -1,10 +1,5 @@
 """No call fails while the platform changes under a steady load, and streams in flight finish."""
 
-import threading
-import time
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-
 import pytest
 
 from node_topology.kube.kinds import POD
@@ -12,73 +7,11 @@ from node_topology.serving.vllm import PRE_STOP_SECONDS
 
 from ..harness import inference
 from ..harness.models import DIRECT, PLAIN, ROUTED, chat, streamed_tokens, streaming
+from ..harness.streams import gone, load, outlived
 from ..harness.waiting import eventually
 
 CHAT = "/v1/chat/completions"
 CHANGED = [{**model, "model": f"{model['model']}:v2"} for model in (ROUTED, PLAIN)]
-
-
-@contextmanager
-def load(platform, models, stream_seconds):
-    """Short calls in turn, and overlapping streams, to each model. Gives each stream's model, start and end."""
-    stopped, streams, calls = threading.Event(), [], []
-    rates = {}
-
-    def short(model):
-        while not stopped.wait(0.5):
-            answer = platform.call(CHAT, chat(model, 1))
-            assert answer.status_code == 200, (model, answer.status_code, answer.text)
-            calls.append(model)
-
-    def stream(model, tokens):
-        began = time.time()
-        assert streamed_tokens(platform.call(CHAT, streaming(model, tokens))) == tokens
-        rates[model] = tokens / (time.time() - began)
-        return model, began, time.time()
-
-    def long(model):
-        stream(model, 16)
-        while True:
-            started.append(pool.submit(stream, model, int(rates[model] * stream_seconds)))
-            if stopped.wait(stream_seconds / 3):
-                return
-
-    with ThreadPoolExecutor(64) as pool:
-        started = []
-        loops = [pool.submit(loop, model) for model in models for loop in (short, long)]
-        try:
-            eventually(lambda: _has(started, len(models)))
-            yield streams
-        finally:
-            stopped.set()
-        for loop in loops:
-            loop.result()
-        streams += [one.result() for one in started]
-    assert all(calls.count(model) >= 5 for model in models)
-    print(f"{len(calls)} calls and {len(streams)} streams, none failed")
-
-
-def _has(items, count):
-    assert len(items) >= count
-
-
-def gone(stack, pods):
-    """Waits for them to go. Gives the moment at which each was deleted, rounded down to a second."""
-    uids = [pod["metadata"]["uid"] for pod in pods]
-
-    def check():
-        assert not {pod["metadata"]["uid"] for pod in stack.items("v1", "pods")} & set(uids)
-
-    eventually(check, 900)
-    return [stack.deleted_at(pod) for pod in pods]
-
-
-def outlived(streams, model, deleted_at, seconds):
-    """Whether a stream began before a pod's deletion and ended this long after it."""
-    return any(
-        name == model and began < deleted_at and deleted_at + 1 < end - seconds
-        for name, began, end in streams
-    )
 
 
 def names(pods):

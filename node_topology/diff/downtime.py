@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Final
 
+from ..catalog.versions import METALLB
 from ..names import (
     AI_GATEWAY_NAMESPACE,
     DATABASE_NAMESPACE,
@@ -79,29 +80,33 @@ def downtime(steps: Sequence[Step], old_models: Models, new_models: Models) -> I
             yield f"Keycloak's only pod restarts. {_NO_TOKENS}"
         elif (new.kind, key(new)[0]) == ("Cluster", DATABASE_NAMESPACE) and old.at("spec", "instances") == 1:
             yield f"The only instance of Keycloak's database restarts. {_NO_TOKENS}"
-    if _address_may_move(steps):
-        yield (
-            "Calls in flight can fail, because MetalLB may move a gateway's address when its proxy is replaced. "
-            "To avoid that, set gateways.external_traffic_policy: Cluster in an earlier `up`."
+    if cause := _address_moves(steps):
+        yield f"Calls in flight can fail, because MetalLB may move a gateway's address when {cause}"
+
+
+def _address_moves(steps: Sequence[Step]) -> str | None:
+    """With `Local`, MetalLB announces from a node that has a proxy. Both controllers put a container into its pod."""
+    kept = [(step, step.old, step.new) for step in steps if step.old and step.new]
+
+    def changes(namespace: str, *path: str) -> bool:
+        return any(
+            (old.kind, old.at("namespace")) == ("Release", namespace) and old.at(*path) != new.at(*path)
+            for _, old, new in kept
         )
 
-
-def _address_may_move(steps: Sequence[Step]) -> bool:
-    """With `Local`, MetalLB announces from a node that has a proxy. Both controllers put a container into its pod."""
-    upgraded = any(
-        old.kind == "Release"
-        and old.at("namespace") in (GATEWAY_NAMESPACE, AI_GATEWAY_NAMESPACE)
-        and old.at("version") != new.at("version")
-        for step in steps
-        if (old := step.old) and (new := step.new)
-    )
-    return any(
-        step.old.at(*_SERVICE, "annotations", POOL_ANNOTATION)
-        and step.old.at(*_SERVICE, "externalTrafficPolicy") != "Cluster"
-        and (upgraded or restarts(step))
-        for step in steps
-        if step.old
-    )
+    upgraded = changes(GATEWAY_NAMESPACE, "version") or changes(AI_GATEWAY_NAMESPACE, "version")
+    for step, old, new in kept:
+        if not old.at(*_SERVICE, "annotations", POOL_ANNOTATION):
+            continue
+        was, will_be = (one.at(*_SERVICE, "externalTrafficPolicy") or "Local" for one in (old, new))
+        if changes(METALLB.namespace, "version") or changes(METALLB.namespace, "values", "speaker"):
+            return "its speakers restart."
+        if was != will_be:
+            return "its traffic policy changes."
+        if was == "Local" and (upgraded or restarts(step)):
+            fix = "To avoid that, set gateways.external_traffic_policy: Cluster in an earlier `up`."
+            return f"its proxy is replaced. {fix}"
+    return None
 
 
 def _model_is_down(operation: str, old: Resource, new: Resource, replicas: int) -> str | None:

@@ -55,7 +55,7 @@ def with_traffic_policy(facts: Facts) -> Settings:
 
 def moving_address(facts: Facts) -> Iterator[Problem]:
     """A gateway that runs keeps its policy, since somebody's rules may depend on the callers' addresses."""
-    if _must_not_move(facts.settings) and facts.local_traffic_policy:
+    if facts.settings.high_availability and _must_not_move(facts.settings) and facts.local_traffic_policy:
         found = (
             "is not set, so MetalLB moves a gateway's address when its proxy stops, as in a drain, "
             "and calls in flight then fail"
@@ -66,5 +66,4 @@ def moving_address(facts: Facts) -> Iterator[Problem]:
 
 def _must_not_move(settings: Settings) -> bool:
     """With `Local`, MetalLB announces from a node that has a proxy, and no connection survives a change of node."""
-    announced = bool(settings.metallb.addresses)
-    return settings.high_availability and announced and not settings.gateways.external_traffic_policy
+    return bool(settings.metallb.addresses) and not settings.gateways.external_traffic_policy

@@ -29,7 +29,7 @@ class Gateways(Section):
     """Annotations for both gateways' Services, as cloud load balancers take them."""
     external_traffic_policy: Literal["Local", "Cluster"] | None = None
     """The `externalTrafficPolicy` of both Services. By default Local. It is Cluster for a new install with
-    `high_availability` and `metallb.addresses`, and where the load balancer would skip the gateways' nodes."""
+    `metallb.addresses`, and where the load balancer would skip the gateways' nodes."""
     request_timeout: Seconds = 600
     """The longest that a call to a model may take, as in 600 or 10m. A pod that is stopping gets this long to
     finish its calls."""

@@ -541,15 +541,16 @@ def test_a_load_balancer_that_would_skip_the_proxies_nodes_gets_every_node(check
     assert policy(**cloud) is None
     excluded = {"node.kubernetes.io/exclude-from-external-load-balancers": ""}
     cluster.patch("/api/v1/nodes/cp", {"metadata": {"labels": excluded}})
-    assert (policy(), policy(**cloud)) == (None, "Cluster")
+    assert (policy(metallb={}), policy(**cloud)) == (None, "Cluster")
     assert policy(**cloud, gateways={"external_traffic_policy": "Local"}) == "Local"
 
 
-def test_with_high_availability_a_new_gateways_address_stays_put_and_a_running_one_is_warned(
-    check, cluster, add
+@pytest.mark.parametrize("high_availability", [False, True])
+def test_a_new_gateways_address_stays_put_and_a_running_one_keeps_its_policy(
+    check, cluster, add, high_availability
 ):
     def outcome(**config):
-        made = plan(cluster, high_availability=True, **config)
+        made = plan(cluster, high_availability=high_availability, **config)
         warned = "gateways.external_traffic_policy" in {one.key for one in made.warnings}
         return made.settings.gateways.external_traffic_policy, warned
 
@@ -559,7 +560,7 @@ def test_with_high_availability_a_new_gateways_address_stays_put_and_a_running_o
     spec = {"type": "NodePort", "externalTrafficPolicy": "Local", "ports": [{"port": 443}]}
     metadata = {"name": "proxy", "labels": dict(workloads.AI_PROXY.labels)}
     add(kinds.SERVICE, "default", "proxy", metadata=metadata, spec=spec)
-    assert outcome() == (None, True)
+    assert outcome() == (None, high_availability)
     assert outcome(gateways={"external_traffic_policy": "Local"}) == ("Local", False)
     cluster.patch(kinds.SERVICE.path("default", "proxy"), {"spec": {"externalTrafficPolicy": "Cluster"}})
     assert outcome() == ("Cluster", False)

@@ -204,3 +204,18 @@ def test_downtime_is_named_only_where_no_other_pod_answers(old, new, options, sa
 def test_a_new_proxy_is_downtime_where_metallb_may_move_its_address(both, change, moves):
     found = changes(both, both | change).downtime
     assert sum("MetalLB may move" in line for line in found) == moves, found
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"metallb": {**BASE["metallb"], "version": "0.16.2"}}, "its speakers restart."),
+        ({"topology": {"priority": {"enabled": True}}}, "its speakers restart."),
+        ({"gateways": {"external_traffic_policy": "Local"}}, "its traffic policy changes."),
+        ({"metallb": {**BASE["metallb"], "values": {"controller": {"logLevel": "debug"}}}}, None),
+    ],
+)
+def test_what_else_moves_an_address_is_downtime_too(change, cause):
+    steady = {"gateways": {"external_traffic_policy": "Cluster"}}
+    found = changes(steady, steady | change).downtime
+    assert [line.partition(" when ")[2] for line in found if "MetalLB" in line] == ([cause] if cause else [])
