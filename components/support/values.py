@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any, Final
 
 from node_topology.catalog.versions import Chart
+from node_topology.kube.objects import dig
 from node_topology.names import Json
 from node_topology.policy import TopologyPolicy
 from node_topology.settings import Charts, ClusterSettings
@@ -24,10 +25,7 @@ def at(path: str, value: Any) -> Json:
 
 def found_at(path: str, values: Json) -> Any:
     """What is under a dotted path, or None."""
-    found: Any = values
-    for key in filter(None, path.split(".")):
-        found = found.get(key) if isinstance(found, Mapping) else None
-    return found
+    return dig(values, *filter(None, path.split(".")))
 
 
 def merged(*layers: Mapping[str, Any]) -> Json:

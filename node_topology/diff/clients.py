@@ -4,8 +4,9 @@ import re
 from collections import defaultdict
 from dataclasses import dataclass
 
+from ..kube.objects import dig
 from ..names import Json
-from .steps import Resource, at, entries
+from .steps import Resource, entries
 
 _SECRET = re.compile(r".*-client\.([^.]+)\.(\d+)")
 _KEY = re.compile(r".*-api_key\.([^.]+)\.(\d+)")
@@ -33,10 +34,10 @@ def clients(resources: list[Resource]) -> dict[str, ClientSummary]:
         name: ClientSummary(
             name,
             tuple(sorted(entries(table, entry["models"]))),
-            at(entry, "limits", "HOUR"),
+            dig(entry, "limits", "HOUR"),
             max(secrets[name], default=None),
-            at(entry, "limits", "DAY"),
-            at(entry, "limits", "MINUTE"),
+            dig(entry, "limits", "DAY"),
+            dig(entry, "limits", "MINUTE"),
             entry.get("group"),
             tuple(sorted(keys[name])),
         )
@@ -56,12 +57,12 @@ def _versions(resources: list[Resource], pattern: re.Pattern[str]) -> dict[str, 
 def _table(resources: list[Resource]) -> Json:
     """As components/client_rules.py writes it."""
     contexts = (
-        at(patch, "operation", "value", "filter_context")
+        dig(patch, "operation", "value", "filter_context")
         for one in resources
         if one.kind == "EnvoyPatchPolicy"
         for patch in entries(one.inputs, "spec", "jsonPatches")
     )
-    return next((one for one in contexts if at(one, "audience")), {})
+    return next((one for one in contexts if dig(one, "audience")), {})
 
 
 def _table_of_earlier_releases(resources: list[Resource]) -> Json:
@@ -71,13 +72,18 @@ def _table_of_earlier_releases(resources: list[Resource]) -> Json:
     for one in resources:
         if one.kind == "SecurityPolicy":
             for rule in entries(one.inputs, "spec", "authorization", "rules"):
-                claim, header = at(rule, "principal", "jwt", "claims", 0), at(rule, "principal", "headers", 0)
-                names_models = at(rule, "action") == "Allow" and at(header, "name") != ":path"
-                for name in entries(claim, "values") if at(claim, "name") == "azp" else ():
+                claim, header = (
+                    dig(rule, "principal", "jwt", "claims", 0),
+                    dig(rule, "principal", "headers", 0),
+                )
+                names_models = dig(rule, "action") == "Allow" and dig(header, "name") != ":path"
+                for name in entries(claim, "values") if dig(claim, "name") == "azp" else ():
                     allowed[name].update(entries(header, "values") if names_models else ())
         elif one.kind == "BackendTrafficPolicy":
             for rule in entries(one.inputs, "spec", "rateLimit", "global", "rules"):
-                budgets[at(rule, "clientSelectors", 0, "headers", 0, "value")] = at(rule, "limit", "requests")
+                budgets[dig(rule, "clientSelectors", 0, "headers", 0, "value")] = dig(
+                    rule, "limit", "requests"
+                )
     table: Json = {f"models:{name}": list(models) for name, models in allowed.items()}
     return table | {
         f"client:{name}": {"models": f"models:{name}", "limits": {"HOUR": budgets.get(name)}}

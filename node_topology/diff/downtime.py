@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Final
 
 from ..catalog.versions import METALLB
+from ..kube.objects import dig
 from ..names import (
     AI_GATEWAY_NAMESPACE,
     DATABASE_NAMESPACE,
@@ -14,7 +15,7 @@ from ..names import (
 from ..serving.model_pods import COLLECTIONS, FINGERPRINT_ANNOTATION, STOP_FIRST_ANNOTATION
 from .models import ModelKey, ModelSummary, key
 from .placement import FIELDS
-from .steps import Resource, Step, at
+from .steps import Resource, Step
 
 _ROUTER: Final = ("spec", "router", "scheduler", "template")
 _SERVICE: Final = ("spec", "provider", "kubernetes", "envoyService")
@@ -117,7 +118,7 @@ def _model_is_down(operation: str, old: Resource, new: Resource, replicas: int) 
     )
     stages = [(new.at("spec"), replicas), (new.at("spec", "prefill"), old.at("spec", "prefill", "replicas"))]
     # A LeaderWorkerSet always stops a group of pods before it starts the new one.
-    alone = any(count == 1 and (stops_first or at(stage, "worker")) for stage, count in stages if stage)
+    alone = any(count == 1 and (stops_first or dig(stage, "worker")) for stage, count in stages if stage)
     if alone and old.at(*_FINGERPRINT) != new.at(*_FINGERPRINT):
         return "its only replica stops before the new one starts"
     if old.at(*_ROUTER) and new.at(*_ROUTER) and old.at(*_ROUTER) != new.at(*_ROUTER):

@@ -4,12 +4,13 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from ..kube.objects import dig
 from ..names import DOWNLOAD_LABEL
 from ..serving import adapters
 from ..serving.download import folder
 from ..serving.model_pods import COLLECTIONS
 from ..settings.vllm_arguments import flags
-from .steps import Resource, at, entries
+from .steps import Resource, entries
 
 ModelKey = tuple[str, str]
 """The namespace and the name."""
@@ -59,12 +60,12 @@ def _summary(
 ) -> ModelSummary:
     name, spec = key(server)[1], server.at("spec")
     routed = route and route.at("spec", "rules", 0, "matches", 0, "headers", 0, "value")
-    scale = scaler.at("spec") if scaler else at(spec, "predictor")
-    counts = (at(scale, "minReplicas"), at(scale, "minReplicaCount"), at(spec, "replicas"), 1)
+    scale = scaler.at("spec") if scaler else dig(spec, "predictor")
+    counts = (dig(scale, "minReplicas"), dig(scale, "minReplicaCount"), dig(spec, "replicas"), 1)
     replicas = next(int(count) for count in counts if isinstance(count, int | float))
-    most = at(scale, "maxReplicas") or at(scale, "maxReplicaCount")
-    aim = str(at(scale, "triggers", 0, "metadata", "threshold"))
-    pod = at(spec, "template") or at(spec, "predictor")
+    most = dig(scale, "maxReplicas") or dig(scale, "maxReplicaCount")
+    aim = str(dig(scale, "triggers", 0, "metadata", "threshold"))
+    pod = dig(spec, "template") or dig(spec, "predictor")
     given = flags(map(str, entries(pod, "containers", 0, "args")))
 
     def argument(flag: str) -> str | None:
@@ -72,7 +73,7 @@ def _summary(
 
     return ModelSummary(
         name=name,
-        served_name=routed or at(spec, "model", "name") or argument("--served-model-name") or name,
+        served_name=routed or dig(spec, "model", "name") or argument("--served-model-name") or name,
         source=_without_credentials(_source(server, download)),
         replicas=replicas,
         max_replicas=int(most) if isinstance(most, int | float) else replicas,
@@ -86,7 +87,7 @@ def _summary(
 def _adapters(modules: Iterable[str], pod: object, download: Resource | None) -> dict[str, str]:
     """vLLM is given only their folders. One that no download fills is on a claim."""
     job = download and download.at("spec", "template", "spec")
-    downloads = (str(at(one, "args", 0)) for spec in (pod, job) for one in entries(spec, "initContainers"))
+    downloads = (str(dig(one, "args", 0)) for spec in (pod, job) for one in entries(spec, "initContainers"))
     sources = {f"{adapters.ROOT}/{folder(source)}": source for source in downloads}
     paths = dict(re.findall(r"(?m)^([\w./:-]+)=(/.*)$", "\n".join(modules)))
     return {
@@ -97,13 +98,13 @@ def _adapters(modules: Iterable[str], pod: object, download: Resource | None) ->
 def _source(server: Resource, download: Resource | None) -> str:
     """An InferenceService has it wherever its download is: in a Job, in its pod, or left to KServe."""
     pod = server.at("spec", "predictor")
-    variables = {at(one, "name"): at(one, "value") for one in entries(pod, "containers", 0, "env")}
+    variables = {dig(one, "name"): dig(one, "value") for one in entries(pod, "containers", 0, "env")}
     return str(
         server.at("spec", "model", "uri")
         or (download and download.at("spec", "template", "spec", "containers", 0, "args", 0))
         or variables.get("STORAGE_URI")
-        or at(pod, "initContainers", 0, "args", 0)
-        or at(pod, "model", "storageUri")
+        or dig(pod, "initContainers", 0, "args", 0)
+        or dig(pod, "model", "storageUri")
         or "an unknown source"
     )
 

@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from ..kube.objects import dig
 from .models import ModelSummary, key
-from .steps import Resource, at, entries
+from .steps import Resource, entries
 
 
 @dataclass(frozen=True)
@@ -23,12 +24,12 @@ def routes(resources: Iterable[Resource], models: Iterable[ModelSummary]) -> dic
             name = one.at("spec", "rules", 0, "matches", 0, "headers", 0, "value").replace("[.]", ".")
             weights, fallback = {}, None
             for backend in entries(one.at("spec"), "rules", 0, "backendRefs"):
-                model = str(at(backend, "name")).rpartition(".")[2]
-                model = model.removesuffix("-inference-pool") if at(backend, "kind") else model
-                target = sent if (sent := at(backend, "modelNameOverride")) in adapters else model
-                if at(backend, "priority"):
+                model = str(dig(backend, "name")).rpartition(".")[2]
+                model = model.removesuffix("-inference-pool") if dig(backend, "kind") else model
+                target = sent if (sent := dig(backend, "modelNameOverride")) in adapters else model
+                if dig(backend, "priority"):
                     fallback = target
                 else:
-                    weights[target] = int(at(backend, "weight") or 1)
+                    weights[target] = int(dig(backend, "weight") or 1)
             found[name] = RouteSummary(name, weights, fallback)
     return found

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Final, Self
 
+from ..kube.objects import dig
 from ..names import Json
 
 OPERATIONS: Final = ("create", "update", "replace", "delete")
@@ -18,7 +19,7 @@ class Resource:
     inputs: Json
 
     def at(self, *path: str | int) -> Any:
-        return at(self.inputs, *path)
+        return dig(self.inputs, *path)
 
 
 @dataclass(frozen=True)
@@ -52,16 +53,6 @@ def after(steps: Iterable[Step]) -> list[Resource]:
     return [step.new for step in steps if step.new]
 
 
-def at(value: Any, *path: str | int) -> Any:
-    """None where the path leads nowhere. In a preview, any secret or unknown value is a string."""
-    for key in path:
-        if isinstance(key, int):
-            value = value[key] if isinstance(value, list) and key < len(value) else None
-        else:
-            value = value.get(key) if isinstance(value, dict) else None
-    return value
-
-
 def entries(value: Any, *path: str | int) -> list[Any]:
-    found = at(value, *path)
+    found = dig(value, *path)
     return found if isinstance(found, list) else []

@@ -13,6 +13,16 @@ def pruned(fields: Mapping[str, Any]) -> Json:
     return {key: value for key, value in fields.items() if value not in (None, "", {}, [], ())}
 
 
+def dig(value: Any, *path: str | int) -> Any:
+    """What is at a path of keys and indexes, or None where it leads nowhere or through anything else."""
+    for step in path:
+        if isinstance(step, int):
+            value = value[step] if isinstance(value, list) and step < len(value) else None
+        else:
+            value = value.get(step) if isinstance(value, Mapping) else None
+    return value
+
+
 def digest(value: object) -> str:
     """Anything that JSON cannot hold, such as a Pulumi output, counts as null."""
     return hashlib.sha256(json.dumps(value, sort_keys=True, default=lambda _: None).encode()).hexdigest()[:16]

@@ -8,9 +8,8 @@ from contextlib import suppress
 
 from ..kube.cluster import ApiError, Cluster
 from ..kube.kinds import AUTOSCALER, CLAIM, DEPLOYMENT, POD, VOLUME
-from ..kube.objects import controller_of, is_terminating, key_of, labels_of, node_of, workload_of
+from ..kube.objects import controller_of, dig, is_terminating, key_of, labels_of, node_of, workload_of
 from ..names import Json
-from ..sandbox.standins.objects import dig
 from ..sandbox.standins.volumes import SELECTED_NODE, volume_for
 from .copies import claims_of, owner_field
 from .live import LiveObjects

@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
-from ..kube.objects import annotations_of, controller_of, key_of, labels_of
+from ..kube.objects import annotations_of, controller_of, dig, key_of, labels_of
 from ..names import HOSTNAME_LABEL, ZONE_LABEL, Json
 from ..sandbox.standins.kubelet import HOLD_ANNOTATION
-from ..sandbox.standins.objects import dig, pick
+from ..sandbox.standins.objects import pick
 from ..sandbox.standins.volumes import DEFAULT_ANNOTATION, PROVISIONER, TOPOLOGY_PARAMETER
 from ..scheduler.scheduling import pod_requests
 

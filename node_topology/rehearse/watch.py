@@ -7,10 +7,9 @@ from collections.abc import Callable, Collection
 from ..errors import UserError
 from ..kube.cluster import Cluster, ClusterError
 from ..kube.kinds import POD
-from ..kube.objects import condition, is_finished, is_terminating, node_of
+from ..kube.objects import condition, dig, is_finished, is_terminating, node_of
 from ..kube.store import Store
 from ..names import Json
-from ..sandbox.standins.objects import dig
 from .copies import COPY_ANNOTATION
 
 _PATIENCE = 300.0

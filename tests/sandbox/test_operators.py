@@ -8,9 +8,8 @@ from cryptography import x509
 
 from node_topology.catalog import versions
 from node_topology.kube import kinds
-from node_topology.kube.objects import holds, is_terminating
+from node_topology.kube.objects import dig, holds, is_terminating
 from node_topology.sandbox import charts
-from node_topology.sandbox.standins.objects import dig
 
 pytestmark = pytest.mark.sandbox
 CRDS = {"crds": {"enabled": True, "gatewayAPI": {"enabled": True}, "envoyGateway": {"enabled": True}}}

@@ -3,10 +3,10 @@
 import base64
 
 from ...kube.kinds import CERTIFICATE, CLUSTER_ISSUER, ISSUER, SECRET
-from ...kube.objects import digest, holds
+from ...kube.objects import dig, digest, holds
 from ...names import Json
 from .. import pki
-from .objects import condition, dig
+from .objects import condition
 from .operator import Operator
 
 _CONTROLLER = {"app.kubernetes.io/name": "cert-manager", "app.kubernetes.io/component": "controller"}

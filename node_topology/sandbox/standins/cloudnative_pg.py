@@ -1,11 +1,11 @@
 """CloudNativePG: each instance is a claim, a Job that fills it, and then a bare pod, one step at a time."""
 
 from ...kube.kinds import BACKUP, BUDGET, CLAIM, DATABASE, JOB, NODE, OBJECT_STORE, POD, SERVICE, Kind
-from ...kube.objects import holds, is_terminating
+from ...kube.objects import dig, holds, is_terminating
 from ...kube.store import key_of
 from ...names import Json
 from . import cloudnative_pg_objects as make
-from .objects import condition, dig, now
+from .objects import condition, now
 from .operator import Operator, reference
 
 _HEALTHY = "Cluster in healthy state"

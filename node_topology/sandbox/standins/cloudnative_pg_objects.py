@@ -1,8 +1,8 @@
 """The objects that CloudNativePG makes for a Cluster."""
 
-from ...kube.objects import digest
+from ...kube.objects import dig, digest
 from ...names import HOSTNAME_LABEL, Json
-from .objects import dig, pick, service
+from .objects import pick, service
 
 OPERATOR_LABELS = {"app.kubernetes.io/name": "cloudnative-pg"}
 ROLE = "cnpg.io/instanceRole"

@@ -5,11 +5,11 @@ import hashlib
 import yaml
 
 from ...kube.kinds import BUDGET, CONFIG_MAP, DEPLOYMENT, ENVOY_PROXY, GATEWAY, GATEWAY_CLASS, SERVICE
-from ...kube.objects import is_terminating
+from ...kube.objects import dig, is_terminating
 from ...kube.store import key_of
 from ...names import Json
 from .load_balancers import address_of
-from .objects import PLACEMENT, condition, deployment, dig, pick
+from .objects import PLACEMENT, condition, deployment, pick
 from .operator import Operator
 
 CONTROLLER = {"control-plane": "envoy-gateway"}

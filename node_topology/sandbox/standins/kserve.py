@@ -1,10 +1,10 @@
 """KServe in Standard mode: an InferenceService's predictor becomes a Deployment, a Service and an HPA."""
 
 from ...kube.kinds import AUTOSCALER, DEPLOYMENT, HTTP_ROUTE, INFERENCE_SERVICE, SERVICE, STORAGE_CONTAINER
-from ...kube.objects import annotations_of, holds, labels_of
+from ...kube.objects import annotations_of, dig, holds, labels_of
 from ...kube.store import key_of
 from ...names import AI_GATEWAY, AI_GATEWAY_NAMESPACE, Json
-from .objects import PLACEMENT, condition, deployment, dig, pick, service
+from .objects import PLACEMENT, condition, deployment, pick, service
 from .operator import Operator
 
 CONTROLLER = {"control-plane": "kserve-controller-manager"}

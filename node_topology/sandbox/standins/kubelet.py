@@ -5,10 +5,10 @@ import itertools
 import threading
 
 from ...kube.kinds import NODE, POD
-from ...kube.objects import holds
+from ...kube.objects import dig, holds
 from ...kube.store import key_of
 from ...names import Json
-from .objects import dig, now
+from .objects import now
 from .operator import Operator
 
 HOLD_ANNOTATION = "node-topology/sandbox-hold"

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from ...kube.kinds import AI_ROUTE, DEPLOYMENT, INFERENCE_POOL, LEADER_WORKER_SET, LLM_SERVICE, SERVICE, Kind
-from ...kube.objects import holds
+from ...kube.objects import dig, holds
 from ...names import Json
 from .kserve import DOWNLOAD, conditions, stopped, storage
-from .objects import deployment, dig, pick, service
+from .objects import deployment, pick, service
 from .operator import Operator
 
 CONTROLLER = {"control-plane": "llmisvc-controller-manager"}

@@ -4,8 +4,8 @@ import ipaddress
 from collections.abc import Iterator
 
 from ...kube.kinds import ADDRESS_POOL, DEPLOYMENT, SERVICE
+from ...kube.objects import dig
 from ...names import Json
-from .objects import dig
 from .operator import Operator
 
 _METALLB = {"app.kubernetes.io/name": "metallb", "app.kubernetes.io/component": "controller"}

@@ -1,8 +1,9 @@
 """The Prometheus Operator, for the real chart: a Prometheus or an Alertmanager becomes a StatefulSet."""
 
 from ...kube.kinds import ALERTMANAGER, PROMETHEUS, STATEFUL_SET
+from ...kube.objects import dig
 from ...names import Json
-from .objects import PLACEMENT, deployment, dig, pick
+from .objects import PLACEMENT, deployment, pick
 from .operator import Operator
 
 _OPERATOR = {"app.kubernetes.io/component": "prometheus-operator"}

@@ -10,14 +10,6 @@ from ...names import Json
 PLACEMENT = ("affinity", "tolerations", "nodeSelector", "topologySpreadConstraints", "priorityClassName")
 
 
-def dig(item: Json | None, *path: str) -> Any:
-    """The value at a path, or None if any step is missing."""
-    value: Any = item
-    for step in path:
-        value = value.get(step) if isinstance(value, dict) else None
-    return value
-
-
 def pick(item: Json | None, *keys: str) -> Json:
     return {key: item[key] for key in keys if item and item.get(key) not in (None, {}, [], "")}
 

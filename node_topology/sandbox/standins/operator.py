@@ -7,11 +7,11 @@ from typing import Any, ClassVar
 
 from ...kube.cluster import ApiError, Cluster
 from ...kube.kinds import DEPLOYMENT, Kind
-from ...kube.objects import is_terminating
+from ...kube.objects import dig, is_terminating
 from ...kube.store import Key, Stores, key_of
 from ...names import Json
 from ..folder import SandboxRecord
-from .objects import dig, labelled
+from .objects import labelled
 
 _MANAGER = "stand-in"
 

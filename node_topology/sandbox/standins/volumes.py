@@ -1,8 +1,9 @@
 """A default StorageClass whose volumes are tied to the node that first used them, as local disks are."""
 
 from ...kube.kinds import CLAIM, NODE, STORAGE_CLASS, VOLUME
+from ...kube.objects import dig
 from ...names import HOSTNAME_LABEL, Json
-from .objects import dig, pick
+from .objects import pick
 from .operator import Operator
 
 PROVISIONER = "node-topology/local"
