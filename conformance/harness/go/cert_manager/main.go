@@ -25,11 +25,13 @@ import (
 	"github.com/cert-manager/cert-manager/pkg/webhook/server"
 	webhook "github.com/cert-manager/cert-manager/test/webhook"
 	"golang.org/x/sync/errgroup"
+	core "k8s.io/api/core/v1"
 	extensions "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/klog/v2"
 	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	// Each of these registers a controller or an issuer: what self-signed and CA issuers need.
 	_ "github.com/cert-manager/cert-manager/pkg/controller/certificaterequests/approver"
@@ -92,6 +94,8 @@ func runInjector(t *testing.T) {
 	check(t, builder.AddToScheme(kinds))
 	options := ctrl.Options{Scheme: kinds}
 	options.Metrics.BindAddress = "0"
+	// It watches only the metadata of Secrets and does not retry a missing one, so a second cache could be read too early.
+	options.Client.Cache = &client.CacheOptions{DisableFor: []client.Object{&core.Secret{}}}
 	config := ctrl.GetConfigOrDie()
 	config.UserAgent = "cert-manager-cainjector" // its field manager is taken from this
 	manager, err := ctrl.NewManager(config, options)
