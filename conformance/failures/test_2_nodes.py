@@ -7,7 +7,7 @@ import pytest
 
 from node_topology import names
 from node_topology.catalog import versions
-from node_topology.kube.kinds import NODE, Kind
+from node_topology.kube.kinds import NODE, POD, Kind
 from node_topology.kube.objects import is_ready, labels_of
 
 from ..harness import disposable, users
@@ -57,6 +57,21 @@ def announcer(stack):
 def primary(stack):
     (pod,) = [pod for pod in stack.pods() if labels_of(pod).get("cnpg.io/instanceRole") == "primary"]
     return pod["spec"]["nodeName"]
+
+
+def give_a_pod(stack, node, others):
+    """After a drain, a node can have the database alone, which cannot spill. MetalLB's controller can."""
+
+    def arrived():
+        assert [pod["spec"]["nodeName"] for pod in stack.ready("metallb-controller")] == [node]
+
+    (pod,) = stack.ready("metallb-controller")
+    stack.run("kubectl", "cordon", *others)
+    try:
+        stack.cluster.delete(POD.path(pod["metadata"]["namespace"], pod["metadata"]["name"]))
+        eventually(arrived)
+    finally:
+        stack.run("kubectl", "uncordon", *others)
 
 
 def worker(stack):
@@ -119,6 +134,7 @@ def test_the_primarys_loss_keeps_every_user_and_rebalance_returns_the_pods_that_
     stack = platform.stack
     settled(stack)
     node, platform_nodes = primary(stack), disposable.node_names(stack.cluster, control_plane=True)
+    give_a_pod(stack, node, [other for other in platform_nodes if other != node])
     users.add(platform, users.USER)
     try:
         with losing(platform, token, node):
