@@ -66,12 +66,9 @@ def give_a_pod(stack, node, others):
         assert [pod["spec"]["nodeName"] for pod in stack.ready("metallb-controller")] == [node]
 
     (pod,) = stack.ready("metallb-controller")
-    stack.run("kubectl", "cordon", *others)
-    try:
+    with stack.cordoned(*others):
         stack.cluster.delete(POD.path(pod["metadata"]["namespace"], pod["metadata"]["name"]))
         eventually(arrived)
-    finally:
-        stack.run("kubectl", "uncordon", *others)
 
 
 def worker(stack):

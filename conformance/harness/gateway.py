@@ -54,12 +54,9 @@ def move_proxy(platform: Platform, pod: Json) -> None:
     def started() -> None:
         assert {one["spec"]["nodeName"] for one in platform.stack.ready("envoy-envoy-ai-gateway")} - {node}
 
-    run("kubectl", "cordon", node)
-    try:
+    with platform.stack.cordoned(node):
         run("kubectl", "rollout", "restart", "deployment", *_PROXY)
         eventually(started)
-    finally:
-        run("kubectl", "uncordon", node)
 
 
 @contextmanager

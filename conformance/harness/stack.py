@@ -78,6 +78,14 @@ class Stack:
         finally:
             self._write(self.config)
 
+    @contextmanager
+    def cordoned(self, *nodes: str) -> Iterator[None]:
+        self.run("kubectl", "cordon", *nodes)
+        try:
+            yield
+        finally:
+            self.run("kubectl", "uncordon", *nodes)
+
     def assert_unchanged(self, *flags: str) -> None:
         self.pulumi("preview", "--diff", "--expect-no-changes", *flags)
 
