@@ -1,7 +1,7 @@
 """Under a steady load of calls and logins, each node is drained, and three are cut off."""
 
 import time
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext
 
 import pytest
 
@@ -133,17 +133,14 @@ def test_the_primarys_loss_keeps_every_user_and_rebalance_returns_the_pods_that_
     node, platform_nodes = primary(stack), disposable.node_names(stack.cluster, control_plane=True)
     give_a_pod(stack, node, [other for other in platform_nodes if other != node])
     users.add(platform, users.USER)
-    try:
-        with losing(platform, token, node):
-            assert primary(stack) != node
-            assert eventually(lambda: users.token(platform, users.USER))
-            # As if the other platform nodes were full. The taint spares the five minutes that pods wait for a node.
-            stack.run("kubectl", "cordon", *platform_nodes)
-            stack.run("kubectl", "taint", "node", node, OUT_OF_SERVICE)
-            eventually(spilled)
-    finally:
-        stack.run("kubectl", "taint", "node", node, f"{OUT_OF_SERVICE}-", check=False)
-        stack.run("kubectl", "uncordon", *platform_nodes)
+    with ExitStack() as once_back, losing(platform, token, node):
+        assert primary(stack) != node
+        assert eventually(lambda: users.token(platform, users.USER))
+        # As if the other platform nodes were full. The taint spares the five minutes that pods wait for a node.
+        once_back.enter_context(stack.cordoned(*platform_nodes))
+        stack.run("kubectl", "taint", "node", node, OUT_OF_SERVICE)
+        once_back.callback(stack.run, "kubectl", "taint", "node", node, f"{OUT_OF_SERVICE}-")
+        eventually(spilled)
     settled(stack)
     assert strays()
     with load(platform, token) as (calls, _):
