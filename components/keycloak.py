@@ -25,6 +25,7 @@ from .gateway import Gateway, TokenRule
 from .keycloak_clients import ADMIN
 from .keys import Keys
 from .providers import Password
+from .routing import HTTP_ROUTE, RETRY_POLICY, retry_spec
 from .support.base import After, Args, Component, waiting_for
 from .support.values import at
 
@@ -325,19 +326,19 @@ class Keycloak(Component):
             self._follow_clients(args, [server, front])
         self._budget(workloads.KEYCLOAK, spec["replicas"])
         if args.gateway:
-            route = {"spec": route_spec(args, args.gateway)}
-            self._object(
-                "route",
-                "gateway.networking.k8s.io/v1:HTTPRoute",
-                f"{namespace}/keycloak",
-                route,
-                after=[args.gateway.ready],
-            )
+            self._route(args, args.gateway, spec["replicas"])
         self.token_rule = token_rule(settings, f"https://{args.host}", args.cluster)
         self.client_id, self.issuer = settings.client_id, self.token_rule.issuer
         self.token_url = f"{self.issuer}/protocol/openid-connect/token"
         outputs = ("admin_password", "client_id", "client_secret", "client_secrets", "issuer", "token_url")
         self.register_outputs({key: getattr(self, key) for key in outputs})
+
+    def _route(self, args: KeycloakArgs, gateway: Gateway, replicas: int) -> None:
+        full_name, after = f"{names.KEYCLOAK_NAMESPACE}/keycloak", [gateway.ready]
+        self._object("route", HTTP_ROUTE, full_name, {"spec": route_spec(args, gateway)}, after=after)
+        if replicas > 1:
+            # Envoy tries a lost pod until it is marked as not ready, and again whenever no other is ready.
+            self._object("retry", RETRY_POLICY, full_name, {"spec": retry_spec("keycloak")}, after=after)
 
     def _follow_clients(self, args: KeycloakArgs, after: After) -> None:
         imported, full_name = args.settings.client_id, f"{names.KEYCLOAK_NAMESPACE}/{names.CLIENTS_SECRET}"

@@ -18,10 +18,8 @@ from node_topology.settings.routes import Target, public_names, targets
 from .client_rules import MODEL_HEADER
 from .gateway import Gateway
 from .model import ModelComponent
-from .routing import ENVOY_API, Routing, object_name, pool, route_spec
+from .routing import ENVOY_API, RETRY_POLICY, Routing, object_name, pool, retry_spec, route_spec
 from .support.base import Args, known_after
-
-_GATEWAY_API = "gateway.networking.k8s.io"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,16 +40,6 @@ def spec(gateway: Gateway, name: str, backends: list[Json], *, listed: bool) -> 
     ]
     found["rules"] += [{"matches": [{"headers": headers}]}] if listed else []
     return found
-
-
-def retry_spec(route: str, *, fallback: bool) -> Json:
-    """A call that cannot reach its model goes to another. Only a fallback gets one that a model has failed."""
-    retry: Json = {"numRetries": 2, "retryOn": {"triggers": ["5xx" if fallback else "connect-failure"]}}
-    return {
-        "targetRefs": [{"group": _GATEWAY_API, "kind": "HTTPRoute", "name": route}],
-        "mergeType": "StrategicMerge",  # or it would replace the Gateway's policy, which has the budgets
-        "retry": retry | ({"numAttemptsPerPriority": 1} if fallback else {}),
-    }
 
 
 def patch_spec(gateway: Gateway, name: str, full_name: str) -> Json:
@@ -116,8 +104,9 @@ class ModelRoute(Routing):
         full_name = f"{LLM_NAMESPACE}/{base}-{revision}"
         if len(backends) > 1:
             body = {"spec": retry_spec(f"{base}-{revision}", fallback=bool(route.fallback))}
-            kind = f"{ENVOY_API}/v1alpha1:BackendTrafficPolicy"
-            after.append(self._object(f"{revision}-retry", kind, full_name, body, after=[gateway.ready]))
+            after.append(
+                self._object(f"{revision}-retry", RETRY_POLICY, full_name, body, after=[gateway.ready])
+            )
         takes_over = route.name in public_names([one.model for one in args.models], ())
         if not takes_over:
             self._description("", f"{LLM_NAMESPACE}/{base}", gateway, route.name)

@@ -1,4 +1,4 @@
-"""The objects through which the gateway sends a name to a model. A model and a route both make them."""
+"""The objects through which a gateway sends requests on. Models, routes and Keycloak share them."""
 
 import json
 import re
@@ -19,6 +19,7 @@ from .support.base import ACCEPTED, After, Component, waiting_for
 
 ENVOY_API: Final = "gateway.envoyproxy.io"
 HTTP_ROUTE: Final = "gateway.networking.k8s.io/v1:HTTPRoute"
+RETRY_POLICY: Final = f"{ENVOY_API}/v1alpha1:BackendTrafficPolicy"
 _AI_API: Final = "aigateway.envoyproxy.io/v1beta1"
 _PAUSE: Final = (
     "sleep 15"  # the kubelet renews the sidecar's file, which the sidecar reads every five seconds
@@ -29,6 +30,16 @@ def object_name(name: str) -> str:
     """A name that callers send, as a part of a Kubernetes name."""
     plain = re.sub(r"[^a-z0-9]+", "-", name.lower())[:40].strip("-")
     return plain if plain == name else f"{plain}-{digest(name)[:8]}".lstrip("-")
+
+
+def retry_spec(route: str, *, fallback: bool = False) -> Json:
+    """A request that cannot connect goes to another backend or pod. Only a fallback gets one that has failed."""
+    retry: Json = {"numRetries": 2, "retryOn": {"triggers": ["5xx" if fallback else "connect-failure"]}}
+    return {
+        "targetRefs": [{"group": "gateway.networking.k8s.io", "kind": "HTTPRoute", "name": route}],
+        "mergeType": "StrategicMerge",  # or it would replace the Gateway's policy, which has the budgets
+        "retry": retry | ({"numAttemptsPerPriority": 1} if fallback else {}),
+    }
 
 
 def pool(model: Model) -> Json:

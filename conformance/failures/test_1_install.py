@@ -1,11 +1,15 @@
 """A first install with high availability, network policies and backups works as a whole."""
 
+from contextlib import ExitStack
+
 from node_topology import names
+from node_topology.kube.kinds import SERVICE, Kind
 
 from ..harness import s3, users
 from ..harness.models import chat
 from ..harness.waiting import eventually
 
+ENDPOINT_SLICE = Kind("discovery.k8s.io/v1", "EndpointSlice", "endpointslices")
 _CONNECT = 'for to; do timeout 10 bash -c "exec 3<>/dev/tcp/$to" 2>/dev/null && echo open || echo shut; done'
 
 
@@ -29,6 +33,37 @@ def test_two_keycloaks_started_on_an_empty_database_and_take_each_others_tokens(
             users.request(platform, "GET", "/admin/realms/inference", other, headers=headers).status_code
             == 200
         )
+
+
+def test_logins_reach_the_keycloak_that_is_left_although_no_pod_is_ready(platform):
+    """Envoy then tries every endpoint. A port on which nothing listens stands for the lost pod."""
+
+    def add_endpoint(name, port):
+        body = {
+            "apiVersion": ENDPOINT_SLICE.api_version,
+            "kind": ENDPOINT_SLICE.name,
+            "metadata": {"name": name, "labels": {"kubernetes.io/service-name": "keycloak"}},
+            "addressType": "IPv4",
+            "ports": [{"name": "http", "port": port}],
+            "endpoints": [{"addresses": [pod["status"]["podIP"]], "conditions": {"ready": False}}],
+        }
+        cluster.create(ENDPOINT_SLICE.path(names.KEYCLOAK_NAMESPACE), body)
+        undo.callback(cluster.delete, ENDPOINT_SLICE.path(names.KEYCLOAK_NAMESPACE, name))
+
+    def logins(status, count):
+        assert [platform.login().status_code for _ in range(count)] == [status] * count
+
+    cluster, (pod,) = platform.stack.cluster, platform.stack.ready("keycloak-0")
+    service = SERVICE.path(names.KEYCLOAK_NAMESPACE, "keycloak")
+    with ExitStack() as undo:
+        add_endpoint("lost", 1)
+        cluster.patch(service, {"spec": {"selector": {"selects": "nothing"}}})
+        undo.callback(cluster.patch, service, {"spec": {"selector": {"selects": None}}})
+        eventually(lambda: logins(503, 10), 60)
+        add_endpoint("left", 8080)
+        eventually(lambda: logins(200, 30), 30)
+    platform.stack.up()  # takes the selector back
+    platform.stack.cli("status")
 
 
 def test_a_pod_in_another_namespace_reaches_keycloak_and_no_model(platform):

@@ -46,6 +46,16 @@ def test_keycloak_gives_up_a_query_that_a_lost_primary_does_not_answer(env, limi
     assert keycloak["livenessProbe"]["timeoutSeconds"] == 5
 
 
+@pytest.mark.parametrize("config", [{"high_availability": True}, {"keycloak": {"replicas": 2}}])
+def test_a_login_that_cannot_connect_is_tried_again_where_there_is_another_keycloak(config):
+    found = inputs(**config)
+    route, policy = found["keycloak-route"]["metadata"], found["keycloak-retry"]
+    assert policy["metadata"]["namespace"] == route["namespace"]
+    assert [one["name"] for one in policy["spec"]["targetRefs"]] == [route["name"]]
+    assert policy["spec"]["retry"]["retryOn"] == {"triggers": ["connect-failure"]}  # a code works only once
+    assert "keycloak-retry" not in inputs()
+
+
 @pytest.mark.parametrize(
     ("config", "wanted"),
     [
