@@ -81,6 +81,9 @@ def cluster_spec(args: CloudNativePGArgs) -> Json:
         spec["postgresql"] = {"synchronous": {"method": "any", "number": 1, "dataDurability": "preferred"}}
     if settings.backup:
         spec |= database_backup.cluster_fields(settings.backup, args.archive, owner)
+    if settings.backup and instances > 1:
+        # With a plugin, a primary that is evicted during its switchover can hang. A drain would wait for 30 minutes.
+        spec["stopDelay"] = 120
     return spec | placement | at("imagePullSecrets", args.images.pull_secrets("postgresql"))
 
 

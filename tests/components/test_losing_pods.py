@@ -38,6 +38,14 @@ def test_a_commit_waits_for_a_replica_only_where_there_is_one():
     assert replicated["synchronous"]["dataDurability"] == "preferred"
 
 
+@pytest.mark.parametrize(
+    ("replicated", "backed_up", "seconds"), [(True, True, 120), (True, False, None), (False, True, None)]
+)
+def test_an_old_primary_that_can_hang_holds_a_drain_for_two_minutes(replicated, backed_up, seconds):
+    found = inputs(high_availability=replicated, postgresql=OPERATED["postgresql"] if backed_up else {})
+    assert found["postgresql-cluster"]["spec"].get("stopDelay") == seconds
+
+
 @pytest.mark.parametrize(("env", "limit"), [({}, "30s"), ({"KC_TRANSACTION_DEFAULT_TIMEOUT": "2m"}, "2m")])
 def test_keycloak_gives_up_a_query_that_a_lost_primary_does_not_answer(env, limit):
     found = inputs(high_availability=True, keycloak={"env": env})
