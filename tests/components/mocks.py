@@ -1,9 +1,10 @@
 """Runs the whole program's wiring under Pulumi's mocks, with no cluster."""
 
 import asyncio
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import pulumi
+from pulumi.runtime.mocks import MockMonitor
 
 from components import Platform
 from node_topology import settings
@@ -67,6 +68,8 @@ class Registered:
     type: str
     name: str
     inputs: dict
+    after: set = field(default_factory=set)
+    """The names of the resources that it depends on."""
 
     @property
     def chart(self):
@@ -89,6 +92,17 @@ class _Recorder(pulumi.runtime.Mocks):
         raise AssertionError(f"unexpected call of {args.token}")
 
 
+class _Monitor(MockMonitor):
+    """Mocks are not told of dependencies."""
+
+    def RegisterResource(self, request):
+        response = super().RegisterResource(request)
+        for one in self.mocks.resources:
+            if (one.type, one.name) == (request.type, request.name):
+                one.after = {urn.rpartition("::")[2] for urn in request.dependencies}
+        return response
+
+
 def _plain(value):
     """The wire format has only floats."""
     if isinstance(value, dict):
@@ -99,22 +113,26 @@ def _plain(value):
 
 
 def record(program):
+    """By name, because threads call the mocks in no fixed order."""
     recorder, loop = _Recorder(), asyncio.new_event_loop()
     asyncio.set_event_loop(loop)
     pulumi.runtime.settings.set_root_resource(None)
-    pulumi.runtime.set_mocks(recorder, project="node-topology", stack="test", preview=False)
+    pulumi.runtime.set_mocks(
+        recorder, project="node-topology", stack="test", preview=False, monitor=_Monitor(recorder)
+    )
     pulumi.runtime.test(program)()
-    return recorder.resources
+    return sorted(recorder.resources, key=lambda one: (one.name, one.type))
 
 
 def register(config, stop_first=(), extend=None):
     loaded = settings.load(config)
     namespaces = {chart.service: chart.namespace for chart in CHARTS}
+    instances = loaded.postgresql.instances or (2 if loaded.high_availability else 1)
     plan = Plan(
         settings=loaded,
         policy=TopologyPolicy.from_settings(loaded),
         install=Install("test", "uid", loaded.installs),
-        found=Found(SHAPES["kubeadm"], namespaces, 2 if loaded.high_availability else 1),
+        found=Found(SHAPES["kubeadm"], namespaces, instances),
         models=Models(stop_first),
     )
     return record(lambda: Platform(plan, Target(), extend).finished.id)

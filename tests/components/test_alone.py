@@ -41,5 +41,5 @@ def test_each_component_makes_every_namespace_that_it_uses():
 
 def test_the_manuals_program_waits_for_its_model():
     program, *_ = blocks("python", "python-api.md")
-    names = [one.name for one in run(program.replace("policy = Top", NODES + "policy = Top"))]
-    assert names.index("smol-server") < names.index("smol-ready")
+    found = {one.name: one for one in run(program.replace("policy = Top", NODES + "policy = Top"))}
+    assert "smol-server" in found["smol-ready"].after

@@ -12,11 +12,12 @@ from cryptography.hazmat.primitives.serialization import load_der_private_key, l
 
 from components import client_rules, outputs, signing
 from components.gateway_policies import TokenRule, policies
+from components.keys import Keys
 from node_topology.errors import ProblemsError
 from node_topology.preflight import exposure
 from node_topology.settings import Gateways, load
 from node_topology.settings.base import SecretText
-from tests.components.mocks import register
+from tests.components.mocks import record, register
 from tests.reference import BASE
 
 PROVIDER = {
@@ -84,11 +85,27 @@ def test_credentials_reach_only_secrets_and_secret_outputs():
     assert secret == {"key": True, "people": {"client_id": "people", "group": "ml"}}
     for text in ("idp-text", "env-text", signing.realm_private_key("generated")):
         assert {one.kind for one in found.values() if text in json.dumps(one.inputs)} == {"Secret"}
-    assert [name for name in found if "api_key" in name] == ["keys-api_key.ide.3", "keys-api_key.ide.1"]
+    assert [name for name in found if "api_key" in name] == ["keys-api_key.ide.1", "keys-api_key.ide.3"]
     assert "people.json" not in found["keycloak-clients"].inputs["stringData"]["value"]
     (container,) = found["keycloak-server"].inputs["spec"]["template"]["spec"]["containers"]
     assert {"name": "A", "value": "$$(B)"} in container["env"]
     assert [one["memory"] for one in container["resources"].values()] == ["3Gi"] * 2
+
+
+def test_a_client_is_given_its_current_key_and_the_gateway_also_knows_the_previous_one(monkeypatch):
+    def password(name, opts, in_use):
+        return SimpleNamespace(value=pulumi.Output.from_input(name))
+
+    def program():
+        keys = Keys("keys", load({**BASE, "clients": CLIENTS}), {})
+        rule = keys.added_to(TokenRule("https://a", "b", "https://c"))
+        return pulumi.Output.all(keys.api_keys["ide"], *rule.clients[0].keys).apply(seen.extend)
+
+    seen = []
+    monkeypatch.setattr("components.keys.Password", password)
+    record(program)
+    current, previous = (signing.key_id(f"keys-api_key.ide.{version}") for version in (3, 1))
+    assert seen == [signing.api_key("keys-api_signer", "ide", current), current, previous]
 
 
 def test_a_client_gets_the_names_that_it_lists_and_not_what_stands_behind_a_route():
