@@ -11,6 +11,7 @@ import pulumi
 
 from node_topology import names, workloads
 from node_topology.catalog.envoy_gateway import PROXY_IMAGE
+from node_topology.kube.kinds import AI_ROUTE, ENVOY_PROXY, GATEWAY, GATEWAY_CLASS
 from node_topology.kube.objects import pruned
 from node_topology.names import PROJECT, Json
 from node_topology.serving.containers import RESTRICTED
@@ -27,10 +28,7 @@ from .support.values import at
 
 __all__ = ["Gateway", "GatewayArgs", "TokenRule"]
 
-_API = "gateway.networking.k8s.io"
-_ENVOY_API = "gateway.envoyproxy.io"
 _FILTERS = "envoy.filters.http"
-_AI_API = "aigateway.envoyproxy.io"
 _SILENT_SECONDS = 10
 
 
@@ -192,22 +190,27 @@ class Gateway(Component):
         self.counts_tokens = counts_tokens(args)
         self.proxies = replace(plane.workload, namespace=args.envoy.namespace)
         self.url = f"https://{args.hosts[0]}"
-        self.reference = {"group": _API, "kind": "Gateway", "name": plane.name, "namespace": plane.namespace}
+        self.reference = {
+            "group": GATEWAY.group,
+            "kind": GATEWAY.name,
+            "name": plane.name,
+            "namespace": plane.namespace,
+        }
         config = {"name": plane.proxy_config, "namespace": plane.namespace}
         proxy = self._object(
             "proxy",
-            f"{_ENVOY_API}/v1alpha1:EnvoyProxy",
+            ENVOY_PROXY.qualified,
             "{namespace}/{name}".format(**config),
             {"spec": proxy_spec(args)},
             after=[*controllers, self._pull_secret(args.images, args.envoy.namespace, plane.name)],
         )
         class_spec = {
-            "controllerName": f"{_ENVOY_API}/gatewayclass-controller",
-            "parametersRef": {"group": _ENVOY_API, "kind": "EnvoyProxy", **config},
+            "controllerName": f"{ENVOY_PROXY.group}/gatewayclass-controller",
+            "parametersRef": {"group": ENVOY_PROXY.group, "kind": ENVOY_PROXY.name, **config},
         }
         gateway_class = self._object(
             "class",
-            f"{_API}/v1:GatewayClass",
+            GATEWAY_CLASS.qualified,
             f"{PROJECT}-{plane.name}",
             {"spec": class_spec},
             after=[proxy],
@@ -223,12 +226,12 @@ class Gateway(Component):
         notes = {}
         if args.token and args.cluster.openshift:  # AI Gateway's sidecar has a user id too
             body = {"spec": {"extProc": {"kubernetes": {"securityContext": RESTRICTED}}}}
-            kind, full_name = f"{_AI_API}/v1beta1:GatewayConfig", f"{plane.namespace}/{plane.name}"
+            kind, full_name = f"{AI_ROUTE.api_version}:GatewayConfig", f"{plane.namespace}/{plane.name}"
             rules.append(self._object("config", kind, full_name, body, after=controllers))
-            notes[f"{_AI_API}/gateway-config"] = plane.name
+            notes[f"{AI_ROUTE.group}/gateway-config"] = plane.name
         self.ready = self._object(
             "gateway",
-            f"{_API}/v1:Gateway",
+            GATEWAY.qualified,
             f"{plane.namespace}/{plane.name}",
             {"spec": gateway_spec(plane, secret), "status": None},
             wait="condition=Programmed",

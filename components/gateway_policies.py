@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 
 import pulumi
 
+from node_topology.kube.kinds import ENVOY_PROXY, GATEWAY
 from node_topology.names import CLIENT_HEADER, CLIENTS_AUDIENCE, PROJECT, Json
 from node_topology.serving.vllm import PRE_STOP_SECONDS
 from node_topology.settings import Gateways
@@ -19,7 +20,7 @@ from .support.values import at
 
 CLIENTS = "clients"
 """The role of the object that holds the clients' rules. Until it exists, the token rule would deny every call."""
-_ENVOY_API = "gateway.envoyproxy.io"
+ENVOY_API = ENVOY_PROXY.group
 _NOT_FOUND = (
     "No model of that name serves this path. GET /v1/models lists the models. They answer at "
     "/v1/chat/completions, /v1/completions, /v1/responses, /v1/embeddings, /anthropic/v1/messages and "
@@ -52,7 +53,7 @@ def duration(seconds: int) -> str:
 
 def policies(namespace: str, name: str, token: TokenRule, settings: Gateways) -> dict[str, tuple[str, Json]]:
     """The `apiVersion:Kind` and body of each object, by its role. Its name is to be `<name>-<role>`."""
-    gateway = {"group": "gateway.networking.k8s.io", "kind": "Gateway", "name": name}
+    gateway = {"group": GATEWAY.group, "kind": GATEWAY.name, "name": name}
     target = {"targetRefs": [gateway]}
     keys: Json = {"uri": token.keys_url}
     specs: dict[str, tuple[str, Json]] = {}
@@ -61,7 +62,7 @@ def policies(namespace: str, name: str, token: TokenRule, settings: Gateways) ->
         host, port = urlsplit(token.keys_url).hostname or "", urlsplit(token.keys_url).port or 443
         found["keys-ca"] = ("v1:ConfigMap", {"data": {"ca.crt": token.keys_ca_certificate}})
         specs["keys"] = ("Backend", _key_server(host, port, f"{name}-keys-ca"))
-        keys["backendRefs"] = [{"group": _ENVOY_API, "kind": "Backend", "name": f"{name}-keys", "port": port}]
+        keys["backendRefs"] = [{"group": ENVOY_API, "kind": "Backend", "name": f"{name}-keys", "port": port}]
     # The clients' filters are placed by RBAC's. When the last client goes, they stay until the end of that `up`.
     authorization = client_rules.AUTHORIZATION if token.clients else {"defaultAction": "Allow"}
     security = {"jwt": {"providers": _providers(token, keys)}, "authorization": authorization}
@@ -89,7 +90,7 @@ def policies(namespace: str, name: str, token: TokenRule, settings: Gateways) ->
         "drop-token": patched(*_token_patches(listener, token)),
     }
     return found | {
-        role: (f"{_ENVOY_API}/v1alpha1:{kind}", {"spec": spec}) for role, (kind, spec) in specs.items()
+        role: (f"{ENVOY_API}/v1alpha1:{kind}", {"spec": spec}) for role, (kind, spec) in specs.items()
     }
 
 

@@ -2,14 +2,14 @@
 
 import pulumi
 
+from node_topology.kube.kinds import HTTP_ROUTE
 from node_topology.names import PREDICTOR_NAMESPACE, Json
 from node_topology.serving import model_pods
 from node_topology.serving.model_pods import STOP_FIRST, Pods
 
 from .gateway import Gateway
-from .gateway_policies import duration
+from .gateway_policies import ENVOY_API, duration
 from .model import ModelArgs, ModelComponent
-from .routing import ENVOY_API, HTTP_ROUTE
 
 # What a model's own host serves. vLLM's other paths, such as /metrics, stay inside the cluster.
 _INFERENCE_PATHS = (
@@ -82,9 +82,7 @@ class InferenceService(ModelComponent):
                     {"spec": {"directResponse": {"statusCode": 404}}},
                     after=[gateway.ready],
                 )
-                body = {"spec": host_route_spec(args, gateway, wildcard)}
-                self._object(
-                    "host-route", HTTP_ROUTE, f"{full_name}.by-host", body, after=[server, not_found]
-                )
+                kind, body = HTTP_ROUTE.qualified, {"spec": host_route_spec(args, gateway, wildcard)}
+                self._object("host-route", kind, f"{full_name}.by-host", body, after=[server, not_found])
         self._scaled_object(server)
         self._finish(server)

@@ -11,6 +11,7 @@ import pulumi
 
 from node_topology import names, workloads
 from node_topology.catalog import versions
+from node_topology.kube.kinds import BACKEND_POLICY, HTTP_ROUTE
 from node_topology.kube.objects import digest
 from node_topology.names import Json
 from node_topology.preflight.data import BY_HAND_ANNOTATION, Stored
@@ -25,7 +26,7 @@ from .gateway import Gateway, TokenRule
 from .keycloak_clients import ADMIN
 from .keys import Keys
 from .providers import Password
-from .routing import HTTP_ROUTE, RETRY_POLICY, retry_spec
+from .routing import retry_spec
 from .support.base import After, Args, Component, waiting_for
 from .support.values import at
 
@@ -335,10 +336,13 @@ class Keycloak(Component):
 
     def _route(self, args: KeycloakArgs, gateway: Gateway, replicas: int) -> None:
         full_name, after = f"{names.KEYCLOAK_NAMESPACE}/keycloak", [gateway.ready]
-        self._object("route", HTTP_ROUTE, full_name, {"spec": route_spec(args, gateway)}, after=after)
+        self._object(
+            "route", HTTP_ROUTE.qualified, full_name, {"spec": route_spec(args, gateway)}, after=after
+        )
         if replicas > 1:
             # Envoy tries a lost pod until it is marked as not ready, and again whenever no other is ready.
-            self._object("retry", RETRY_POLICY, full_name, {"spec": retry_spec("keycloak")}, after=after)
+            body = {"spec": retry_spec("keycloak")}
+            self._object("retry", BACKEND_POLICY.qualified, full_name, body, after=after)
 
     def _follow_clients(self, args: KeycloakArgs, after: After) -> None:
         imported, full_name = args.settings.client_id, f"{names.KEYCLOAK_NAMESPACE}/{names.CLIENTS_SECRET}"

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import pulumi
 
+from node_topology.kube.kinds import BACKEND_POLICY
 from node_topology.kube.objects import digest
 from node_topology.names import LLM_NAMESPACE, Json
 from node_topology.settings import Route
@@ -17,8 +18,9 @@ from node_topology.settings.routes import Target, public_names, targets
 
 from .client_rules import MODEL_HEADER
 from .gateway import Gateway
+from .gateway_policies import ENVOY_API
 from .model import ModelComponent
-from .routing import ENVOY_API, RETRY_POLICY, Routing, object_name, pool, retry_spec, route_spec
+from .routing import Routing, object_name, pool, retry_spec, route_spec
 from .support.base import Args, known_after
 
 
@@ -104,9 +106,8 @@ class ModelRoute(Routing):
         full_name = f"{LLM_NAMESPACE}/{base}-{revision}"
         if len(backends) > 1:
             body = {"spec": retry_spec(f"{base}-{revision}", fallback=bool(route.fallback))}
-            after.append(
-                self._object(f"{revision}-retry", RETRY_POLICY, full_name, body, after=[gateway.ready])
-            )
+            kind = BACKEND_POLICY.qualified
+            after.append(self._object(f"{revision}-retry", kind, full_name, body, after=[gateway.ready]))
         takes_over = route.name in public_names([one.model for one in args.models], ())
         if not takes_over:
             self._description("", f"{LLM_NAMESPACE}/{base}", gateway, route.name)

@@ -7,6 +7,7 @@ from typing import Final
 import pulumi
 from pulumi_command import local
 
+from node_topology.kube.kinds import AI_BACKEND, AI_ROUTE, HTTP_ROUTE
 from node_topology.kube.objects import digest
 from node_topology.names import PROJECT, Json
 from node_topology.serving import model_pods
@@ -14,13 +15,9 @@ from node_topology.settings import ClusterSettings, Model
 
 from .client_rules import COST, MODEL_HEADER
 from .gateway import Gateway
-from .gateway_policies import duration
+from .gateway_policies import ENVOY_API, duration
 from .support.base import ACCEPTED, After, Component, waiting_for
 
-ENVOY_API: Final = "gateway.envoyproxy.io"
-HTTP_ROUTE: Final = "gateway.networking.k8s.io/v1:HTTPRoute"
-RETRY_POLICY: Final = f"{ENVOY_API}/v1alpha1:BackendTrafficPolicy"
-_AI_API: Final = "aigateway.envoyproxy.io/v1beta1"
 _PAUSE: Final = (
     "sleep 15"  # the kubelet renews the sidecar's file, which the sidecar reads every five seconds
 )
@@ -36,7 +33,7 @@ def retry_spec(route: str, *, fallback: bool = False) -> Json:
     """A request that cannot connect goes to another backend or pod. Only a fallback gets one that has failed."""
     retry: Json = {"numRetries": 2, "retryOn": {"triggers": ["5xx" if fallback else "connect-failure"]}}
     return {
-        "targetRefs": [{"group": "gateway.networking.k8s.io", "kind": "HTTPRoute", "name": route}],
+        "targetRefs": [{"group": HTTP_ROUTE.group, "kind": HTTP_ROUTE.name, "name": route}],
         "mergeType": "StrategicMerge",  # or it would replace the Gateway's policy, which has the budgets
         "retry": retry | ({"numAttemptsPerPriority": 1} if fallback else {}),
     }
@@ -71,12 +68,12 @@ class Routing(Component):
             "schema": {"name": "Cohere", "version": "v2"} if model.task == "rerank" else {"name": "OpenAI"},
             "backendRef": {"group": ENVOY_API, "kind": "Backend", "name": full_name.partition("/")[2]},
         }
-        kind = f"{_AI_API}:AIServiceBackend"
+        kind = AI_BACKEND.qualified
         return self._object(f"{prefix}ai-backend", kind, full_name, {"spec": spec}, after=[made])
 
     def _ai_route(self, role: str, full_name: str, spec: Json, after: After) -> pulumi.CustomResource:
         """AI Gateway makes an HTTPRoute of the same name. KServe's have the model's name, so ours have a dot."""
-        kind = f"{_AI_API}:AIGatewayRoute"
+        kind = AI_ROUTE.qualified
         return self._object(role, kind, full_name, {"spec": spec}, wait=ACCEPTED, after=after)
 
     def _pause(self, role: str, route: pulumi.Resource) -> pulumi.Resource:
@@ -96,4 +93,5 @@ class Routing(Component):
             "filters": [{"type": "ExtensionRef", "extensionRef": reference}],
         }
         body = {"spec": {"parentRefs": [gateway.reference], "rules": [rule]}}
-        self._object(f"{prefix}description-route", HTTP_ROUTE, f"{full_name}.description", body, after=[made])
+        kind = HTTP_ROUTE.qualified
+        self._object(f"{prefix}description-route", kind, f"{full_name}.description", body, after=[made])

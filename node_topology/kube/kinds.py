@@ -18,6 +18,11 @@ class Kind(NamedTuple):
         return self.api_version.rpartition("/")[0]
 
     @property
+    def qualified(self) -> str:
+        """`apiVersion:Kind`, as in the type of a Pulumi resource."""
+        return f"{self.api_version}:{self.name}"
+
+    @property
     def custom(self) -> bool:
         """Whether a CRD has to bring it."""
         return "." in self.group and self.group.removesuffix(".k8s.io") not in _BUILT_IN
