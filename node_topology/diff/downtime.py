@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Final
 
 from ..catalog.versions import METALLB
-from ..kube.objects import dig
+from ..kube.objects import dig, replicas_of
 from ..names import (
     AI_GATEWAY_NAMESPACE,
     DATABASE_NAMESPACE,
@@ -26,9 +26,12 @@ _POD_INPUTS: Final[dict[str, tuple[tuple[str, ...], ...]]] = {
     "Release": (("values",), ("version",)),
     "StatefulSet": (("spec", "template"),),
     "Deployment": (("spec", "template"),),
-    "Cluster": tuple(("spec", key) for key in (*FIELDS, "imageName", "resources", "plugins", "env")),
+    "Cluster": tuple(
+        ("spec", key) for key in (*FIELDS, "imageName", "resources", "plugins", "env", "stopDelay")
+    ),
     "EnvoyProxy": (
         *(("spec", "provider", "kubernetes", "envoyDeployment", key) for key in ("pod", "container")),
+        ("spec", "bootstrap"),
         ("spec", "shutdown"),
     ),
     "InferenceService": (("metadata", "annotations"),),
@@ -75,14 +78,17 @@ def downtime(steps: Sequence[Step], old_models: Models, new_models: Models) -> I
             yield f"Tokens from {old.at(*_ISSUER)} will be refused. Callers must get theirs from {new.at(*_ISSUER)}."
         elif not restarts(step):
             continue
-        elif (new.kind, key(new)[0]) == ("StatefulSet", KEYCLOAK_NAMESPACE) and old.at(
-            "spec", "replicas"
-        ) == 1:
+        elif (new.kind, key(new)[0]) == ("StatefulSet", KEYCLOAK_NAMESPACE) and _has_one_pod(old, new):
             yield f"Keycloak's only pod restarts. {_NO_TOKENS}"
-        elif (new.kind, key(new)[0]) == ("Cluster", DATABASE_NAMESPACE) and old.at("spec", "instances") == 1:
+        elif (new.kind, key(new)[0]) == ("Cluster", DATABASE_NAMESPACE) and _has_one_pod(old, new):
             yield f"The only instance of Keycloak's database restarts. {_NO_TOKENS}"
     if cause := _address_moves(steps):
         yield f"Calls in flight can fail, because MetalLB may move a gateway's address when {cause}"
+
+
+def _has_one_pod(old: Resource, new: Resource) -> bool:
+    """Before or after, since the other pods are removed before the one that stays restarts."""
+    return 1 in (replicas_of(old.inputs), replicas_of(new.inputs))
 
 
 def _address_moves(steps: Sequence[Step]) -> str | None:

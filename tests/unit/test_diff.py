@@ -44,6 +44,20 @@ def test_only_the_rules_that_differ_are_shown_and_a_new_count_restarts_nothing()
     ]
 
 
+@pytest.mark.parametrize(
+    ("kind", "key", "restarts"),
+    [
+        ("Cluster", "stopDelay", True),
+        ("Cluster", "smartShutdownTimeout", False),
+        ("EnvoyProxy", "bootstrap", True),
+        ("EnvoyProxy", "filterOrder", False),
+    ],
+)
+def test_a_field_that_an_upgrade_adds_is_a_restart_if_the_operator_puts_it_into_the_pod(kind, key, restarts):
+    found = Changes.of({"steps": [step("upgraded", kind, {"spec": {}}, {"spec": {key: 1}})]})
+    assert section(found, "Resources whose pods restart") == ["upgraded"] * restarts
+
+
 def changes(old, new, replaced=(), **options):
     """Between the resources that the program registers for two configs."""
     before, after = (
@@ -177,6 +191,13 @@ def grown(model, **keys):
         ({}, {"domain": "ai.example.org"}, {}, ["Keycloak's only pod", "auth.ai.example.org"]),
         ({}, {"postgresql": {"backup": BACKUP}}, {}, ["Keycloak's database"]),
         ({"high_availability": True}, {"high_availability": True, "keycloak": {"image": "a/b:1"}}, {}, []),
+        ({"keycloak": {"replicas": 2}}, {"keycloak": {"image": "a/b:1"}}, {}, ["Keycloak's only pod"]),
+        (
+            {"postgresql": {"backup": BACKUP, "instances": 2}},
+            {"postgresql": {"backup": BACKUP, "instances": 1}},
+            {},
+            ["Keycloak's database"],
+        ),
     ],
 )
 def test_downtime_is_named_only_where_no_other_pod_answers(old, new, options, said):
