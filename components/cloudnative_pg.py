@@ -44,6 +44,8 @@ def values(args: CloudNativePGArgs) -> Json:
         rolled(args.policy, operator, "replicaCount", "updateStrategy", args.settings.values),
         at("image.repository", args.images.mirrored("ghcr.io/cloudnative-pg/cloudnative-pg")),
         at("imagePullSecrets", args.images.pull_secrets("postgresql")),
+        # Five minutes. The chart's 30 seconds kill an operator that starts on a busy node.
+        at("webhook.startupProbe", {"periodSeconds": 5, "failureThreshold": 60}),
         without_ids(args.cluster, "containerSecurityContext"),
         args.settings.values,
     )

@@ -32,6 +32,11 @@ def test_the_router_pauses_without_a_program_and_only_the_pinned_kserve_gets_tha
     assert "kserve-router-preset" not in inputs(kserve={"version": "v0.21.0"})
 
 
+def test_cloudnative_pgs_operator_has_five_minutes_to_start():
+    probe = inputs()["postgresql-release"]["values"]["webhook"]["startupProbe"]
+    assert probe["periodSeconds"] * probe["failureThreshold"] == 300
+
+
 def test_a_commit_waits_for_a_replica_only_where_there_is_one():
     assert "postgresql" not in inputs()["postgresql-cluster"]["spec"]
     replicated = inputs(high_availability=True)["postgresql-cluster"]["spec"]["postgresql"]
