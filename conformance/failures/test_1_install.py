@@ -98,8 +98,9 @@ def test_the_schedule_takes_a_backup(platform):
         {one["metadata"]["name"] for one in stack.items("postgresql.cnpg.io/v1", "backups")},
         full_backups(),
     )
-    stack.up(postgresql={"backup": {**s3.BACKUP, "schedule": "* * * * *"}})
+    daily = stack.config["postgresql"]["backup"]
+    stack.up(postgresql={"backup": {**daily, "schedule": "* * * * *"}})
     try:
         eventually(one_more)
     finally:
-        stack.up(postgresql={"backup": s3.BACKUP})
+        stack.up(postgresql={"backup": daily})
