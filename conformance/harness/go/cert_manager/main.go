@@ -7,6 +7,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"os"
@@ -29,6 +30,9 @@ import (
 	extensions "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/leaderelection"
+	"k8s.io/client-go/tools/leaderelection/resourcelock"
 	"k8s.io/klog/v2"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -77,6 +81,9 @@ func runController(t *testing.T) {
 	check(t, err)
 	shared, err := factory.Build()
 	check(t, err)
+	if !lead(t, group, ctx, shared.RESTConfig) {
+		return
+	}
 	for _, construct := range controller.Known() {
 		loop, err := construct(factory)
 		check(t, err)
@@ -85,6 +92,37 @@ func runController(t *testing.T) {
 	shared.SharedInformerFactory.Start(ctx.Done())
 	shared.KubeSharedInformerFactory.Start(ctx.Done())
 	check(t, group.Wait())
+}
+
+// Waits for the chart's Lease, with upstream's timing. Two controllers would replace each other's private keys.
+func lead(t *testing.T, group *errgroup.Group, ctx context.Context, config *rest.Config) bool {
+	pod, err := os.Hostname()
+	check(t, err)
+	renewal, elected := 40*time.Second, make(chan struct{})
+	lock, err := resourcelock.NewFromKubeconfig(
+		resourcelock.LeasesResourceLock, flag("leader-election-namespace"), "cert-manager-controller",
+		resourcelock.ResourceLockConfig{Identity: pod}, config, renewal)
+	check(t, err)
+	group.Go(func() error {
+		leaderelection.RunOrDie(ctx, leaderelection.LeaderElectionConfig{
+			Lock: lock, ReleaseOnCancel: true,
+			LeaseDuration: time.Minute, RenewDeadline: renewal, RetryPeriod: 15 * time.Second,
+			Callbacks: leaderelection.LeaderCallbacks{
+				OnStartedLeading: func(context.Context) { close(elected) },
+				OnStoppedLeading: func() {},
+			},
+		})
+		if ctx.Err() == nil {
+			return errors.New("lost the Lease")
+		}
+		return nil
+	})
+	select {
+	case <-elected:
+		return true
+	case <-ctx.Done():
+		return false
+	}
 }
 
 func runInjector(t *testing.T) {
