@@ -89,6 +89,7 @@ def proxy_spec(args: GatewayArgs) -> Json:
         "strategy": policy.rollout(workload),
         "pod": policy.placement(workload) | at("imagePullSecrets", args.images.pull_secrets(args.plane.name)),
         "container": pruned(container),
+        "patch": _probe_timeouts() if args.envoy.at_pin else None,  # another version may lack a probe
     }
     if (
         args.token and args.token.name_callers
@@ -121,6 +122,13 @@ def proxy_spec(args: GatewayArgs) -> Json:
             {"name": f"{_FILTERS}.{one}", "after": f"{_FILTERS}.jwt_authn"} for one in moved
         ]
     return spec
+
+
+def _probe_timeouts() -> Json:
+    """By default one answer that takes a second makes a proxy unready, even the last one during a drain."""
+    probes = {probe: {"timeoutSeconds": 5} for probe in ("readinessProbe", "livenessProbe")}
+    containers = [{"name": name, **probes} for name in ("envoy", "shutdown-manager")]
+    return {"type": "StrategicMerge", "value": at("spec.template.spec.containers", containers)}
 
 
 def _bootstrap() -> Json:

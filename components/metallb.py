@@ -28,6 +28,8 @@ def values(args: MetalLBArgs) -> Json:
         at("crds.validationFailurePolicy", "Ignore"),
         # kubeadm marks control-plane nodes as excluded from load balancers, and the proxies run there.
         at("speaker.ignoreExcludeLB", True),
+        # One second is too short on a busy node. A speaker that restarts takes the addresses, which resets calls.
+        at("speaker.livenessProbe.timeoutSeconds", 5),
         at("imagePullSecrets", args.images.pull_secrets("metallb")),
         at("controller.securityContext", SECCOMP),
         without_ids(args.cluster, "controller.securityContext", "runAsUser", "fsGroup"),

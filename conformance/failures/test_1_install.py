@@ -24,6 +24,15 @@ def test_no_container_crashed(platform):
     assert platform.stack.crashes() == {}
 
 
+def test_envoy_gateway_gives_the_proxies_our_probe_timeouts(platform):
+    proxies = platform.stack.ready("envoy-envoy-")
+    assert len(proxies) == 4
+    for pod in proxies:
+        containers = {one["name"]: one for one in pod["spec"]["containers"]}
+        for one in (containers["envoy"], containers["shutdown-manager"]):
+            assert one["readinessProbe"]["timeoutSeconds"] == one["livenessProbe"]["timeoutSeconds"] == 5
+
+
 def test_two_keycloaks_started_on_an_empty_database_and_take_each_others_tokens(platform):
     pods = [f"pod/{pod['metadata']['name']}" for pod in platform.stack.ready(r"keycloak-\d")]
     assert len(pods) == 2

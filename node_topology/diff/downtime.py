@@ -30,7 +30,10 @@ _POD_INPUTS: Final[dict[str, tuple[tuple[str, ...], ...]]] = {
         ("spec", key) for key in (*FIELDS, "imageName", "resources", "plugins", "env", "stopDelay")
     ),
     "EnvoyProxy": (
-        *(("spec", "provider", "kubernetes", "envoyDeployment", key) for key in ("pod", "container")),
+        *(
+            ("spec", "provider", "kubernetes", "envoyDeployment", key)
+            for key in ("pod", "container", "patch")
+        ),
         ("spec", "bootstrap"),
         ("spec", "shutdown"),
     ),

@@ -26,6 +26,20 @@ def test_envoy_is_pinned_only_for_the_pinned_envoy_gateway_and_always_drops_sile
         assert {"level": 6, "name": 18, "int_value": 10_000} in options["socket_options"]
 
 
+def test_a_proxy_and_a_speaker_on_a_busy_node_have_five_seconds_to_answer_their_probes():
+    def deployment(found, gateway):
+        return found[f"{gateway}-gateway-proxy"]["spec"]["provider"]["kubernetes"]["envoyDeployment"]
+
+    found = inputs()
+    assert found["metallb-release"]["values"]["speaker"]["livenessProbe"] == {"timeoutSeconds": 5}
+    for gateway in ("ai", "platform"):
+        containers = deployment(found, gateway)["patch"]["value"]["spec"]["template"]["spec"]["containers"]
+        assert [one["name"] for one in containers] == ["envoy", "shutdown-manager"]
+        for one in containers:
+            assert one["readinessProbe"] == one["livenessProbe"] == {"timeoutSeconds": 5}
+    assert "patch" not in deployment(inputs(envoy_gateway={"install": False}), "ai")
+
+
 def test_the_router_pauses_without_a_program_and_only_the_pinned_kserve_gets_that_preset():
     (router,) = inputs()["kserve-router-preset"]["spec"]["router"]["scheduler"]["template"]["containers"]
     assert router["lifecycle"] == {"preStop": {"sleep": {"seconds": 15}}}
