@@ -33,6 +33,14 @@ def settled(stack):
     eventually(check, 900)
 
 
+@pytest.fixture(autouse=True)
+def settling(platform):
+    """Also after a test that fails, or the next one would meet webhooks that are still restarting."""
+    settled(platform.stack)
+    yield
+    settled(platform.stack)
+
+
 @contextmanager
 def announcer(stack):
     """The platform node that answers for the address of the models' gateway. MetalLB alone may choose a worker."""
@@ -100,7 +108,6 @@ def losing(platform, token, node):
 def test_draining_a_node_fails_no_call(platform, token, control_plane, number):
     stack = platform.stack
     node = disposable.node_names(stack.cluster, control_plane=control_plane)[number]
-    settled(stack)
     with load(platform, token) as (calls, logins):
         try:
             stack.run(
@@ -116,7 +123,6 @@ def test_draining_a_node_fails_no_call(platform, token, control_plane, number):
 
 @pytest.mark.parametrize("which", [announcer, worker])
 def test_calls_and_logins_recover_when_a_node_is_cut_off(platform, token, which):
-    settled(platform.stack)
     with which(platform.stack) as node, losing(platform, token, node):
         platform.stack.cli("check")
 
@@ -129,7 +135,6 @@ def test_the_primarys_loss_keeps_every_user_and_rebalance_returns_the_pods_that_
         assert strays()
 
     stack = platform.stack
-    settled(stack)
     node, platform_nodes = primary(stack), disposable.node_names(stack.cluster, control_plane=True)
     give_a_pod(stack, node, [other for other in platform_nodes if other != node])
     users.add(platform, users.USER)
